@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from wheelweld.config.versions import Versions
 from wheelweld.console import format_table
-from wheelweld.provisioning.toolkit import provide_toolkit
+from wheelweld.cuda.toolkit import provide_toolkit
 
 PYPROJECT = """\
 [build-system]

@@ -3,9 +3,9 @@
 import pytest
 
 from support.projects import commit_all, write
-from wheelweld.building.snapshot import take_snapshot
 from wheelweld.config.project import load_package
 from wheelweld.errors import WheelweldError
+from wheelweld.sources.snapshot import take_snapshot
 
 NEIGHBOURS = {"common/a.h": "", "common/b.h": "", "VERSION": "", "sibling/setup.py": ""}
 COMMON = ["../common/a.h", "../common/b.h"]

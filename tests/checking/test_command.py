@@ -6,9 +6,9 @@ import pytest
 
 from support.audits import SO, elf, make_wheel
 from wheelweld.checking.findings import Code
+from wheelweld.checking.flow import check, require_passed
 from wheelweld.cli import main
 from wheelweld.errors import WheelweldError
-from wheelweld.pipeline.check import check, require_passed
 
 EXT = f"demo/_ext{SO}"
 

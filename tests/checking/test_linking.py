@@ -5,7 +5,7 @@ import pytest
 from support.audits import PYD, SO, WINDOWS, elf, findings, make_wheel, pe
 from wheelweld.checking.libraries import Kind, Library
 from wheelweld.config.project import find_project
-from wheelweld.releasing import provided
+from wheelweld.cuda import libraries as provided
 
 EXT, WIN_EXT = f"demo/_ext{SO}", f"demo/_ext{PYD}"
 HASH = "0123456789abcdef" * 2

@@ -6,9 +6,9 @@ import pytest
 
 from merge_wheels import Stamp, merge, read_manifest, stamp_wheel
 from support.audits import SO, elf, findings, make_wheel
+from wheelweld.checking.flow import check
 from wheelweld.cli import main
 from wheelweld.config.project import find_project
-from wheelweld.pipeline.check import check
 
 EXT = f"demo/_ext{SO}"
 

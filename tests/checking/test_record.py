@@ -5,7 +5,7 @@ import pytest
 
 from support.audits import SO, elf, findings, make_wheel, pe
 from wheelweld.checking.binaries import BinaryError, read_binary
-from wheelweld.pipeline.check import check
+from wheelweld.checking.flow import check
 
 RECORD = "demo-1.0.dist-info/RECORD"
 FILES = {"demo/__init__.py": "a = 1\n", "demo/b.py": "b = 2\n", "demo/c,d é.txt": "text"}

@@ -5,9 +5,9 @@ import pytest
 from support.audits import findings
 from support.cache import download_wheel
 from wheelweld.checking.archive import open_archive
+from wheelweld.checking.flow import check
 from wheelweld.checking.libraries import matches
 from wheelweld.checking.policy import TORCH_CUDA_SYMBOLS
-from wheelweld.pipeline.check import check
 
 pytestmark = pytest.mark.tier("slow")
 

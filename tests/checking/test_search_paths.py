@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from support.audits import PYD, SO, WINDOWS, elf, findings, make_wheel, pe
-from wheelweld.pipeline.check import check
+from wheelweld.checking.flow import check
 
 EXT, WIN_EXT = f"demo/_ext{SO}", f"demo/_ext{PYD}"
 INIT = {"demo/__init__.py": ""}

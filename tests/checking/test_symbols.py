@@ -1,8 +1,8 @@
 import pytest
 
 from support.audits import PYD, SO, WINDOWS, elf, findings, make_wheel, pe
+from wheelweld.checking.flow import check
 from wheelweld.errors import UsageError, WheelweldError
-from wheelweld.pipeline.check import check
 
 EXT, WIN_EXT = f"demo/_ext{SO}", f"demo/_ext{PYD}"
 

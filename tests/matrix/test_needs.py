@@ -5,8 +5,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from wheelweld.matrix.jobs import Job
-from wheelweld.matrix.machine import Gpu, _driver_of, describe_gpus, gpu_fault
-from wheelweld.matrix.needs import bindings_range, loading_faults, pin_on, torch_fault
+from wheelweld.testing.machine import Gpu, _driver_of, describe_gpus, gpu_fault
+from wheelweld.testing.needs import bindings_range, loading_faults, pin_on, torch_fault
 
 RELEASES = ["12.8.0", "12.9.1", "12.9.4", "12.9.7", "13.0.1", "13.0.3", "13.2.0", "13.5.1"]
 

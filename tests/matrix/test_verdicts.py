@@ -8,7 +8,7 @@ import pytest
 
 from wheelweld.config.project import find_project
 from wheelweld.matrix.model import Mode
-from wheelweld.pipeline.job_tests import Selection
+from wheelweld.testing.job_tests import Selection
 
 SKIP = "pytest.skip()"
 PACKAGES = {

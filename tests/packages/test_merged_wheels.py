@@ -8,7 +8,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from support import weldgpu
-from wheelweld.provisioning.toolkit import provide_toolkit
+from wheelweld.cuda.toolkit import provide_toolkit
 
 pytestmark = pytest.mark.tier("slow")
 

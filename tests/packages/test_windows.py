@@ -8,7 +8,7 @@ import pytest
 from support import weldgpu, wine
 from support.cache import environment
 from wheelweld.config.platforms import PLATFORMS
-from wheelweld.provisioning.toolkit import provide_toolkit
+from wheelweld.cuda.toolkit import provide_toolkit
 
 pytestmark = pytest.mark.tier("wine")
 

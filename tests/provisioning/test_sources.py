@@ -2,8 +2,8 @@ import pytest
 
 from support.projects import commit_all, write
 from wheelweld.config.project import load_package
-from wheelweld.provisioning.components import builds_per_major, components_of
-from wheelweld.provisioning.sources import source_files
+from wheelweld.sources.components import builds_per_major, components_of
+from wheelweld.sources.listing import source_files
 
 SOURCES = {"setup.py": "", "pkg/a.pyx": "", "pkg/a.h": "by hand", "pkg/build/__init__.py": ""}
 LEFTOVERS = {

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from wheelweld.config.versions import Cuda
+from wheelweld.cuda.toolkit import provide_toolkit
+from wheelweld.environments.uv import uv_variables
 from wheelweld.errors import WheelweldError
-from wheelweld.provisioning.toolkit import provide_toolkit
-from wheelweld.provisioning.uv import uv_variables
 
 PROGRAM = """
 #include <cuda_runtime_api.h>

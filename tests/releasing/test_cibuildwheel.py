@@ -10,13 +10,13 @@ import pytest
 from cibuildwheel.options import CommandLineArguments, Options
 
 from support.releases import write_wheel
+from wheelweld.building.container.cibuildwheel import Build, own_complaint, prepare
+from wheelweld.building.container.wheelhouse import Wheelhouse, fetch_wheelhouse
+from wheelweld.building.distributions import read_distribution
 from wheelweld.config.platforms import PLATFORMS
+from wheelweld.config.targets import Target
+from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.errors import WheelweldError
-from wheelweld.provisioning.toolkit import Toolkit
-from wheelweld.releasing.cibuildwheel import Build, own_complaint, prepare
-from wheelweld.releasing.distributions import read_distribution
-from wheelweld.releasing.targets import Target
-from wheelweld.releasing.wheelhouse import Wheelhouse, fetch_wheelhouse
 
 TOOLKIT = Toolkit(Path("cuda"), "13.5")
 OWN_SETTINGS = """

@@ -8,15 +8,15 @@ import pytest
 
 from support.parts import HERE, LINUX, MANYLINUX
 from support.releases import commit_all, git, write_wheel
+from wheelweld.building.distributions import read_distribution
 from wheelweld.cli import main
 from wheelweld.config.project import find_project
+from wheelweld.config.targets import select_targets
 from wheelweld.console import stderr_progress
 from wheelweld.errors import WheelweldError
-from wheelweld.pipeline.release_imports import import_everything
-from wheelweld.releasing.distributions import read_distribution
+from wheelweld.releasing.imports import import_everything
 from wheelweld.releasing.record import RECORD
 from wheelweld.releasing.revision import current_commit
-from wheelweld.releasing.targets import select_targets
 
 on_linux_64 = pytest.mark.skipif(HERE != "linux-x86_64", reason="the wheels are for linux-64")
 

@@ -9,9 +9,9 @@ from elftools.elf.elffile import ELFFile
 from wheel.wheelfile import WheelFile
 
 from support.releases import write_wheel
+from wheelweld.building.repair import _namespace_packages, finish_repair, repair_wheel
+from wheelweld.cuda import libraries as provided
 from wheelweld.errors import WheelweldError
-from wheelweld.releasing import provided
-from wheelweld.releasing.repair import _namespace_packages, finish_repair, repair_wheel
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs auditwheel")
 TAG = "py3-none-" + sysconfig.get_platform().replace("-", "_")

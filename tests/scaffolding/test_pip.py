@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from support.cache import environment
 from wheelweld.config.project import find_project
-from wheelweld.provisioning.toolkit import provide_toolkit
+from wheelweld.cuda.toolkit import provide_toolkit
 
 pytestmark = pytest.mark.tier("slow")
 

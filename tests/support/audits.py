@@ -11,7 +11,7 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-from wheelweld.pipeline.check import check
+from wheelweld.checking.flow import check
 
 LINUX = "cp311-cp311-manylinux_2_28_x86_64"
 WINDOWS = "cp311-cp311-win_amd64"

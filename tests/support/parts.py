@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from merge_wheels import Stamp, merge, stamp_wheel
 from support.releases import commit_all, write_sdist, write_wheel
+from wheelweld.building.distributions import distribution_files
 from wheelweld.cli import main
 from wheelweld.files import sha256
 from wheelweld.releasing import record
-from wheelweld.releasing.distributions import distribution_files
 
 HERE = sysconfig.get_platform()
 # No wheel for it runs here, which keeps these tests from installing anything.

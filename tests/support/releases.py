@@ -6,7 +6,7 @@ import tarfile
 
 from wheel.wheelfile import WheelFile
 
-from wheelweld.releasing.archives import repack_sdist, repack_wheel
+from wheelweld.building.archives import repack_sdist, repack_wheel
 
 
 def write_wheel(folder, name, version, tag, members, requires=(), requires_python=""):

@@ -10,7 +10,7 @@ from support import wine
 from support.audits import make_wheel
 from support.cache import download_wheel
 from wheelweld.checking.binaries import read_binary
-from wheelweld.pipeline.check import check
+from wheelweld.checking.flow import check
 
 pytestmark = pytest.mark.tier("wine")
 

@@ -10,10 +10,10 @@ from merge_wheels import Stamp, merge, stamp_wheel
 from support import wine
 from support.audits import findings, make_wheel
 from support.cache import environment
+from wheelweld.building.repair import repair_wheel
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.versions import Versions
-from wheelweld.provisioning.toolkit import provide_toolkit
-from wheelweld.releasing.repair import repair_wheel
+from wheelweld.cuda.toolkit import provide_toolkit
 
 pytestmark = pytest.mark.tier("wine")
 

@@ -1,1 +1,1 @@
-"""One wheel for one package, CUDA major and Python."""
+"""From a package's source to its merged wheel."""

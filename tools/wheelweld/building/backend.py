@@ -6,17 +6,17 @@ from pathlib import Path
 from build import BuildBackendException, BuildException, ProjectBuilder
 
 from wheelweld import process
+from wheelweld.building.cache.environment import BuildEnvironment, steps_digest
+from wheelweld.building.cache.receipt import Inputs, digest_of
+from wheelweld.building.cache.slot import Slot
 from wheelweld.building.compiler import find_launcher
 from wheelweld.building.diagnosis import build_failure
 from wheelweld.building.guards import check_nvcc
-from wheelweld.building.record import Inputs, digest_of
 from wheelweld.building.request import Request
-from wheelweld.building.requirements import BuildEnvironment, steps_digest
-from wheelweld.building.slot import Slot
 from wheelweld.building.steps.settings import Settings
 from wheelweld.building.variables import build_variables, final_compile_flags
 from wheelweld.errors import WheelweldError
-from wheelweld.provisioning.sources import SOURCE_SUFFIXES
+from wheelweld.sources.listing import SOURCE_SUFFIXES
 
 
 class Backend:

@@ -6,9 +6,9 @@ import shutil
 from dataclasses import dataclass
 
 from wheelweld import process
-from wheelweld.building.steps.evidence import file_digest
+from wheelweld.building.steps.dependencies import file_digest
+from wheelweld.environments.pythons import Python
 from wheelweld.errors import WheelweldError
-from wheelweld.provisioning.pythons import Python
 
 
 @dataclass(frozen=True)

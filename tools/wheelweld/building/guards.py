@@ -8,9 +8,9 @@ from pathlib import Path
 
 from wheelweld import process
 from wheelweld.building.request import Request
+from wheelweld.cuda.toolkit import Toolkit, declared_version
 from wheelweld.errors import WheelweldError
-from wheelweld.provisioning.sources import ignored_files, is_built
-from wheelweld.provisioning.toolkit import Toolkit, declared_version
+from wheelweld.sources.listing import ignored_files, is_built
 
 
 def check_nvcc(request: Request, variables: Mapping[str, str]) -> None:

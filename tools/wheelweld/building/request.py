@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from wheelweld.building.compiler import Compiler
-from wheelweld.building.snapshot import Snapshot
-from wheelweld.provisioning.pythons import Python
-from wheelweld.provisioning.toolkit import Toolkit
+from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.environments.pythons import Python
+from wheelweld.sources.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import shutil
 import sys
 from pathlib import Path
 
+from wheelweld.building.cache.slot import Slot
 from wheelweld.building.request import Request
-from wheelweld.building.slot import Slot
-from wheelweld.provisioning.environments import Environment
-from wheelweld.provisioning.sources import without_git_location
+from wheelweld.environments.virtual import Environment
+from wheelweld.sources.listing import without_git_location
 
 # They differ from terminal to terminal. Withholding them is what makes it safe to ignore them.
 _WITHHELD = re.compile(

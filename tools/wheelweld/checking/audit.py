@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheelweld.checking.archive import Archive, ArchiveError
 from wheelweld.checking.findings import Code, Finding, Report
-from wheelweld.checking.rules import layout, linking, majors, record, search_paths, symbols
+from wheelweld.checking.rules import integrity, layout, linking, majors, search_paths, symbols
 from wheelweld.checking.subject import Expectations, Subject
 from wheelweld.checking.views import Wheel
 
@@ -62,7 +62,7 @@ def _systems(archive: Archive) -> set[str]:
 def _findings(subject: Subject) -> Iterator[Finding]:
     damaged = False
     try:
-        for finding in record.check_record(subject.archive):
+        for finding in integrity.check_record(subject.archive):
             damaged = True
             yield finding
         for rule in _RULES:

@@ -5,11 +5,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from wheelweld.building.flow import Build, BuiltWheel, build
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.config.project import select_packages
 from wheelweld.console import format_size, format_table, stderr_progress
-from wheelweld.pipeline.build import Build, BuiltWheel, build
 
 _HEADER = ("package", "majors", "size", "time", "wheel")
 
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     options = build_options(args)
 
     def import_all(wheels: Sequence[BuiltWheel]) -> None:
-        from wheelweld.pipeline.test import try_wheels
+        from wheelweld.testing.flow import try_wheels
 
         for outcome in try_wheels(wheels, project, options, progress):
             progress.note(

@@ -7,11 +7,11 @@ from itertools import groupby
 from pathlib import Path
 
 from wheelweld.checking.findings import Report
+from wheelweld.checking.flow import check
 from wheelweld.cli.github import step_summary
 from wheelweld.config.project import find_project
 from wheelweld.console import Progress, stderr_progress
 from wheelweld.errors import UsageError
-from wheelweld.pipeline.check import check
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

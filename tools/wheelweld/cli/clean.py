@@ -3,8 +3,8 @@
 import argparse
 
 from wheelweld.console import format_size
-from wheelweld.pipeline.clean import clean
-from wheelweld.provisioning.cache import cache_home
+from wheelweld.environments.cache import cache_home
+from wheelweld.environments.cleaning import clean
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

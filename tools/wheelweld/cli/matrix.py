@@ -8,9 +8,9 @@ from pathlib import Path
 
 from wheelweld.cli.github import set_output, step_summary
 from wheelweld.console import format_table
+from wheelweld.matrix.finding import find_matrix, select_jobs
 from wheelweld.matrix.keys import describe
 from wheelweld.matrix.planning import Part, Plan
-from wheelweld.pipeline.matrix import find_matrix, select_jobs
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from wheelweld.pipeline.build import Options, usable_cores
+from wheelweld.building.flow import Options, usable_cores
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:

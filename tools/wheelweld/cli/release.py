@@ -12,7 +12,7 @@ from wheelweld.console import format_size, format_table, stderr_progress
 from wheelweld.errors import UsageError, WheelweldError
 
 if TYPE_CHECKING:
-    from wheelweld.pipeline.release import Release
+    from wheelweld.releasing.flow import Release
 
 _DEFAULT_OUTPUT = Path("dist/release")
 
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print_plan(project: Project, args: argparse.Namespace) -> int:
-    from wheelweld.releasing.targets import select_targets
+    from wheelweld.config.targets import select_targets
 
     parts = [
         {
@@ -90,7 +90,7 @@ def _print_plan(project: Project, args: argparse.Namespace) -> int:
 
 
 def _make(project: Project, args: argparse.Namespace) -> "Release":
-    from wheelweld.pipeline.release import join, release
+    from wheelweld.releasing.flow import join, release
 
     output_dir = (args.output_dir or args.join or project.root / _DEFAULT_OUTPUT).resolve()
     common = {"tag": args.tag, "snapshot": args.snapshot, "progress": stderr_progress()}

@@ -11,12 +11,12 @@ from wheelweld.cli.github import step_summary
 from wheelweld.config.project import find_project
 from wheelweld.console import format_table, stderr_progress
 from wheelweld.errors import UsageError, WheelweldError
+from wheelweld.matrix.finding import find_job, find_matrix
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.planning import plan_workflow
 from wheelweld.matrix.selecting import distinct_without_gpu, in_modes
-from wheelweld.pipeline.job import JobRunner, Options, Result
-from wheelweld.pipeline.matrix import find_job, find_matrix
 from wheelweld.process import quote
+from wheelweld.testing.job import JobRunner, Options, Result
 
 _COUNTS = ("passed", "failed", "skipped")
 

@@ -7,13 +7,13 @@ import shlex
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from wheelweld.building.flow import build
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.config.project import select_packages
 from wheelweld.console import format_table, stderr_progress
 from wheelweld.errors import UsageError, suggest
-from wheelweld.pipeline.build import build
-from wheelweld.pipeline.test import try_wheels
+from wheelweld.testing.flow import try_wheels
 
 _HEADER = ("package", "major", "bindings", "modules", "tests")
 

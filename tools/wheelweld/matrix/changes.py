@@ -9,8 +9,8 @@ from packaging.utils import canonicalize_name
 from wheelweld import process
 from wheelweld.config.project import Package, Project
 from wheelweld.errors import UsageError, WheelweldError
-from wheelweld.provisioning.outside import outside_files
-from wheelweld.provisioning.sources import source_files
+from wheelweld.sources.listing import source_files
+from wheelweld.sources.outside import outside_files
 
 
 def changed_files(folder: Path, ref: str) -> list[Path]:

@@ -1,1 +1,1 @@
-"""Making the files of a release: containers, repair, versions and the manifest."""
+"""Releases: their sdists, versions, parts and verification."""

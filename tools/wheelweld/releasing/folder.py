@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from wheelweld import __version__, files
+from wheelweld.building.distributions import Distribution, distribution_files, read_distribution
+from wheelweld.config.targets import Target
 from wheelweld.errors import UsageError, WheelweldError, combined
 from wheelweld.releasing import record
-from wheelweld.releasing.distributions import Distribution, distribution_files, read_distribution
-from wheelweld.releasing.targets import Target
 from wheelweld.releasing.verification import PYTHON, Stamps, commit_faults, read_stamps
 
 CHECKSUMS = "SHA256SUMS"

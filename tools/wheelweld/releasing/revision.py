@@ -11,9 +11,9 @@ from wheelweld import process
 from wheelweld.config.project import Project
 from wheelweld.config.versions import VERSIONS_FILE
 from wheelweld.errors import WheelweldError, suggest
-from wheelweld.provisioning.outside import outside_files
-from wheelweld.provisioning.sources import git_root, source_files, without_git_location
 from wheelweld.releasing.folder import is_output
+from wheelweld.sources.listing import git_root, source_files, without_git_location
+from wheelweld.sources.outside import outside_files
 
 _EDITED = "-dirty"
 _TAG = re.compile(r"(?:(?P<package>.+?)[-/@])??v?(?P<version>\d+(?:\.\d+)+[\w.!+-]*)")

@@ -8,11 +8,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from merge_wheels import MergeError, Stamp, read_manifest
+from wheelweld.building.distributions import Distribution
 from wheelweld.config.project import Package, Project
+from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda
 from wheelweld.errors import WheelweldError
-from wheelweld.releasing.distributions import Distribution
-from wheelweld.releasing.targets import Target
 
 Faults = Iterator[WheelweldError]
 # The stamp of each major in each wheel. A wheel that is not merged has none.

@@ -12,12 +12,12 @@ from packaging.utils import canonicalize_name
 
 from wheelweld.config.project import Package, Project
 from wheelweld.config.settings import key_error
-from wheelweld.provisioning.components import components_of
-from wheelweld.provisioning.sources import source_files
-from wheelweld.provisioning.toolkit import toolkit_requirement
+from wheelweld.config.tomledit import TomlEdit
+from wheelweld.cuda.toolkit import toolkit_requirement
 from wheelweld.scaffolding.backend import TABLE_FORMAT
 from wheelweld.scaffolding.changes import Change, Outcome
-from wheelweld.scaffolding.tomledit import TomlEdit
+from wheelweld.sources.components import components_of
+from wheelweld.sources.listing import source_files
 
 BACKEND_FILE = Path(".wheelweld/wheelweld_backend.py")
 

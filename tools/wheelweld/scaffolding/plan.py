@@ -9,11 +9,11 @@ from packaging.requirements import Requirement
 
 from wheelweld.config.project import Project
 from wheelweld.config.versions import Versions
-from wheelweld.provisioning.components import builds_per_major
-from wheelweld.provisioning.sources import git_root
 from wheelweld.scaffolding import adoption, starters
 from wheelweld.scaffolding.changes import Change, Outcome
 from wheelweld.scaffolding.requirement import installed_requirement, is_local
+from wheelweld.sources.components import builds_per_major
+from wheelweld.sources.listing import git_root
 
 
 def plan_setup(project: Project, requirement: Requirement | None, *, force: bool) -> list[Change]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from . import SETTINGS_VARIABLE, settings
 from .budget import job_token, sole_writer
-from .evidence import Evidence, digests_as_read, file_digest, path_parts
+from .dependencies import Dependencies, digests_as_read, file_digest, path_parts
 from .store import Step
 
 _LAUNCHERS = ("ccache", "sccache")
@@ -126,7 +126,7 @@ def _compile(step: Step, command: list[str], env: Mapping[str, str]) -> int:
         *map(os.path.dirname, files),
         "/usr/local/include",
     ]
-    step.keep(Evidence.gather(files, map(os.path.abspath, folders), names), outputs, {})
+    step.keep(Dependencies.gather(files, map(os.path.abspath, folders), names), outputs, {})
     return 0
 
 
@@ -144,7 +144,7 @@ def _link(step: Step, command: list[str], env: Mapping[str, str]) -> int:
     names = [f"lib{name}{suffix}" for name in _values(command, "-l") for suffix in (".so", ".a")]
     folders = [*_values(command, "-L"), *_search_path(env, "LIBRARY_PATH"), "/usr/local/lib"]
     folders += map(os.path.dirname, files)
-    step.keep(Evidence.gather(files, map(os.path.abspath, folders), names), [output], {})
+    step.keep(Dependencies.gather(files, map(os.path.abspath, folders), names), [output], {})
     return 0
 
 

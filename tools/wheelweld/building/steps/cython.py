@@ -21,7 +21,7 @@ from typing import Any
 
 from . import settings
 from .budget import job_token
-from .evidence import Evidence, digests_as_read, path_parts
+from .dependencies import Dependencies, digests_as_read, path_parts
 from .imports import after_import
 from .store import Step
 
@@ -87,8 +87,10 @@ def _run_and_keep(step: Step, run: Callable[[], Any], options: Any) -> dict[str,
         sources = {path for path in read - written if not _is_part_of_cython(path)}
         sources.add(os.path.abspath(result.main_source_file))
         files = digests_as_read(sources, started)
-        evidence = Evidence.gather(files, _searched_folders(files, options), _searched_names(files))
-        step.keep(evidence, filter(os.path.isfile, written), fields)
+        dependencies = Dependencies.gather(
+            files, _searched_folders(files, options), _searched_names(files)
+        )
+        step.keep(dependencies, filter(os.path.isfile, written), fields)
     return fields
 
 

@@ -1,4 +1,4 @@
-"""Kept steps: <store>/<digest of the command>/<digest of the evidence>/ holds the outputs."""
+"""Kept steps: <store>/<digest of the command>/<digest of the dependencies>/ holds the outputs."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from . import settings
-from .evidence import Evidence, file_digest
+from .dependencies import Dependencies, file_digest
 
 _MANIFEST = "step.json"
 
 
 class Kept(NamedTuple):
-    evidence: Evidence
+    dependencies: Dependencies
     outputs: dict[str, str]  # path: digest
     result: dict[str, Any]
 
     @classmethod
     def read(cls, folder: str) -> Kept:
         with open(os.path.join(folder, _MANIFEST), encoding="utf-8") as stream:
-            evidence, outputs, result = json.load(stream)
-        return cls(Evidence(*evidence), outputs, result)
+            dependencies, outputs, result = json.load(stream)
+        return cls(Dependencies(*dependencies), outputs, result)
 
 
 class Step:
@@ -42,13 +42,15 @@ class Step:
                 kept = Kept.read(folder)
             except (OSError, ValueError):
                 continue
-            if kept.evidence.first_change() is None and _restore(folder, kept.outputs):
+            if kept.dependencies.first_change() is None and _restore(folder, kept.outputs):
                 self._note(folder, ran=False)
                 return kept.result
         return None
 
-    def keep(self, evidence: Evidence, outputs: Iterable[str], result: dict[str, Any]) -> None:
-        folder = os.path.join(self._folder, _digest(evidence))
+    def keep(
+        self, dependencies: Dependencies, outputs: Iterable[str], result: dict[str, Any]
+    ) -> None:
+        folder = os.path.join(self._folder, _digest(dependencies))
         os.makedirs(folder, exist_ok=True)
         digests = {path: file_digest(path) for path in sorted(map(os.path.abspath, outputs))}
         for path, digest in digests.items():
@@ -56,7 +58,7 @@ class Step:
         # Written last and whole: a step that was killed before this line does not exist.
         draft = os.path.join(folder, os.urandom(8).hex())
         with open(draft, "w", encoding="utf-8") as stream:
-            stream.write(json.dumps(Kept(evidence, digests, result), default=_as_json))
+            stream.write(json.dumps(Kept(dependencies, digests, result), default=_as_json))
         os.replace(draft, os.path.join(folder, _MANIFEST))
         self._note(folder, ran=True)
 

@@ -1,0 +1,156 @@
+"""A slot's environment, which holds exactly what a fresh one would."""
+
+import json
+import shutil
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wheelweld.building import steps
+from wheelweld.building.cache.receipt import digest_of
+from wheelweld.building.cache.slot import Slot
+from wheelweld.building.request import Request
+from wheelweld.environments.uv import UnresolvableError, resolver_settings
+from wheelweld.environments.virtual import Environment, pinned_by_file
+from wheelweld.errors import WheelweldError
+from wheelweld.files import sha256, write_text
+
+_STEPS_SOURCE = Path(steps.__file__).parent
+
+
+@dataclass
+class _State:
+    """What the environment was filled from. It is on disk only while the environment is whole."""
+
+    basis: str = ""
+    contents: dict[str, str] = field(default_factory=dict)
+    static: str = ""
+    siblings: dict[str, str] = field(default_factory=dict)
+    asked: str = ""
+    dynamic: list[str] = field(default_factory=list)
+
+
+class BuildEnvironment:
+    def __init__(self, request: Request, slot: Slot) -> None:
+        self._request = request
+        self._slot = slot
+        self._state_file = slot.environment / "wheelweld-state.json"
+        self.environment = Environment(slot.environment)
+
+    def contents(self) -> dict[str, str]:
+        """A digest of each installed distribution."""
+        folders = self.environment.site_packages.glob("*.dist-info") if self._exists() else ()
+        return {folder.stem: sha256(folder / "RECORD") for folder in sorted(folders)}
+
+    def siblings_in_use(self) -> dict[str, str]:
+        """A digest of the present wheel of each sibling that is installed."""
+        installed = self.environment.installed() if self._exists() else {}
+        siblings = self._request.siblings.items()
+        return {name: _content_digest(wheel) for name, wheel in siblings if name in installed}
+
+    def prepare(self, static: list[str], ask: Callable[[], list[str]], question: str) -> None:
+        """Install `static` and what the back end, through `ask`, wants on top of it.
+
+        The back end is asked again only when `question`, a digest of its inputs, has changed.
+        """
+        if self._request.toolkit:
+            static = [*static, self._request.toolkit.bindings_requirement]
+        state = self._take_state()
+        wanted = digest_of(static, resolver_settings())
+        if state.static != wanted or self._request.refresh:
+            self._install(static, upgrade=True)
+            state.static, state.asked, state.dynamic = wanted, "", []
+        elif state.siblings != self.siblings_in_use():
+            self._install(static + state.dynamic, upgrade=False)
+        try:
+            if state.asked != question and (dynamic := ask()) != state.dynamic:
+                if state.dynamic:  # the old answer's packages may have swayed this one
+                    state.static = ""
+                    self._install(static, upgrade=False)
+                    dynamic = ask()
+                self._install(static + dynamic, upgrade=False)
+                state.static, state.dynamic = wanted, dynamic
+            state.asked = question
+        finally:
+            state.contents, state.siblings = self.contents(), self.siblings_in_use()
+            write_text(self._state_file, json.dumps(vars(state)))
+        self._verify()
+
+    def _exists(self) -> bool:
+        return self.environment.python.exists()
+
+    def _take_state(self) -> _State:
+        """The kept state, or that of a new environment if the kept one cannot be trusted."""
+        basis = digest_of(self._request.python.build, self._request.python.base, steps_digest())
+        try:
+            state = _State(**json.loads(self._state_file.read_bytes()))
+            self._state_file.unlink()
+        except (OSError, ValueError, TypeError):
+            state = _State()
+        if state.basis == basis and state.contents == self.contents() and self._exists():
+            return state
+        self._create()
+        return _State(basis)
+
+    def _create(self) -> None:
+        site_packages = Environment.create(
+            self._slot.environment, self._request.python
+        ).site_packages
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(_STEPS_SOURCE, site_packages / "_wheelweld_steps", ignore=ignore)
+        hook = "import _wheelweld_steps; _wheelweld_steps.attach()\n"
+        write_text(site_packages / "_wheelweld_steps.pth", hook)
+
+    def _install(self, requirements: list[str], *, upgrade: bool) -> None:
+        # As constraints, siblings are installed only if required, and then from these very files.
+        pins = self._slot.scratch / "siblings.txt"
+        wheels = filter(None, self._request.siblings.values())
+        write_text(pins, "".join(f"{pinned_by_file(wheel)}\n" for wheel in wheels))
+        if not requirements:  # which uv would take for a mistake
+            self._create()
+            return
+        try:
+            self.environment.install(
+                requirements,
+                *("--exact", "--constraint", pins.as_uri(), *["--upgrade"] * upgrade),
+                purpose=f"install the build requirements of {self._request.label}",
+            )
+        except UnresolvableError as error:
+            if self._request.toolkit and "cuda-bindings" in str(error):
+                error.fix = (
+                    f"the headers are CUDA {self._request.toolkit.version}, so the package must "
+                    f"allow {self._request.toolkit.bindings_requirement}, and that must exist "
+                    f"for Python {self._request.python.version}"
+                )
+            raise
+
+    def _verify(self) -> None:
+        installed = self.environment.installed()
+        package, toolkit = self._request.snapshot.package, self._request.toolkit
+        for name, wheel in self._request.siblings.items():
+            if wheel is None and name in installed:
+                raise WheelweldError(
+                    f"the build needs its sibling {name}, which would come from the index",
+                    fix="name it in build-system.requires, so that it is built first",
+                    file=package.pyproject_file,
+                )
+        bindings = installed.get("cuda-bindings", "")
+        if toolkit and not bindings.startswith(f"{toolkit.version}."):
+            raise WheelweldError(
+                f"cuda-bindings {bindings} does not go with the headers of CUDA {toolkit.version}",
+                fix="remove whatever overrides its version, such as UV_OVERRIDE",
+            )
+
+
+def steps_digest() -> str:
+    return digest_of([sha256(file) for file in sorted(_STEPS_SOURCE.glob("*.py"))])
+
+
+def _content_digest(wheel: Path | None) -> str:
+    """The same for two builds of the same files, whatever their dates in the archive."""
+    if wheel is None:
+        return ""
+    with zipfile.ZipFile(wheel) as archive:
+        records = [name for name in archive.namelist() if name.endswith(".dist-info/RECORD")]
+        return digest_of([sorted(archive.read(name).splitlines()) for name in records])

@@ -1,0 +1,55 @@
+"""What a slot's wheel was built from, and why it is no longer good."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelweld.building.steps.dependencies import Dependencies, file_digest
+from wheelweld.files import write_text
+
+# Each kind of input, in the order in which it explains a build, with a digest for each name.
+Inputs = dict[str, dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Record:
+    inputs: Inputs
+    outside: Dependencies  # system headers, libraries and whatever else the steps read
+    artifact: str
+    digest: str
+
+    @classmethod
+    def read(cls, path: Path) -> "Record | None":
+        try:
+            fields = json.loads(path.read_bytes())
+            return cls(**fields | {"outside": Dependencies(*fields["outside"])})
+        except (OSError, ValueError, TypeError, KeyError):
+            return None
+
+    def write(self, path: Path) -> None:
+        write_text(path, json.dumps(vars(self)))
+
+    def why_stale(self, inputs: Inputs) -> str | None:
+        """One line, or `None` if the artifact is still what a build would give."""
+        changes = [
+            f"{name} {_what_happened(self.inputs.get(kind, {}), now, name)}"
+            for kind, now in inputs.items()
+            for name in sorted(now.keys() | self.inputs.get(kind, {}).keys())
+            if now.get(name) != self.inputs.get(kind, {}).get(name)
+        ]
+        if changes:
+            more = f" and {len(changes) - 2} more" if len(changes) > 2 else ""
+            return ", ".join(changes[:2]) + more
+        if changed := self.outside.first_change():
+            return f"{changed} changed"
+        return None if file_digest(self.artifact) == self.digest else "the kept wheel is damaged"
+
+
+def digest_of(*values: object) -> str:
+    """Also keeps the values of variables, which may be secrets, out of the cache."""
+    return hashlib.sha256(json.dumps(values, default=str).encode()).hexdigest()[:32]
+
+
+def _what_happened(before: dict[str, str], now: dict[str, str], name: str) -> str:
+    return "added" if name not in before else "removed" if name not in now else "changed"

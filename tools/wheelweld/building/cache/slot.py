@@ -1,0 +1,57 @@
+"""The folder that is kept for one package, major and Python."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelweld.building.request import Request
+from wheelweld.environments.cache import cache_folder
+
+
+@dataclass(frozen=True)
+class Slot:
+    """All checkouts share it: staleness goes by content, and one path gives one set of bytes."""
+
+    path: Path
+
+    @classmethod
+    def of(cls, request: Request) -> "Slot":
+        words = [request.label, request.python.tag, "dev" if request.dev else ""]
+        return cls(cache_folder("builds") / re.sub(r"\W+", "-", " ".join(words).strip()))
+
+    @property
+    def environment(self) -> Path:
+        return self.path / "env"
+
+    @property
+    def source(self) -> Path:
+        return self.path / "source"
+
+    @property
+    def steps(self) -> Path:
+        return self.path / "steps"
+
+    @property
+    def scratch(self) -> Path:
+        """Emptied before each build."""
+        return self.path / "scratch"
+
+    @property
+    def output(self) -> Path:
+        return self.scratch / "output"
+
+    @property
+    def journal(self) -> Path:
+        return self.scratch / "journal"
+
+    @property
+    def busy(self) -> Path:
+        return self.path / "busy"
+
+    @property
+    def record(self) -> Path:
+        return self.path / "record.json"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "build.log"

@@ -1,0 +1,1 @@
+"""Building through cibuildwheel, in the image that a release is made in."""

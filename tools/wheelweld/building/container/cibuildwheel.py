@@ -1,0 +1,236 @@
+"""One build through cibuildwheel: one sdist, one major, one platform and Python.
+
+The package's own options all apply. Ours are added to them with CIBW_INHERIT, or are defaults.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath, PurePosixPath
+from typing import Any
+
+import tomlkit
+
+from wheelweld import process
+from wheelweld.building import archives, repair
+from wheelweld.building.container.wheelhouse import Wheelhouse
+from wheelweld.config.settings import read_pyproject
+from wheelweld.config.targets import Target
+from wheelweld.config.text import read_text
+from wheelweld.cuda import libraries as provided
+from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.environments import programs
+from wheelweld.errors import WheelweldError
+
+# cibuildwheel copies only the project into the container, so the inputs travel inside it. They
+# then move to one fixed path: no back end packs them, and no path of the host gets into a binary.
+_IN_TRANSIT = ".wheelweld-inputs"
+_IN_CONTAINER = PurePosixPath("/wheelweld")
+_CONFIG_FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
+_PURE_WHEEL_STATUS = 5
+_NAME_THE_COMPILER = "echo wheelweld-compiler: $(${CXX:-c++} --version 2>/dev/null | head -n 1)"
+_TOOLCHAIN = {
+    "compiler": r"(?m)^wheelweld-compiler: (.+)$",
+    "image": r"Starting container image (\S+)\.\.\.",
+}
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|^::(end)?group::", re.MULTILINE)
+_COMPLAINTS = {
+    r"(docker|podman) (not found|is too old)": "install Docker or Podman, and start it",
+    r"Unable to find image|Error response from daemon": (
+        "check that the engine can pull the image, or name another one as "
+        "manylinux-x86_64-image or manylinux-aarch64-image in [tool.cibuildwheel]"
+    ),
+    r"exec format error": "build this platform on a machine of its own, or set up QEMU",
+    r"unrecognized arguments: --env-dir": (
+        'the image has an old `build`: set build-frontend = "build" in [tool.cibuildwheel]'
+    ),
+    r"Cannot repair wheel|cannot repair": (
+        "install what is missing with before-all in [tool.cibuildwheel]"
+    ),
+}
+_DEFAULT_VARIABLES = archives.REPRODUCIBLE | {
+    "CYTHON_FORCE_REGEN": "1",  # a .cpp in the sdist may be of any major
+    "CPPFLAGS": "-g0",  # follows Python's own flags, where CFLAGS would replace them
+}
+_CONSTRAINT_VARIABLES = (
+    "PIP_CONSTRAINT",
+    "PIP_BUILD_CONSTRAINT",
+    "UV_CONSTRAINT",
+    "UV_BUILD_CONSTRAINT",
+)
+
+
+class PureWheelError(WheelweldError):
+    """The package has nothing compiled in it."""
+
+
+@dataclass(frozen=True)
+class Build:
+    """`source` is an unpacked sdist, and is edited. `checkout` is the package's own folder."""
+
+    source: Path
+    checkout: Path
+    target: Target
+    toolkit: Toolkit
+    wheelhouse: Wheelhouse
+    siblings: Sequence[Path]
+
+    @property
+    def in_container(self) -> bool:
+        return self.target.platform.os == "linux"
+
+
+def run_cibuildwheel(build: Build, stage: Path, log: Path) -> tuple[Path, dict[str, str]]:
+    """The repaired wheel, in `stage`, and its toolchain. A failure is a `CommandError`."""
+    command = programs.module_command("cibuildwheel", extra="release")
+    config_file, variables = prepare(build, stage)
+    command += [f"--only={build.target.identifier}", f"--config-file={config_file}"]
+    command += [f"--output-dir={stage / 'built'}"]
+    try:
+        output = process.run(command, cwd=build.source, env=variables, log=log)
+    except process.CommandError as error:
+        if error.status == _PURE_WHEEL_STATUS:
+            raise PureWheelError("cibuildwheel does not build pure-Python wheels") from error
+        raise
+    (wheel,) = (stage / "built").glob("*.whl")
+    toolchain = {k: m[1] for k, pattern in _TOOLCHAIN.items() if (m := re.search(pattern, output))}
+    return repair.finish_repair(wheel, stage / "repaired"), toolchain
+
+
+def own_complaint(output: str) -> tuple[str, str]:
+    """The part of a failed run's output that holds the cause, and a fix where one is known."""
+    output = _DECORATION.sub("", output)
+    for pattern, fix in _COMPLAINTS.items():
+        if match := re.search(f"^.*(?:{pattern}).*$", output, re.MULTILINE):
+            return match[0], fix
+    # cibuildwheel echoes each command. After the failed one's output it quotes that command
+    # again, however long, and warns of the .so files that it sees, which are our toolkit's.
+    before, failed, _ = output.rpartition("cibuildwheel: error: Command ")
+    last_step = re.split(r"(?m)^ *\+ .*\n", before)[-1]
+    said = re.split(r"(?m)^NOTE: Shared object|^ +✕", last_step)[0].strip()
+    return said if failed and said else output, ""
+
+
+def prepare(build: Build, stage: Path) -> tuple[Path, dict[str, str]]:
+    """Lay out the inputs. Returns the configuration file and the environment for cibuildwheel."""
+    inputs = build.source / _IN_TRANSIT if build.in_container else stage / "inputs"
+    seen_at = _IN_CONTAINER if build.in_container else inputs
+    _hand_in(build, inputs, seen_at)
+    config_file = stage / "cibuildwheel.toml"
+    options = _default_options(build, seen_at) | _own_options(build.checkout)
+    config_file.write_text(tomlkit.dumps({"tool": {"cibuildwheel": options}}), encoding="utf-8")
+    return config_file, _variables(build, seen_at)
+
+
+def _hand_in(build: Build, inputs: Path, seen_at: PurePath) -> None:
+    shutil.copytree(build.toolkit.root, inputs / "cuda", symlinks=True, copy_function=_link)
+    (inputs / "wheels").mkdir()
+    pins = {}
+    for name, wheel in build.wheelhouse.wheels.items():
+        _link(wheel, inputs / "wheels" / wheel.name)
+        pins[name] = f"{name} @ {(seen_at / 'wheels' / wheel.name).as_uri()}"
+    # With a file for each requirement, the front end has no need of an index.
+    pyproject = build.source / "pyproject.toml"
+    document: Any = tomlkit.parse(read_text(pyproject) if pyproject.exists() else "")
+    requires = [*build_requirements(build.source), *pins.values()]
+    document.setdefault("build-system", {})["requires"] = requires
+    pyproject.write_text(tomlkit.dumps(document), encoding="utf-8")
+    # These hold for whatever the back end adds later, and for the package's test-command.
+    fixed = [
+        pin
+        for name, pin in pins.items()
+        if name == "cuda-bindings" or build.wheelhouse.wheels[name] in build.siblings
+    ]
+    (inputs / "constraints.txt").write_text("\n".join([*fixed, ""]), encoding="utf-8")
+
+
+def build_requirements(source: Path) -> list[str]:
+    build_system = read_pyproject(source / "pyproject.toml").get("build-system", {})
+    return list(build_system.get("requires", ["setuptools>=40.8.0"]))  # PEP 518's default
+
+
+def _link(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def _default_options(build: Build, seen_at: PurePath) -> dict[str, Any]:
+    # A random folder for the requirements would get into `__FILE__` and the debug information.
+    options: dict[str, Any] = {
+        "build-frontend": {"name": "build", "args": [f"--env-dir={seen_at / 'env'}"]}
+    }
+    if build.in_container:
+        arguments = repair.auditwheel_arguments(provided.libraries_in(build.siblings))
+        command = f"auditwheel {shlex.join(arguments)} -w {{dest_dir}} {{wheel}}"
+    else:
+        siblings = [f'"%_WHEELWELD_INPUTS%\\wheels\\{wheel.name}"' for wheel in build.siblings]
+        module = f'"%_WHEELWELD_PYTHON%" -P -m {repair.__name__} "{{wheel}}" "{{dest_dir}}"'
+        command = " ".join([module, *siblings])
+    return options | {"repair-wheel-command": command}
+
+
+def _own_options(checkout: Path) -> dict[str, Any]:
+    file = next((checkout / name for name in _CONFIG_FILES if (checkout / name).exists()), None)
+    options = read_pyproject(file).get("tool", {}).get("cibuildwheel", {}) if file else {}
+    if not isinstance(options, dict):
+        raise WheelweldError("'tool.cibuildwheel' must be a table", file=file)
+    return options
+
+
+def _variables(build: Build, seen_at: PurePath) -> dict[str, str]:
+    """The toolkit's variables come before the package's `environment`, so that it can use them,
+    and again after it, so that it cannot point the build at another toolkit.
+    """
+    root, separator = seen_at / "cuda", ":" if build.in_container else ";"
+
+    def relocated(folders: Sequence[Path]) -> str:
+        moved = (root / folder.relative_to(build.toolkit.root).as_posix() for folder in folders)
+        return separator.join(map(str, moved))
+
+    headers, libraries = ("CPATH", "LIBRARY_PATH") if build.in_container else ("INCLUDE", "LIB")
+    searched = {
+        headers: relocated(build.toolkit.include_dirs),
+        libraries: relocated(build.toolkit.library_dirs),
+    }
+    ours = searched | dict.fromkeys(("CUDA_PATH", "CUDA_HOME"), str(root))
+    ours["WHEELWELD_BUILD_CUDA_MAJOR"] = str(build.toolkit.major)
+    # Values travel in variables of their own, so that none is ever parsed as shell text.
+    after = [f'{name}="$_WHEELWELD_{name}"' for name in ours if name not in searched]
+    after += [f'{name}="$_WHEELWELD_{name}{separator}${name}"' for name in searched]
+    after += [f'{name}="$_WHEELWELD_CONSTRAINTS ${name}"' for name in _CONSTRAINT_VARIABLES]
+    passed = ours | {f"_WHEELWELD_{name}": value for name, value in ours.items()}
+    passed["_WHEELWELD_CONSTRAINTS"] = (seen_at / "constraints.txt").as_uri()
+    passed |= _DEFAULT_VARIABLES
+
+    variables = dict(os.environ) | passed
+    variables.pop("GITHUB_STEP_SUMMARY", None)  # it would list wheels that are never published
+    system = build.target.platform.os
+    _extend(variables, f"environment-{system}", "append", " ".join(after))
+    if build.in_container:
+        _extend(variables, "environment-pass-linux", "append", " ".join(passed))
+        _extend(variables, "before-all-linux", "prepend", f"mv {_IN_TRANSIT} {_IN_CONTAINER}")
+        _extend(variables, "before-build-linux", "append", _NAME_THE_COMPILER)
+    else:
+        variables |= {"_WHEELWELD_PYTHON": sys.executable, "_WHEELWELD_INPUTS": str(seen_at)}
+        for name in searched.keys() & os.environ.keys():
+            variables[name] += separator + os.environ[name]
+        for name in ("_CL_", "_LINK_"):  # or MSVC writes the time into each binary
+            variables[name] = f"{variables.get(name, '')} /Brepro".strip()
+    return variables
+
+
+def _extend(variables: dict[str, str], option: str, rule: str, value: str) -> None:
+    """Add `value` to a cibuildwheel option, whether a file or a CIBW_ variable has set it."""
+    name = "CIBW_" + option.upper().replace("-", "_")
+    if name not in variables:
+        rules = [variables.get("CIBW_INHERIT"), f"{option}: {rule}"]
+        variables["CIBW_INHERIT"] = "; ".join(filter(None, rules))
+    theirs = variables.get(name)
+    parts = [theirs, value] if rule == "append" else [value, theirs]
+    variables[name] = (" && " if option.startswith("before") else " ").join(filter(None, parts))

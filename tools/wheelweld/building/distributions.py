@@ -1,0 +1,88 @@
+"""What a wheel or an sdist says of itself."""
+
+import re
+import tarfile
+import zipfile
+import zlib
+from dataclasses import dataclass
+from email.message import Message
+from email.parser import BytesHeaderParser
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.tags import Tag
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
+
+from wheelweld.config.targets import Target
+from wheelweld.errors import WheelweldError
+
+_DAMAGE = (ValueError, EOFError, OSError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    path: Path
+    name: str
+    version: Version
+    tags: frozenset[Tag]  # none for an sdist
+    requires: tuple[Requirement, ...]
+    requires_python: SpecifierSet
+
+    @property
+    def is_wheel(self) -> bool:
+        return bool(self.tags)
+
+    @property
+    def is_portable(self) -> bool:
+        """True for an sdist or a pure wheel, which every part of a release makes."""
+        return all(tag.platform == "any" for tag in self.tags)
+
+    def supports(self, target: Target) -> bool:
+        # `>=3.11.4` supports 3.11, and so does `<=3.11`.
+        patches = (f"{target.python_version}.{patch}" for patch in (0, 99))
+        return any(map(self.requires_python.contains, patches))
+
+    def serves(self, target: Target) -> bool:
+        return self.supports(target) and target.is_served_by(self.tags)
+
+
+def distribution_files(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.whl"), *folder.glob("*.tar.gz")])
+
+
+def read_distribution(path: Path) -> Distribution:
+    try:
+        if path.suffix == ".whl":
+            name, version, _, tags = parse_wheel_filename(path.name)
+            metadata = _wheel_metadata(path)
+        else:
+            (name, version), tags = parse_sdist_filename(path.name), frozenset()
+            metadata = _sdist_metadata(path)
+        inside = canonicalize_name(metadata.get("Name", "")), Version(metadata.get("Version", ""))
+        if inside != (name, version):
+            raise ValueError(f"its metadata says {inside[0]} {inside[1]}")
+        requires = tuple(map(Requirement, metadata.get_all("Requires-Dist", [])))
+        requires_python = SpecifierSet(metadata.get("Requires-Python", ""))
+    except _DAMAGE as error:
+        raise WheelweldError(f"is damaged: {error}", file=path, fix="build it again") from error
+    return Distribution(path, name, version, tags, requires, requires_python)
+
+
+def _wheel_metadata(path: Path) -> Message:
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.namelist():
+            if re.fullmatch(r"[^/]+\.dist-info/METADATA", member):
+                return BytesHeaderParser().parsebytes(archive.read(member))
+    raise ValueError("it has no METADATA")
+
+
+def _sdist_metadata(path: Path) -> Message:
+    with tarfile.open(path, "r:gz") as archive:
+        for member in archive.getmembers():  # reads to the end, so a cut-off file is found out
+            if re.fullmatch(r"[^/]+/PKG-INFO", member.name) and (
+                file := archive.extractfile(member)
+            ):
+                return BytesHeaderParser().parsebytes(file.read())
+    raise ValueError("it has no PKG-INFO")

@@ -1,0 +1,121 @@
+"""Checking finished wheels against what their packages declare."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from wheelweld.checking.archive import ArchiveError, open_archive
+from wheelweld.checking.audit import audit, installs_beside, unreadable
+from wheelweld.checking.findings import UNWAIVABLE, Code, Report
+from wheelweld.checking.subject import Expectations
+from wheelweld.checking.views import Wheel, read_wheel
+from wheelweld.config.project import Package, Project
+from wheelweld.config.settings import key_error
+from wheelweld.config.versions import Versions
+from wheelweld.console import Progress
+from wheelweld.errors import UsageError, WheelweldError, combined, suggest
+from wheelweld.sources.components import builds_per_major
+
+_SILENT = Progress()
+
+
+def check(
+    wheels: Sequence[Path],
+    project: Project | None = None,
+    *,
+    against: Sequence[Path] = (),
+    majors: Sequence[int] | None = None,
+    progress: Progress = _SILENT,
+) -> list[Report]:
+    """One report for each wheel.
+
+    A wheel is compared with the wheels of `against`, and with those of `wheels` that it requires.
+    `majors` are the majors that each must hold, in place of those of the project.
+    """
+    if project:
+        validate_waivers(project)
+    reports: dict[Path, Report] = {}
+    with ExitStack() as stack:
+        providers = [read_wheel(stack.enter_context(open_archive(path))) for path in against]
+        opened: list[Wheel] = []
+        for path in dict.fromkeys(wheels):
+            try:
+                opened.append(read_wheel(stack.enter_context(open_archive(path))))
+            except ArchiveError as error:
+                reports[path] = unreadable(path, error)
+        _refuse_idle_providers(providers, opened)
+        for wheel in opened:
+            with progress.task(f"check {wheel.archive.path.name}"):
+                expected = _expectations(wheel, project, majors)
+                beside = _providers_of(wheel, providers, opened)
+                reports[wheel.archive.path] = audit(wheel, expected, beside)
+    return [reports[path] for path in dict.fromkeys(wheels)]
+
+
+def require_passed(reports: Iterable[Report]) -> None:
+    """Raise one error that lists every finding, if there is any."""
+    errors = [
+        WheelweldError(f"{found.code}: {found.file}: {found.message}", fix=found.fix, file=r.wheel)
+        for r in reports
+        for found in r.findings
+    ]
+    if errors:
+        raise combined(errors)
+
+
+def validate_waivers(project: Project) -> None:
+    """Refuse a waiver that waives nothing: its author believes that it does."""
+    waivable = [code for code in Code if code not in UNWAIVABLE]
+    errors = []
+    for package in project.packages:
+        for code in package.settings.waive:
+            if code in UNWAIVABLE:
+                cause, fix = f"'{code}' cannot be waived", "remove the waiver and mend the wheel"
+            elif code not in waivable:
+                cause, fix = f"unknown code '{code}' in the waivers", suggest(code, waivable)
+            else:
+                continue
+            errors.append(key_error(package.pyproject_file, code, cause, fix))
+    if errors:
+        raise combined(errors)
+
+
+def _expectations(
+    wheel: Wheel, project: Project | None, majors: Sequence[int] | None
+) -> Expectations:
+    packages = project.packages if project else ()
+    package = next((found for found in packages if found.name == wheel.archive.name), None)
+    if wheel.archive.platforms == ["any"] and not wheel.majors:
+        majors = ()
+    elif majors is None:
+        versions = project.versions if project else Versions()
+        majors = [cuda.major for cuda in versions.cuda] if _is_per_major(wheel, package) else ()
+    if package is None:
+        return Expectations(tuple(majors))
+    return Expectations(tuple(majors), package.settings.static_cudart, package.settings.waive)
+
+
+def _is_per_major(wheel: Wheel, package: Package | None) -> bool:
+    return wheel.merged or (package is not None and builds_per_major(package))
+
+
+def _providers_of(wheel: Wheel, named: list[Wheel], checked: list[Wheel]) -> list[Wheel]:
+    names = {provider.archive.name for provider in named}
+    siblings = [w for w in checked if wheel.archive.requires(w.archive)]
+    return [
+        other
+        for other in (*named, *(w for w in siblings if w.archive.name not in names))
+        if other.archive.name != wheel.archive.name
+        and installs_beside(wheel.archive, other.archive)
+    ]
+
+
+def _refuse_idle_providers(providers: list[Wheel], wheels: list[Wheel]) -> None:
+    """A comparison that was asked for and never made must not pass."""
+    for provider in providers:
+        if wheels and not any(_providers_of(wheel, [provider], []) for wheel in wheels):
+            raise UsageError(
+                "none of the checked wheels could be installed beside it",
+                file=provider.archive.path,
+                fix="give --against another project's wheel, for the same platform",
+            )

@@ -1,0 +1,1 @@
+"""What wheelweld knows of CUDA: toolkits, libraries and the bindings."""

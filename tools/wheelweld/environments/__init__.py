@@ -1,0 +1,1 @@
+"""What the machine and the index supply: uv, Pythons, environments and the cache folder."""

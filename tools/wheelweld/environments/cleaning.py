@@ -1,0 +1,13 @@
+"""Freeing the cache."""
+
+from wheelweld.environments.cache import cache_entries, remove_entry
+
+# The cache folder may be shared with other programs, so only these are ever removed.
+_REBUILT = ("builds", "releases")
+_DOWNLOADED = ("toolkits", "wheels")
+
+
+def clean(*, keep_downloads: bool) -> dict[str, int]:
+    """The bytes freed of each kind. It waits for the builds that are under way."""
+    kinds = _REBUILT if keep_downloads else _REBUILT + _DOWNLOADED
+    return {kind: sum(map(remove_entry, cache_entries(kind))) for kind in kinds}

@@ -1,0 +1,71 @@
+"""Finding the interpreter that `--python` names."""
+
+import json
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelweld import process
+from wheelweld.errors import WheelweldError
+
+_DESCRIBE = """
+import json, sys, sysconfig
+threading = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
+version = "%d.%d" % sys.version_info[:2] + threading
+compilers = [sysconfig.get_config_var(name) or "" for name in ("CC", "CXX")]
+print(json.dumps([version, sys.version, sys._base_executable, *compilers]))
+"""
+
+
+@dataclass(frozen=True)
+class Python:
+    executable: Path
+    version: str  # 3.13 or 3.14t
+    build: str  # sys.version, which tells two builds of one version apart
+    base: Path  # the installed interpreter, where `executable` is in a virtual environment
+    cc: str  # the compilers that it was built with, which setuptools uses by default
+    cxx: str
+
+    @property
+    def tag(self) -> str:
+        return "cp" + self.version.replace(".", "")
+
+
+def find_python(wanted: str | None = None) -> Python:
+    """The interpreter of a version or at a path; by default, the running one."""
+    if wanted and not re.fullmatch(r"\d+\.\d+(\.\d+)?t?", wanted):
+        return _describe(_named_interpreter(wanted))
+    running = _describe(Path(sys.executable))
+    return running if wanted in (None, running.version) else _describe(_locate(str(wanted)))
+
+
+def _named_interpreter(name: str) -> Path:
+    if found := shutil.which(name):
+        return Path(found).absolute()
+    raise WheelweldError(
+        f"there is no Python at '{name}'", fix="give a version such as 3.13, or an executable"
+    )
+
+
+def _locate(version: str) -> Path:
+    from wheelweld.environments.uv import run_uv
+
+    try:
+        found = run_uv("python", "find", "--no-project", "--system", version, purpose="find it")
+    except WheelweldError as error:
+        raise WheelweldError(
+            f"Python {version} is not installed",
+            fix=f"install it (`uv python install {version}`), or give the path of one",
+        ) from error
+    return Path(found.strip())
+
+
+def _describe(executable: Path) -> Python:
+    try:
+        answer = process.run([executable, "-I", "-c", _DESCRIBE])
+        version, build, base, cc, cxx = json.loads(answer)
+    except ValueError as error:
+        raise WheelweldError(f"{executable} is not a Python interpreter") from error
+    return Python(executable, version, build, Path(base).resolve(), cc, cxx)

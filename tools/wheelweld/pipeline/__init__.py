@@ -1,1 +1,0 @@
-"""The commands' work from end to end: the only place where the job folders meet."""

@@ -1,0 +1,1 @@
+"""A package's files, the outside files that it reaches, and what they need of CUDA."""

@@ -1,0 +1,98 @@
+"""What a package needs of CUDA, worked out from its sources unless its settings say."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from wheelweld.config.project import Package
+from wheelweld.sources.listing import (
+    COMPILED_SUFFIXES,
+    SOURCE_SUFFIXES,
+    is_built,
+    source_files,
+)
+from wheelweld.sources.outside import outside_files
+
+_COMPILING_TOOLS = {"cython", "cuda-bindings", "cuda-python", "scikit-build-core", "meson-python"}
+
+# The components behind each header, and behind each module of cuda.bindings that includes one.
+_RUNTIME = ("crt", "cccl")
+_NEEDS = {
+    r"cyruntime|cuda_(runtime|fp\d+|bf16|occupancy)\w*\.h": _RUNTIME,
+    r"(builtin|driver|library|vector)_types\.h": _RUNTIME,
+    r"(cuda/[\w/]+|nv/target|(cub|thrust)/[\w/.]+|cooperative_groups\.h|cuComplex\.h)": _RUNTIME,
+    # cydriver and cyruntime include these in some releases of the bindings and not in others.
+    r"cydriver|cyruntime|cudaProfiler\.h|cuda_profiler_api\.h": ("profiler",),
+    r"cynvrtc|nvrtc\.h": ("nvrtc",),
+    r"nvJitLink\.h": ("nvjitlink",),
+    r"nvFatbin\.h": ("nvfatbin",),
+    r"nvvm\.h": ("nvvm",),
+    r"nvml\.h": ("nvml",),
+    r"nvtx3/[\w.]+": ("nvtx",),
+    r"cycufile|cufile\.h": ("cufile",),
+    r"cupti\w*\.h": ("cupti", *_RUNTIME),
+    r"npp\w*\.h": ("npp", *_RUNTIME),
+    **{
+        rf"{library}\w*\.h": (library, *_RUNTIME)
+        for library in ("cublas", "cufft", "curand", "cusolver", "cusparse", "nvjpeg")
+    },
+}
+_INCLUDE = re.compile(r"""(?:#\s*include|extern\s+from)\s*["'<]+([^"'>\n]+)""")
+# See Toolkit.with_cccl.
+_OPTIONAL_CCCL = re.compile(r"""__has_include\s*\(\s*["<]((?:cuda|cub|thrust)/[^">]+)""")
+_CIMPORT = re.compile(r"^[ \t]*(?:from +\S+ +)?cimport\b[^#\n(]*(?:\([^)]*\))?", re.M)
+# The modules of cuda.bindings that wrap a `cy` module and cimport it in turn.
+_WRAPPER = re.compile(r"bindings(?:\.|\s+cimport\b.*\b)(driver|runtime|nvrtc|cufile)\b")
+
+
+def components_of(package: Package, siblings: Iterable[Package] = ()) -> frozenset[str]:
+    """The extras of cuda-toolkit that the package compiles against, through `siblings` too."""
+    own = source_files(package.path)
+    needed = components_in(package, own + outside_files(package, own))
+    return needed.union(*map(components_of, siblings))
+
+
+def components_in(package: Package, files: Iterable[Path]) -> frozenset[str]:
+    """The same for one package whose files are known."""
+    if package.settings.toolkit_components is not None:
+        return frozenset(package.settings.toolkit_components)
+    texts = (
+        file.read_text(encoding="utf-8", errors="replace")
+        for file in files
+        if _suffix(file) in SOURCE_SUFFIXES and is_built(package.path, file)
+    )
+    return frozenset(components_used_by(texts))
+
+
+def components_used_by(texts: Iterable[str]) -> set[str]:
+    names: set[str] = set()
+    for text in texts:
+        names |= set(_INCLUDE.findall(text)) - set(_OPTIONAL_CCCL.findall(text))
+        for statement in _CIMPORT.findall(text) if "cimport" in text else ():
+            names.update(re.findall(r"\bcy\w+", statement))
+            names.update(f"cy{module}" for module in _WRAPPER.findall(statement))
+    needs = (needs for known, needs in _NEEDS.items() if any(re.fullmatch(known, n) for n in names))
+    return {"cudart"}.union(*needs)
+
+
+def builds_per_major(package: Package) -> bool:
+    """False for a pure-Python package, which builds once."""
+    if package.settings.per_major is not None:
+        return package.settings.per_major
+    if package.build_requires & _COMPILING_TOOLS:
+        return True
+    return any(
+        _suffix(file) in COMPILED_SUFFIXES
+        or (file.parent == package.path and file.name == "setup.py" and _reads_the_toolkit(file))
+        for file in source_files(package.path)
+        if is_built(package.path, file)
+    )
+
+
+def _reads_the_toolkit(script: Path) -> bool:
+    return bool(re.search(rb"CUDA_(PATH|HOME|MAJOR)|ext_modules", script.read_bytes()))
+
+
+def _suffix(file: Path) -> str:
+    """The suffix of the file, or of what it becomes if it is a template."""
+    return Path(file.stem).suffix if file.suffix in (".in", ".tp") else file.suffix

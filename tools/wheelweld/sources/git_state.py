@@ -1,0 +1,92 @@
+"""Git history for a copy of the source, for back ends that take a version or file list from it."""
+
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelweld import process
+from wheelweld.config.project import Package
+from wheelweld.sources.listing import git_root, without_git_location
+
+_GIT_PLUGINS = re.compile(r"scm|vcs|git|version|dunamai|pbr|pdm-backend")
+_RUNS_GIT = re.compile(rb"""["'( ]git["' ]|GIT_EXECUTABLE|scm|versioneer""")
+
+
+@dataclass(frozen=True)
+class History:
+    root: Path
+    branch: str  # empty on a detached HEAD
+    commit: str  # empty before the first commit
+    refs: str
+    index: str
+    modified: frozenset[str]
+    dirty: bool
+    submodules: dict[str, "History"]
+
+    def facts(self, copied: set[Path]) -> list[object]:
+        """All that a version or a file list can be made from."""
+        tags = [line for line in self.refs.splitlines() if " refs/tags/" in line]
+        # The version of a dirty tree holds the date.
+        today = time.strftime("%Y%m%d", time.gmtime()) if self.dirty else ""
+        names = {os.path.relpath(path, self.root).replace(os.sep, "/") for path in copied}
+        below = [submodule.facts(copied) for submodule in self.submodules.values()]
+        return [self.branch, self.commit, tags, today, sorted(self._tracked() & names), below]
+
+    def lend_to(self, copy: Path) -> None:
+        """Make `copy` a repository that borrows our objects, so that git never writes to ours."""
+        asked = ["--path-format=absolute", "--git-common-dir", "--show-object-format"]
+        real, object_format = _git(self.root, "rev-parse", *asked).splitlines()
+        _git(copy, "init", "--quiet", "--template=", f"--object-format={object_format}")
+        head = f"ref: refs/heads/{self.branch}" if self.branch else self.commit
+        shallow = Path(real, "shallow")
+        contents = {
+            "objects/info/alternates": f"{real}/objects\n",
+            "packed-refs": self.refs,
+            "HEAD": f"{head}\n",
+            "shallow": shallow.read_text(encoding="ascii") if shallow.exists() else "",
+        }
+        for name, text in contents.items():
+            if text:
+                (copy / ".git" / name).write_bytes(text.encode("utf-8", "surrogateescape"))
+        _git(copy, "update-index", "-z", "--index-info", stdin=self.index)
+        # The copy holds only part of the tree. The rest must not look deleted, and so dirty.
+        unmodified = "".join(f"{name}\0" for name in self._tracked() - self.modified)
+        _git(copy, "update-index", "-z", "--assume-unchanged", "--stdin", stdin=unmodified)
+        _git(copy, "config", "submodule.active", ".")
+        for name, submodule in self.submodules.items():
+            if (copy / name).is_dir():
+                submodule.lend_to(copy / name)
+
+    def _tracked(self) -> set[str]:
+        return {entry.partition("\t")[2] for entry in self.index.split("\0")[:-1]}
+
+
+def history_for(package: Package, scripts: list[Path]) -> History | None:
+    """The repository's state, if there is one and the package's build may ask for it."""
+    root = git_root(package.path)
+    asks = any(map(_GIT_PLUGINS.search, package.build_requires)) or any(
+        _RUNS_GIT.search(script.read_bytes()) for script in scripts if script.suffix != ".toml"
+    )
+    return _read(root) if root and asks else None
+
+
+def _read(root: Path) -> History:
+    index = _git(root, "ls-files", "-z", "--stage")
+    submodules = re.findall(r"(?:^|\0)160000 [^\t]+\t([^\0]+)", index)
+    return History(
+        root,
+        branch=_git(root, "branch", "--show-current").strip(),
+        commit=_git(root, "rev-list", "--ignore-missing", "-1", "HEAD", "--").strip(),
+        refs=_git(root, "for-each-ref", "--format=%(objectname) %(refname)"),
+        index=index,
+        modified=frozenset(_git(root, "ls-files", "-z", "--modified").split("\0")),
+        dirty=bool(_git(root, "status", "--porcelain", "--untracked-files=no")),
+        submodules={n: _read(root / n) for n in submodules if (root / n / ".git").exists()},
+    )
+
+
+def _git(folder: Path, *arguments: str, stdin: str = "") -> str:
+    command = ["git", "--no-optional-locks", "-c", "init.defaultRefFormat=files", *arguments]
+    return process.run(command, cwd=folder, env=without_git_location(), stdin=stdin)

@@ -1,0 +1,91 @@
+"""A package's source at one moment, by content, and the copy of it that gets built."""
+
+import hashlib
+import os
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelweld.config.project import Package
+from wheelweld.errors import WheelweldError
+from wheelweld.files import remove_tree, sha256
+from wheelweld.sources.git_state import History, history_for
+from wheelweld.sources.listing import source_files
+from wheelweld.sources.outside import outside_files
+from wheelweld.sources.scripts import build_scripts
+
+_LARGEST_HELD_IN_MEMORY = 2**20
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    sha256: str
+    mode: int
+    content: bytes | None  # held so that the user can go on editing while a build waits its turn
+
+    @classmethod
+    def read(cls, path: Path) -> "SourceFile":
+        status = path.stat()
+        mode = 0o755 if os.name != "nt" and status.st_mode & 0o100 else 0o644
+        if status.st_size > _LARGEST_HELD_IN_MEMORY:
+            return cls(sha256(path), mode, None)
+        content = path.read_bytes()
+        return cls(hashlib.sha256(content).hexdigest(), mode, content)
+
+    def write(self, original: Path, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if self.content is not None:
+            target.write_bytes(self.content)
+        elif sha256(shutil.copyfile(original, target)) != self.sha256:
+            raise WheelweldError("it changed during the build", fix="build again", file=original)
+        target.chmod(self.mode)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    package: Package
+    root: Path  # the folder that the copy stands for: the package's, or one above it
+    files: dict[Path, SourceFile]
+    scripts: list[Path]
+    history: History | None
+
+    def by_name(self) -> dict[str, str]:
+        """The digests by path from the package, which is the same in every checkout."""
+        return {
+            Path(
+                os.path.relpath(path, self.package.path)
+            ).as_posix(): f"{file.sha256} {file.mode:o}"
+            for path, file in self.files.items()
+        }
+
+    def history_facts(self) -> list[object]:
+        return self.history.facts(set(self.files)) if self.history else []
+
+    def copy_to(self, folder: Path) -> Path:
+        """Replace `folder` with the snapshot alone, and return the package's place in it."""
+        remove_tree(folder)
+        package_copy = folder / self.package.path.relative_to(self.root)
+        package_copy.mkdir(parents=True)
+        # One date for all, so that no script can tell which file was saved last.
+        now = time.time_ns() - 10**9
+        for path, file in self.files.items():
+            file.write(path, target := folder / path.relative_to(self.root))
+            os.utime(target, ns=(now, now))
+        if self.history:
+            self.history.lend_to(folder / self.history.root.relative_to(self.root))
+        return package_copy
+
+
+def take_snapshot(package: Package, *, without: Path | None = None) -> Snapshot:
+    """`without` is the output folder, whose wheels are no source even if it is in the package."""
+    own = source_files(package.path)
+    files = own + outside_files(package, own)
+    files = [file for file in files if not (file.parent == without and file.suffix == ".whl")]
+    scripts = build_scripts(package, files)
+    history = history_for(package, scripts)
+    tops = [package.path, *{file.parent for file in files}]
+    root = Path(os.path.commonpath([*tops, history.root] if history else tops))
+    return Snapshot(
+        package, root, {file: SourceFile.read(file) for file in files}, scripts, history
+    )

@@ -1,0 +1,1 @@
+"""Installing finished wheels, importing their modules and running their suites."""
