@@ -1,11 +1,13 @@
+import sys
 from dataclasses import replace
+from zipfile import ZipFile
 
 import pytest
 
 from support.audits import PYD, SO, WINDOWS, elf, findings, make_wheel, pe
-from wheelweld.checking.libraries import Kind, Library
+from wheelweld.building.repair import repair_wheel
 from wheelweld.config.project import find_project
-from wheelweld.cuda import libraries as provided
+from wheelweld.cuda.libraries import LINUX_PATTERNS, WINDOWS_PATTERNS, Kind, outside_library
 
 EXT, WIN_EXT = f"demo/_ext{SO}", f"demo/_ext{PYD}"
 HASH = "0123456789abcdef" * 2
@@ -32,23 +34,47 @@ HASH = "0123456789abcdef" * 2
         ("libcudart.so", Kind.CUDART, ()),
         ("c10.dll", Kind.TORCH, ()),
         ("libc10_cuda.so", Kind.TORCH_CUDA, ()),
-        ("MSVCP140_ATOMIC_WAIT.dll", Kind.MSVCP, ()),
-        ("KERNEL32.dll", Kind.SYSTEM, ()),
-        ("libcuda_helpers.so", Kind.OTHER, ()),
-        ("libcudart_shim.so.12", Kind.OTHER, ()),
-        ("libtorchaudio.so", Kind.OTHER, ()),
+        ("libcutensor.so.2", Kind.ADD_ON, ()),
+        ("cudnn_ops64_9.dll", Kind.ADD_ON, ()),
     ],
 )
 def test_what_a_name_says(name, kind, majors):
-    library = Library.named(name)
+    library = outside_library(name)
     assert (library.kind, library.majors) == (kind, majors)
 
 
-def test_what_repair_leaves_out_is_not_then_reported_as_missing():
-    names = [pattern[:-1] for pattern in provided.LINUX_PATTERNS if "[" not in pattern]
-    unknown = {name for name in names if Library.named(name).kind is Kind.OTHER}
-    # These two could as well be a package's own.
-    assert unknown == {"libcheckpoint.so", "libshm.so"}
+@pytest.mark.parametrize(
+    "name", ["libcuda_helpers.so", "libcudart_shim.so.12", "libtorchaudio.so", "libshm.so", "cuda"]
+)
+def test_a_package_s_own_library_is_not_taken_for_one_from_outside(name):
+    assert outside_library(name) is None
+
+
+def test_the_extra_that_installs_a_library():
+    names = ["cublasLt64_12.dll", "libnvvm.so.4", "libnvJitLink.so.12", "libcuda.so.1"]
+    extras = [outside_library(name).toolkit_extra(12) for name in names]
+    assert extras == ["cublas", "nvcc", "nvjitlink", None]
+    assert outside_library("libnvvm.so.4").toolkit_extra(13) == "nvvm"
+
+
+def test_all_that_repair_leaves_out_may_be_needed_and_may_not_be_carried(tmp_path):
+    names = [p.replace("*", "1") for p in LINUX_PATTERNS + WINDOWS_PATTERNS if "[" not in p]
+    needing = make_wheel(tmp_path / "a", {WIN_EXT: pe(*names)}, tag=WINDOWS)
+    assert "missing-library" not in dict(findings(needing))
+    carrying = make_wheel(tmp_path / "b", {f"demo/{name}": "" for name in names})
+    assert len(findings(carrying)) == len(names)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs auditwheel")
+def test_check_passes_what_repair_makes(tmp_path):
+    names = ["libcutensor.so.2", "libshm.so"]
+    for name in names:
+        (tmp_path / name).write_bytes(elf(exports="", soname=name))
+    wheel = make_wheel(tmp_path, {EXT: elf(*names, "libc.so.6")}, tag="cp311-cp311-linux_x86_64")
+    repaired = repair_wheel(wheel, tmp_path / "out", library_dirs=[tmp_path])
+    bundled = [name for name in ZipFile(repaired).namelist() if name.startswith("demo.libs/lib")]
+    assert [name.partition("-")[0] for name in bundled] == ["demo.libs/libshm"]
+    assert findings(repaired) == []
 
 
 def test_bundled_libraries_on_linux(tmp_path):

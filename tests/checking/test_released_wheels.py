@@ -6,8 +6,7 @@ from support.audits import findings
 from support.cache import download_wheel
 from wheelweld.checking.archive import open_archive
 from wheelweld.checking.flow import check
-from wheelweld.checking.libraries import matches
-from wheelweld.checking.policy import TORCH_CUDA_SYMBOLS
+from wheelweld.checking.known_names import TORCH_CUDA_SYMBOLS, matches
 
 pytestmark = pytest.mark.tier("slow")
 

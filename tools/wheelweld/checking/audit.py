@@ -7,7 +7,15 @@ from pathlib import Path
 
 from wheelweld.checking.archive import Archive, ArchiveError
 from wheelweld.checking.findings import Code, Finding, Report
-from wheelweld.checking.rules import integrity, layout, linking, majors, search_paths, symbols
+from wheelweld.checking.rules import (
+    layout,
+    loadable,
+    majors,
+    member_hashes,
+    outside_libraries,
+    search_paths,
+    symbols,
+)
 from wheelweld.checking.subject import Expectations, Subject
 from wheelweld.checking.views import Wheel
 
@@ -17,11 +25,11 @@ _RULES = (
     majors.missing_majors,
     majors.missing_modules,
     majors.wrong_majors,
-    linking.bad_binaries,
-    linking.bundled_libraries,
-    linking.shared_cudart,
-    linking.torch_cuda_links,
-    linking.bare_msvcp,
+    loadable.bad_binaries,
+    outside_libraries.bundled_libraries,
+    outside_libraries.shared_cudart,
+    outside_libraries.torch_cuda_links,
+    outside_libraries.bare_msvcp,
     search_paths.absolute_rpaths,
     search_paths.dead_rpaths,
     search_paths.missing_libraries,
@@ -62,7 +70,7 @@ def _systems(archive: Archive) -> set[str]:
 def _findings(subject: Subject) -> Iterator[Finding]:
     damaged = False
     try:
-        for finding in integrity.check_record(subject.archive):
+        for finding in member_hashes.check_record(subject.archive):
             damaged = True
             yield finding
         for rule in _RULES:

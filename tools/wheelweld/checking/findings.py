@@ -42,9 +42,6 @@ class Finding:
     message: str
     fix: str
 
-    def as_json(self) -> dict[str, str]:
-        return {"code": self.code, "file": self.file, "message": self.message, "fix": self.fix}
-
 
 @dataclass(frozen=True)
 class Report:
@@ -58,15 +55,6 @@ class Report:
     @property
     def ok(self) -> bool:
         return not self.findings
-
-    def as_json(self) -> dict[str, object]:
-        return {
-            "wheel": str(self.wheel),
-            "ok": self.ok,
-            "majors": list(self.majors),
-            "findings": [finding.as_json() for finding in self.findings],
-            "waived": [finding.as_json() | {"reason": why} for finding, why in self.waived.items()],
-        }
 
 
 def some(names: list[str], shown: int = 3) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from wheelweld.checking.archive import Archive, installed_path
 from wheelweld.checking.binaries import Binary
-from wheelweld.checking.libraries import Kind, Library
+from wheelweld.checking.known_names import is_system_library
 from wheelweld.checking.views import View
 
 _ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(?=/|$)")
@@ -94,8 +94,7 @@ def _find_so(archive: Archive, view: View, path: str, folders: list[str], name: 
 
 def _find_dll(archive: Archive, view: View, root: str, name: str) -> str | None:
     """Python has Windows look beside the module, then in the folders that code has added."""
-    library = Library.named(name)
-    if library.kind is Kind.SYSTEM and not library.renamed:
+    if is_system_library(name):
         return None
     home = posixpath.dirname(installed_path(root) or root)
     for member in sorted(view.named(name), key=lambda member: _folder_of(member) != home):

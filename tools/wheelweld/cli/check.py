@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from wheelweld.checking.findings import Report
+from wheelweld.checking.findings import Finding, Report
 from wheelweld.checking.flow import check
 from wheelweld.cli.github import step_summary
 from wheelweld.config.project import find_project
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     )
     ok = all(report.ok for report in reports)
     if args.json:
-        print(json.dumps({"ok": ok, "wheels": [report.as_json() for report in reports]}, indent=2))
+        print(json.dumps({"ok": ok, "wheels": list(map(_as_json, reports))}, indent=2))
     else:
         print("\n".join(_printable(line) for report in reports for line in _lines(report)))
     header = ("Wheel", "Code", "File", "Finding")
@@ -73,6 +73,25 @@ def _wheels_in(paths: list[Path]) -> Iterator[Path]:
         if not (wheels := sorted(found)):
             raise UsageError("there is no wheel there", file=path)
         yield from wheels
+
+
+def _as_json(report: Report) -> dict[str, object]:
+    return {
+        "wheel": str(report.wheel),
+        "ok": report.ok,
+        "majors": list(report.majors),
+        "findings": [_finding_as_json(finding) for finding in report.findings],
+        "waived": [_finding_as_json(f) | {"reason": why} for f, why in report.waived.items()],
+    }
+
+
+def _finding_as_json(finding: Finding) -> dict[str, object]:
+    return {
+        "code": finding.code.value,
+        "file": finding.file,
+        "message": finding.message,
+        "fix": finding.fix,
+    }
 
 
 def _lines(report: Report) -> Iterator[str]:

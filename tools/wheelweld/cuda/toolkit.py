@@ -10,13 +10,11 @@ from pathlib import Path
 from wheelweld.config.platforms import Platform, host_platform
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
+from wheelweld.cuda.libraries import extra_in_major
 from wheelweld.environments.cache import cache_folder, made_once
 from wheelweld.environments.uv import UnresolvableError, run_uv
 from wheelweld.errors import WheelweldError, suggest
 from wheelweld.files import remove_tree
-
-# What a component is called in the majors where it has another name, or is part of another.
-_EXTRA_IN_MAJOR = {("crt", 12): "nvcc", ("nvvm", 12): "nvcc", ("culibos", 12): "cudart"}
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ def toolkit_requirement(cuda: Cuda, components: Collection[str]) -> str:
 
 def _extras(cuda: Cuda, components: Collection[str]) -> list[str]:
     names = {"cudart", *components}  # cuda.h comes with cudart
-    return sorted({_EXTRA_IN_MAJOR.get((name, cuda.major), name) for name in names})
+    return sorted({extra_in_major(name, cuda.major) for name in names})
 
 
 def _install(cuda: Cuda, extras: list[str], platform: Platform, target: Path) -> None:

@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
 
-from wheelweld.checking import policy
+from wheelweld.checking import known_names
 from wheelweld.checking.archive import parents_of
 from wheelweld.checking.findings import Code, Finding
 from wheelweld.checking.subject import Subject
@@ -15,7 +15,9 @@ def namespace_inits(subject: Subject) -> Iterator[Finding]:
     for folder in _namespaces(subject):
         member = archive.installed.get(f"{folder}/__init__.py")
         # The two older kinds of namespace are made by such a file.
-        if member and not any(w in archive.text(member) for w in policy.NAMESPACE_DECLARATIONS):
+        if member and not any(
+            w in archive.text(member) for w in known_names.NAMESPACE_DECLARATIONS
+        ):
             yield Finding(
                 Code.NAMESPACE_INIT,
                 member,
@@ -28,7 +30,7 @@ def namespace_inits(subject: Subject) -> Iterator[Finding]:
 def _namespaces(subject: Subject) -> set[str]:
     archive = subject.archive
     names = [line.partition(";")[0] for line in archive.metadata.get_all("Import-Namespace", [])]
-    folders = {*policy.NAMESPACES, *(name.strip().replace(".", "/") for name in names)}
+    folders = {*known_names.NAMESPACES, *(name.strip().replace(".", "/") for name in names)}
     for other in (provider.archive for provider in subject.providers):
         folders |= {f for f in other.folders if f"{f}/__init__.py" not in other.installed}
 

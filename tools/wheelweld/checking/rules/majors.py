@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelweld.checking.findings import Code, Finding
-from wheelweld.checking.libraries import Library
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View
+from wheelweld.cuda.libraries import outside_library
 
 
 def dev_build(subject: Subject) -> Iterator[Finding]:
@@ -71,7 +71,7 @@ def wrong_majors(subject: Subject) -> Iterator[Finding]:
             continue
         for member, binary in load.binaries.items():
             for name in binary.needed:
-                majors = Library.named(name).majors
+                majors = _majors_of(name)
                 if majors and view.major not in majors:
                     message = f"runs under CUDA {view.major} but links {name}, of CUDA {majors[-1]}"
                     yield Finding(Code.WRONG_MAJOR, member, message, fix)
@@ -88,9 +88,13 @@ def _mixed_majors(subject: Subject, fix: str) -> Iterator[Finding]:
         names: dict[tuple[int, ...], list[str]] = defaultdict(list)
         for binary in load.binaries.values():
             for name in binary.needed:
-                if majors := Library.named(name).majors:
+                if majors := _majors_of(name):
                     names[majors].append(name)
         if names and not set.intersection(*map(set, names)):
             linked = " and ".join(sorted(found[0] for found in names.values()))
             message = f"links {linked}, which belong to different CUDA majors"
             yield Finding(Code.WRONG_MAJOR, load.root, message, fix)
+
+
+def _majors_of(file_name: str) -> tuple[int, ...]:
+    return library.majors if (library := outside_library(file_name)) else ()

@@ -4,13 +4,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from wheelweld.checking import policy
+from wheelweld.checking import known_names
 from wheelweld.checking.archive import installed_path, parents_of
 from wheelweld.checking.findings import Code, Finding
-from wheelweld.checking.libraries import Kind, Library
 from wheelweld.checking.loader import Load, from_origin, resolve_origin
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View, Wheel
+from wheelweld.cuda.libraries import Kind, outside_library, without_repair_hash
 
 _OR_PROVIDER = "if another wheel supplies it, pass that wheel with --against"
 
@@ -80,7 +80,7 @@ def _is_theirs(subject: Subject, view: View, folder: str) -> bool:
         return False
     if folder.startswith(".."):
         return any(".data/data/" in member for member in subject.archive.members)
-    if folder.partition("/")[0] in policy.LIBRARY_FOLDERS:
+    if folder.partition("/")[0] in known_names.LIBRARY_FOLDERS:
         return True
     first_foreign = next(f for f in (*parents_of(folder), folder) if not _is_ours(subject, view, f))
     word = _squashed(posixpath.basename(first_foreign).removesuffix(".libs"))
@@ -100,14 +100,14 @@ def _squashed(name: str) -> str:
 
 
 def _comes_from_elsewhere(subject: Subject, view: View, load: Load, name: str) -> bool:
-    library = Library.named(name)
+    library = outside_library(name)
     if any(other.view_for(view.major).named(name) for other in subject.providers):
         return True
-    if library.renamed or "/" in name:
+    if without_repair_hash(name) != name or "/" in name:
         return False
-    if library.kind is Kind.TORCH:
-        return all(other.archive.name != policy.TORCH_PROJECT for other in subject.providers)
-    if library.kind is not Kind.OTHER:
+    if library and library.kind is Kind.TORCH:
+        return all(other.archive.name != known_names.TORCH_PROJECT for other in subject.providers)
+    if library or known_names.is_system_library(name) or known_names.is_bare_msvcp(name):
         return True
     if view.named(name):
         return False
@@ -125,7 +125,7 @@ def _is_unseen_wheel(subject: Subject, view: View, folder: str) -> bool:
     """Whether `folder` belongs to a wheel whose contents are unknown here."""
     return (
         not _is_ours(subject, view, folder)
-        and folder.partition("/")[0] not in policy.LIBRARY_FOLDERS
+        and folder.partition("/")[0] not in known_names.LIBRARY_FOLDERS
         and not any(provider.makes(folder) for provider in subject.providers)
         and _is_theirs(subject, view, folder)
     )

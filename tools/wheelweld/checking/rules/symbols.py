@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from wheelweld.checking import policy
+from wheelweld.checking import known_names
 from wheelweld.checking.binaries import Binary
 from wheelweld.checking.findings import Code, Finding, some
-from wheelweld.checking.libraries import matches
+from wheelweld.checking.known_names import matches
 from wheelweld.checking.loader import Load
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View, Wheel
@@ -75,7 +75,7 @@ def _elf_imports(
         symbol
         for symbol, library in binary.imports
         if (library is None or library in linked)
-        and not matches(symbol, policy.PYTHON_SYMBOLS)
+        and not matches(symbol, known_names.PYTHON_SYMBOLS)
         and not any(symbol in b.exports for b in (*load.binaries.values(), *reached.values()))
     }
     if not wanted:
@@ -115,7 +115,7 @@ def _all_libraries(provider: Wheel, view: View) -> dict[str, Binary]:
 
 def _versions_symbols(name: str) -> bool:
     """Whether every symbol taken from the library says so, as those of glibc and GCC do."""
-    return matches(name, policy.VERSIONED_LIBRARIES)
+    return matches(name, known_names.VERSIONED_LIBRARIES)
 
 
 def _family(symbol: str) -> str | None:

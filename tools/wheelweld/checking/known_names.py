@@ -1,63 +1,13 @@
-"""What the rules know about the world, as data. Library names are lower case."""
+"""The names that the rules know, but for those of CUDA's and torch's libraries."""
 
-# Libraries, by stem: the file name less its `lib`, its version and its extension.
-DRIVER_STEMS = (
-    "cuda",
-    "cudadebugger",
-    "nvcuda",
-    "nvcuvid",
-    "nvidia-*",
-    "nvml",
-    "nvencodeapi",
-    "nvoptix",
-)
-CUDART_STEMS = ("cudart",)
-TORCH_CUDA_STEMS = ("torch_cuda", "torch_cuda_*", "c10_cuda", "torch_nvshmem", "caffe2_nvrtc")
-TORCH_STEMS = ("torch", "torch_cpu", "torch_python", "torch_global_deps", "c10")
+import re
+from collections.abc import Callable
+from fnmatch import translate
+from functools import cache
 
-# Toolkit libraries whose own version is the CUDA major, as in libnvrtc.so.13.
-STEMS_VERSIONED_BY_MAJOR = (
-    "cudart",
-    "cublas",
-    "cublaslt",
-    "cupti",
-    "npp[cis]*",
-    "nvblas",
-    "nvfatbin",
-    "nvjitlink",
-    "nvjpeg",
-    "nvrtc",
-    "nvrtc-builtins",
-)
-# Toolkit libraries that count their own way: the CUDA majors that shipped each version.
-MAJORS_BY_VERSION: dict[str, dict[int, tuple[int, ...]]] = {
-    "cufft": {10: (10, 11), 11: (12,), 12: (13,)},
-    "cufftw": {10: (10, 11), 11: (12,), 12: (13,)},
-    "cusolver": {11: (11, 12), 12: (13,)},
-    "cusolvermg": {11: (11, 12), 12: (13,)},
-    "cusparse": {11: (11,), 12: (12, 13)},
-}
-TOOLKIT_STEMS = (
-    *STEMS_VERSIONED_BY_MAJOR,
-    *MAJORS_BY_VERSION,
-    "accinj*",
-    "cudla",
-    "cuinj*",
-    "cudnn*",
-    "cufile*",
-    "curand",
-    "cusparselt",
-    "cutensor*",
-    "nccl",
-    "nvperf_*",
-    "nvshmem*",
-    "nvtoolsext",
-    "nvtx3interop",
-    "nvvm",
-    "pcsamplingutil",
-)
+from wheelweld.cuda.libraries import without_repair_hash
 
-# Projects whose purpose is to ship those libraries.
+# Projects whose purpose is to ship the libraries of CUDA and torch.
 CUDA_PROJECTS = ("nvidia-*",)
 TORCH_PROJECT = "torch"
 # Where they put them in site-packages. A search path may lead there without a requirement.
@@ -152,3 +102,24 @@ MACHINES = {
     "win_arm64": "IMAGE_FILE_MACHINE_ARM64",
     "win32": "IMAGE_FILE_MACHINE_I386",
 }
+
+
+def is_system_library(file_name: str) -> bool:
+    return matches(file_name.lower(), LINUX_SYSTEM_LIBRARIES + WINDOWS_SYSTEM_LIBRARIES) and (
+        without_repair_hash(file_name) == file_name
+    )
+
+
+def is_bare_msvcp(file_name: str) -> bool:
+    return matches(file_name.lower(), MSVCP_LIBRARIES) and (
+        without_repair_hash(file_name) == file_name
+    )
+
+
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return _matcher(patterns)(name) is not None
+
+
+@cache
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
+    return re.compile("|".join(map(translate, patterns))).match
