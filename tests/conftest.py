@@ -1,6 +1,10 @@
-"""Test tiers. Plain `pytest` runs the tests that belong to no tier."""
+"""Test tiers and sample projects. Plain `pytest` runs the tests that belong to no tier."""
 
 import pytest
+
+from support.projects import copy_project
+
+collect_ignore = ["projects"]
 
 TIERS = {
     "slow": "long runs, and released wheels from the index",
@@ -8,6 +12,12 @@ TIERS = {
     "docker": "cibuildwheel in a container",
     "wine": "a Windows Python under Wine",
 }
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """`sample(NAME, ...)` is a copy of tests/projects/NAME, with further ones laid over it."""
+    return lambda *names: copy_project(tmp_path / "a project", *names)
 
 
 def pytest_addoption(parser):

@@ -8,16 +8,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from support.projects import (
-    SETUPTOOLS,
-    Built,
-    c_module,
-    commit_all,
-    git,
-    static_library,
-    tree,
-    write,
-)
+from support.git import commit_all, git
+from support.projects import SETUPTOOLS, Built, c_module, static_library, tree, write
 
 ROOT = Path(__file__).parents[2]
 CYTHON_PROJECT = {

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.projects import commit_all, write
+from support.git import commit_all
+from support.projects import write
 from wheelweld.config.project import load_package
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.snapshot import take_snapshot

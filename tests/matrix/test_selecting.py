@@ -1,9 +1,10 @@
 """Filters and output, in a repository whose packages depend on each other as app -> mid -> base."""
 
 import json
-import subprocess
 
 import pytest
+
+from support.git import git
 
 MATRIX = """\
 modes:
@@ -21,11 +22,6 @@ PACKAGES = {
 }
 
 
-def git(*arguments):
-    identity = ["-c", "user.name=t", "-c", "user.email=t@example.invalid"]
-    subprocess.run(["git", *identity, *arguments], check=True, capture_output=True)
-
-
 def write(path, text="changed"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
@@ -38,9 +34,9 @@ def repository(tmp_path, monkeypatch):
         write(tmp_path / f"packages/{name}/pyproject.toml", f"[project]\nname = '{name}'\n{more}")
         write(tmp_path / f"packages/{name}/code.py", f"# {name}")
     monkeypatch.chdir(tmp_path)
-    git("init", "-b", "trunk")
-    git("add", ".")
-    git("commit", "-m", "start")
+    git(tmp_path, "init", "-b", "trunk")
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "-m", "start")
     return tmp_path
 
 
@@ -104,23 +100,23 @@ def test_a_change_selects_its_packages_and_their_dependants(repository, listed, 
 def test_a_package_that_an_extra_asks_for_has_that_dependant_too(repository, listed):
     extra = "[project]\nname = 'base'\noptional-dependencies = { test = ['Lone>=1'] }"
     write(repository / "packages/base/pyproject.toml", extra)
-    git("commit", "-am", "extra")
+    git(repository, "commit", "-am", "extra")
     write(repository / "packages/lone/code.py")
     assert packages_by_mode(listed("--changed-since=HEAD"))["standard"] == set(PACKAGES)
 
 
-def test_a_moved_file_counts_against_both_packages(listed):
-    git("mv", "packages/mid/code.py", "packages/lone/moved.py")
-    git("commit", "-m", "move")
+def test_a_moved_file_counts_against_both_packages(repository, listed):
+    git(repository, "mv", "packages/mid/code.py", "packages/lone/moved.py")
+    git(repository, "commit", "-m", "move")
     assert packages_by_mode(listed("--changed-since=HEAD~"))["standard"] == {"mid", "app", "lone"}
 
 
 def test_what_the_ref_gained_since_the_branch_point_is_no_change(repository, listed, monkeypatch):
     write(repository / "packages/base/code.py")
-    git("commit", "-am", "on trunk")
-    git("switch", "-c", "topic", "HEAD~")
+    git(repository, "commit", "-am", "on trunk")
+    git(repository, "switch", "-c", "topic", "HEAD~")
     write(repository / "packages/app/code.py")
-    git("commit", "-am", "on the branch")
+    git(repository, "commit", "-am", "on the branch")
     monkeypatch.chdir(repository / "packages/base")
     assert packages_by_mode(listed("--changed-since=trunk")) == {"standard": {"app"}}
 

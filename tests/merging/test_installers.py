@@ -14,7 +14,8 @@ from wheel.wheelfile import WheelFile
 from merge_wheels import _zipwriter, merge
 from merge_wheels._record import digest_text
 from support.cache import environment
-from support.merging import SIMPLE, Executable, contents, make_inputs, make_wheel, merged
+from support.merging import SIMPLE, make_inputs, make_wheel, merged
+from support.wheels import Executable, contents
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="checks POSIX modes and scripts")
 

@@ -3,7 +3,8 @@
 import pytest
 
 from merge_wheels import Stamp, merge, stamp_wheel
-from support.merging import contents, make_wheel, refusal
+from support.merging import make_wheel, refusal
+from support.wheels import contents
 
 
 def build(folder, major, **options):

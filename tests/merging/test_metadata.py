@@ -9,7 +9,8 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from merge_wheels import _names, _needs, read_manifest
-from support.merging import SIMPLE, Executable, contents, make_inputs, merged, refusal
+from support.merging import SIMPLE, make_inputs, merged, refusal
+from support.wheels import Executable, contents
 
 INFO = "pkg-1.0.dist-info"
 

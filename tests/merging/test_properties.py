@@ -9,7 +9,8 @@ import pytest
 from wheel.wheelfile import WheelFile
 
 from merge_wheels import MergeError, files_under, merge
-from support.merging import Executable, Site, contents, make_inputs
+from support.merging import Site, make_inputs
+from support.wheels import Executable, contents
 
 ROOTS = ["pkg", "ns/one", "ns/two"]
 FOLDERS = ["", "/sub", "/sub/deep", "/data.d", "/spaced é"]

@@ -4,7 +4,8 @@ import zipfile
 
 import pytest
 
-from support.merging import Executable, Trial, make_wheel
+from support.merging import Trial, make_wheel
+from support.wheels import Executable
 
 MODULE = '''\
     """The docstring of @MAJOR@."""

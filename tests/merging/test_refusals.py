@@ -8,7 +8,8 @@ import pytest
 
 from merge_wheels import MergeError, Stamp, _output, _zipreader, merge, stamp_wheel
 from support.audits import pe
-from support.merging import SIMPLE, make_inputs, make_wheel, merged, record_hash, refusal
+from support.merging import SIMPLE, make_inputs, make_wheel, merged, refusal
+from support.wheels import record_hash
 
 RECORD = "pkg-1.0.dist-info/RECORD"
 pytestmark = pytest.mark.filterwarnings("ignore:Duplicate name")

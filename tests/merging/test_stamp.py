@@ -14,7 +14,8 @@ from merge_wheels import (
     read_stamp,
     stamp_wheel,
 )
-from support.merging import SIMPLE, contents, make_inputs, make_wheel, merged, refusal
+from support.merging import SIMPLE, make_inputs, make_wheel, merged, refusal
+from support.wheels import contents
 
 STAMP = Stamp(12, "12.9", "12.9.7", "12.9.4", built_with={"cython": "3.3", "compiler": "gcc 12"})
 STAMP_FILE = "@INFO@/wheelweld-stamp.json"

@@ -10,8 +10,9 @@ import pytest
 
 from merge_wheels import merge
 from support.cache import conda_env, environment
-from support.merging import Site, Trial, contents, make_inputs
+from support.merging import Site, Trial, make_inputs
 from support.tiny_c import SUFFIX, extension, library, needs_compiler
+from support.wheels import contents
 
 pytestmark = needs_compiler
 

@@ -1,6 +1,7 @@
 import pytest
 
-from support.projects import commit_all, write
+from support.git import commit_all
+from support.projects import write
 from wheelweld.config.project import load_package
 from wheelweld.sources.components import builds_per_major, components_of
 from wheelweld.sources.listing import source_files

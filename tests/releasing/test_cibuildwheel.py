@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from cibuildwheel.options import CommandLineArguments, Options
 
-from support.releases import write_wheel
+from support.wheels import make_wheel
 from wheelweld.building.container.cibuildwheel import Build, own_complaint, prepare
 from wheelweld.building.container.wheelhouse import Wheelhouse, fetch_wheelhouse
 from wheelweld.building.distributions import read_distribution
@@ -40,8 +40,8 @@ def handed(tmp_path, monkeypatch):
 
     def handed(platform, settings):
         (home / "source/pyproject.toml").write_text(settings)
-        bindings = write_wheel(home, "cuda-bindings", "13.5.1", "py3-none-any", {})
-        sibling = write_wheel(home, "sibling", "1.0", "py3-none-any", {"s/libshared.so.1": ""})
+        bindings = make_wheel(home, {}, name="cuda-bindings", version="13.5.1")
+        sibling = make_wheel(home, {"s/libshared.so.1": ""}, name="sibling")
         wheelhouse = Wheelhouse({"cuda-bindings": bindings, "sibling": sibling}, {})
         target, toolkit = Target(PLATFORMS[platform], "3.12"), Toolkit(home / "cuda", "13.5")
         build = Build(home / "source", home / "source", target, toolkit, wheelhouse, [sibling])
@@ -107,7 +107,7 @@ def test_on_windows_any_path_reaches_the_build_as_it_is(handed, monkeypatch):
 def test_requirements_are_fetched_for_the_target_and_not_for_this_machine(tmp_path):
     requires = ["iniconfig", "pytest; extra == 'test'", "colorama; sys_platform == 'win32'"]
     # The index has a `six` too, which must not be taken.
-    sibling = write_wheel(tmp_path, "six", "0.1", "py3-none-any", {}, requires)
+    sibling = make_wheel(tmp_path, {}, name="six", version="0.1", requires=requires)
     wanted = ["six", "tomli; python_version < '3.13'"]
     target = Target(PLATFORMS["win-64"], "3.13")
     wheels = fetch_wheelhouse(wanted, [read_distribution(sibling)], TOOLKIT, target).wheels

@@ -15,12 +15,12 @@ from elftools.elf.elffile import ELFFile
 from uv import find_uv_bin
 
 from merge_wheels import files_under
+from support.git import commit_all, git
 from support.image import PYTHONS, python_prefix, stand_in_image
-from support.releases import commit_all, git
+from support.projects import PROJECTS, copy_project
 
 pytestmark = pytest.mark.tier("docker")
 
-MONOREPO = Path(__file__).with_name("monorepo")
 REPORT = """
 import io
 import json
@@ -53,7 +53,7 @@ def wheelweld(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    root = shutil.copytree(MONOREPO, tmp_path_factory.mktemp("first") / "checkout")
+    root = copy_project(tmp_path_factory.mktemp("first") / "checkout", "release-monorepo")
     commit_all(root)
     git(root, "tag", "v1.0.0")
     return root
@@ -136,7 +136,7 @@ def test_a_part_from_another_checkout_has_the_same_bytes_and_joins(
 
 
 def test_a_compile_error_is_shown_with_its_log_and_nothing_is_written(wheelweld, tmp_path):
-    root = shutil.copytree(MONOREPO, tmp_path / "checkout")
+    root = copy_project(tmp_path / "checkout", "release-monorepo")
     with (root / "packages/base/demo/base/_built.c").open("a") as source:
         source.write("#if CUDA_VERSION >= 13000\n#error not ported yet\n#endif\n")
     error = wheelweld(root, "release", "--python=3.11", status=1)["error"]
@@ -150,7 +150,7 @@ def test_python_code_for_each_major_and_abi3_code_for_none(wheelweld, tmp_path):
     pyproject = "[project]\nname = '{}'\nversion = '1.0'\n[tool.wheelweld]\nper-major = {}\n"
     pyproject += "[tool.cibuildwheel]\naudit-command = ''\n"
     files = {
-        "ci/versions.yml": (MONOREPO / "ci/versions.yml").read_text(),
+        "ci/versions.yml": (PROJECTS / "release-monorepo/ci/versions.yml").read_text(),
         "packages/words/pyproject.toml": pyproject.format("words", "true"),
         "packages/words/setup.py": """
             import os, pathlib, setuptools

@@ -9,8 +9,9 @@ from dataclasses import replace
 import pytest
 
 from merge_wheels import Stamp
+from support.git import commit_all, git
 from support.parts import HERE, LINUX, MACHINE, MANYLINUX, STAMPS
-from support.releases import commit_all, git, write_sdist, write_wheel
+from support.wheels import make_sdist, make_wheel
 from wheelweld.cli import main
 
 
@@ -85,7 +86,7 @@ def test_one_wrong_wheel_stops_even_a_snapshot(repo, options, message):
     ],
 )
 def test_a_file_that_does_not_belong_is_refused(repo, name, version, tag, message):
-    write_wheel(repo.parts, name, version, tag, {"stray.py": ""})
+    make_wheel(repo.parts, {"stray.py": ""}, name=name, version=version, tag=tag)
     repo.record(repo.parts)
     assert message in repo.refusal()
 
@@ -104,7 +105,7 @@ def test_a_finding_of_the_check_stops_the_release(repo):
 
 
 def test_files_in_the_output_folder_are_neither_released_nor_lost(repo):
-    old = write_wheel(repo.out, "plain", "0.9", "py3-none-any", {"plain.py": ""})
+    old = make_wheel(repo.out, {"plain.py": ""}, name="plain", version="0.9")
     assert f"no part of this release: {old.name}" in repo.refusal()
     old.unlink()
     (repo.out / "manifest.json").write_text('{"name": "a web app"}')
@@ -114,7 +115,7 @@ def test_files_in_the_output_folder_are_neither_released_nor_lost(repo):
 
 def test_the_sdist_of_a_windows_part_gives_way(repo):
     for part in repo.parts.glob("win_*"):
-        write_sdist(part, "plain", "1.0", requires_python=">=3")
+        make_sdist(part, name="plain", metadata=["Requires-Python: >=3"])
         repo.record(part)
     repo.join()
     linux = repo.parts / f"{MANYLINUX}-3.11/plain-1.0.tar.gz"

@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from support.git import commit_all, git
 from support.parts import HERE, LINUX, MANYLINUX
-from support.releases import commit_all, git, write_wheel
+from support.wheels import make_wheel
 from wheelweld.building.distributions import read_distribution
 from wheelweld.cli import main
 from wheelweld.config.project import find_project
@@ -35,7 +36,7 @@ def test_a_file_with_no_stamp_must_come_from_the_commit_too(repo, name):
 
 def test_a_file_that_was_replaced_after_its_part_is_refused(repo):
     for part in repo.parts.iterdir():
-        write_wheel(part, "plain", "1.0", "py3-none-any", {"plain.py": "stale = True"})
+        make_wheel(part, {"plain.py": "stale = True"}, name="plain")
     assert "has changed since its part was built" in repo.refusal()
 
 

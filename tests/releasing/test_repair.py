@@ -8,7 +8,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 from wheel.wheelfile import WheelFile
 
-from support.releases import write_wheel
+from support.wheels import make_wheel
 from wheelweld.building.repair import _namespace_packages, finish_repair, repair_wheel
 from wheelweld.cuda import libraries as provided
 from wheelweld.errors import WheelweldError
@@ -63,8 +63,8 @@ def wheels(libraries, tmp_path_factory):
         "ns/demo/rpath.so": member("rpath.so", "-Wl,--disable-new-dtags,-rpath,/opt/x:$ORIGIN"),
     }
     return (
-        write_wheel(folder, "demo", "1.0", TAG, members),
-        write_wheel(folder, "sibling", "1.0", TAG, {"ns/s/libsibling.so": sibling.read_bytes()}),
+        make_wheel(folder, members, tag=TAG),
+        make_wheel(folder, {"ns/s/libsibling.so": sibling.read_bytes()}, name="sibling", tag=TAG),
     )
 
 
@@ -119,14 +119,14 @@ def test_a_failed_repair_names_the_library_and_leaves_nothing(wheels, tmp_path):
 
 
 def test_a_pure_wheel_keeps_its_contents(tmp_path):
-    wheel = write_wheel(tmp_path, "pure", "1.0", "py3-none-any", {"pure.py": "x = 1"})
+    wheel = make_wheel(tmp_path, {"pure.py": "x = 1"}, name="pure")
     with WheelFile(repair_wheel(wheel, tmp_path / "out")) as archive:
         assert archive.read("pure.py") == b"x = 1"
         assert sorted(archive.namelist()) == sorted(zipfile.ZipFile(wheel).namelist())
 
 
 def test_what_cannot_be_repaired_is_refused(tmp_path):
-    mac = write_wheel(tmp_path, "demo", "1.0", "cp311-cp311-macosx_14_0_arm64", {})
+    mac = make_wheel(tmp_path, {}, tag="cp311-cp311-macosx_14_0_arm64")
     with pytest.raises(WheelweldError, match="macosx_14_0_arm64 cannot be repaired"):
         repair_wheel(mac, tmp_path / "out")
     mac.write_bytes(b"truncated")
@@ -137,7 +137,7 @@ def test_what_cannot_be_repaired_is_refused(tmp_path):
 def test_a_package_s_own_repair_command_may_not_bundle_the_toolkit(tmp_path):
     members = {"demo.libs/libcublas-0a1b2c3d.so.13.1.0": "x"}
     with pytest.raises(WheelweldError, match=r"bundled demo.libs/libcublas-0a1b2c3d"):
-        finish_repair(write_wheel(tmp_path, "demo", "1.0", TAG, members), tmp_path / "out")
+        finish_repair(make_wheel(tmp_path, members, tag=TAG), tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

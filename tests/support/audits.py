@@ -1,16 +1,13 @@
 """Small wheels with one fault each, for the tests of `wheelweld check`."""
 
-import base64
-import csv
-import hashlib
-import io
 import struct
 import subprocess
 import tempfile
 import zipfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
+from support import wheels
 from wheelweld.checking.flow import check
 
 LINUX = "cp311-cp311-manylinux_2_28_x86_64"
@@ -18,29 +15,8 @@ WINDOWS = "cp311-cp311-win_amd64"
 SO = ".cpython-311-x86_64-linux-gnu.so"
 PYD = ".cp311-win_amd64.pyd"
 
-
-def make_wheel(folder, files, *, name="demo", version="1.0", tag=LINUX, metadata=(), edit=None):
-    """A sound wheel of `files`. `edit` may change the members after RECORD is written."""
-    stem = f"{name.replace('-', '_')}-{version}"
-    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *metadata]
-    members = {
-        **files,
-        f"{stem}.dist-info/METADATA": "\n".join(fields) + "\n",
-        f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n",
-    }
-    members = {k: v.encode() if isinstance(v, str) else v for k, v in members.items()}
-    rows = [(path, f"sha256={_digest(data)}", len(data)) for path, data in members.items()]
-    record = io.StringIO()
-    csv.writer(record, lineterminator="\n").writerows([*rows, (f"{stem}.dist-info/RECORD", "", "")])
-    members[f"{stem}.dist-info/RECORD"] = record.getvalue().encode()
-    if edit:
-        edit(members)
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{stem}-{tag}.whl"
-    with zipfile.ZipFile(path, "w") as archive:
-        for member, data in members.items():
-            archive.writestr(member, data)
-    return path
+# Stored, so that a test can find a member's bytes and damage them.
+make_wheel = partial(wheels.make_wheel, tag=LINUX, compression=zipfile.ZIP_STORED)
 
 
 def findings(wheel, *args, **options):
@@ -108,7 +84,3 @@ def pe(*needed, exports="PyInit__ext", machine=0x8664):
     header += struct.pack("<4I112x", *exported, *imports)
     header += struct.pack("<8s4I12xI", b".rdata", len(data), base, len(data), 0x200, 0x40000040)
     return header.ljust(0x200, b"\0") + bytes(data)
-
-
-def _digest(data):
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")

@@ -1,67 +1,25 @@
 """Small wheels made to order, and folders to run them in."""
 
-import base64
-import hashlib
 import os
 import subprocess
 import sys
-import zipfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
 from merge_wheels import MergeError, merge
+from support import wheels
+from support.wheels import contents
 
 MAJORS = (12, 13)
 TAG = "py3-none-linux_x86_64"
 # The least that makes two inputs differ.
 SIMPLE = {"pkg/__init__.py": "", "pkg/mod.py": "MAJOR = @MAJOR@"}
 
-
-class Executable(bytes):
-    """Contents that get the executable bit."""
-
-
-def make_wheel(folder, files, *, name="pkg", version="1.0", tag=TAG, metadata=(), entries=None):
-    """`@INFO@` and `@DATA@` in a path stand for the wheel's own folders.
-
-    `entries` may change the list of (path, bytes) after RECORD is made.
-    """
-    stem = f"{name.replace('-', '_')}-{version}"
-    python, abi, platforms = tag.split("-")
-    tags = "".join(f"Tag: {python}-{abi}-{platform}\n" for platform in platforms.split("."))
-    head = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *metadata]
-    files = {
-        "@INFO@/METADATA": "\n".join(head) + "\n\nA package.\n",
-        "@INFO@/WHEEL": f"Wheel-Version: 1.0\nGenerator: test\nRoot-Is-Purelib: false\n{tags}",
-        **files,
-    }
-    members = [
-        (
-            path.replace("@INFO@", f"{stem}.dist-info").replace("@DATA@", f"{stem}.data"),
-            data.encode() if isinstance(data, str) else data,
-        )
-        for path, data in files.items()
-        if data is not None
-    ]
-    record = "".join(f'"{path}",{record_hash(data)},{len(data)}\n' for path, data in members)
-    members.append((f"{stem}.dist-info/RECORD", f"{record}{stem}.dist-info/RECORD,,\n".encode()))
-    wheel = Path(folder, f"{stem}-{tag}.whl")
-    wheel.parent.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(wheel, "w") as archive:
-        for path, data in entries(members) if entries else members:
-            info = zipfile.ZipInfo(date_time=(2024, 5, 6, 7, 8, 10))
-            info.filename = path  # as it is: the constructor would tidy it
-            info.external_attr = (0o100775 if isinstance(data, Executable) else 0o100664) << 16
-            archive.writestr(info, data, zipfile.ZIP_DEFLATED)
-    return wheel
-
-
-def record_hash(data, algorithm="sha256"):
-    digest = base64.urlsafe_b64encode(hashlib.new(algorithm, data).digest())
-    return f"{algorithm}={digest.rstrip(b'=').decode()}"
+make_wheel = partial(wheels.make_wheel, name="pkg", tag=TAG)
 
 
 def make_inputs(folder, files=SIMPLE, majors=MAJORS, **options):
@@ -97,11 +55,6 @@ def refusal(inputs, folder, **options):
     return str(caught.value)
 
 
-def contents(wheel):
-    with zipfile.ZipFile(wheel) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
-
-
 @dataclass
 class Site:
     """A site-packages folder. Its cuda.bindings is a stand-in that only has a version."""
@@ -109,8 +62,8 @@ class Site:
     folder: Path
     python: str = sys.executable
 
-    def install(self, *wheels):
-        for wheel in wheels:
+    def install(self, *files):
+        for wheel in files:
             for name, data in contents(wheel).items():
                 parts = name.split("/")
                 if parts[0].endswith(".data") and parts[1] in ("purelib", "platlib"):

@@ -6,7 +6,8 @@ import sysconfig
 from dataclasses import replace
 
 from merge_wheels import Stamp, merge, stamp_wheel
-from support.releases import commit_all, write_sdist, write_wheel
+from support.git import commit_all
+from support.wheels import make_sdist, make_wheel
 from wheelweld.building.distributions import distribution_files
 from wheelweld.cli import main
 from wheelweld.files import sha256
@@ -51,15 +52,24 @@ class Repository:
         folder, scratch = self.parts / f"{platform}-{python}", self.root / "dist/scratch"
         for old in (folder, scratch):
             shutil.rmtree(old, ignore_errors=True)
-        write_sdist(folder, "plain", "1.0")
-        write_wheel(folder, "plain", "1.0", "py3-none-any", {"plain.py": ""})
-        write_sdist(folder, "core", self.version, requires_python=supports)
+        metadata = [f"Requires-Python: {supports}"] if supports else []
+        make_sdist(folder, name="plain")
+        make_wheel(folder, {"plain.py": ""}, name="plain")
+        make_sdist(folder, name="core", version=self.version, metadata=metadata)
         cp = "cp" + python.replace(".", "")
         tag, inputs = f"{abi or f'{cp}-{cp}'}-{platform}", []
         for major, stamp in (stamps or STAMPS).items():
             members = {"core/__init__.py": "", "core/_impl.py": f"MAJOR = {major}\n{code}"}
             requires = [f"plain{pin}"]
-            wheel = write_wheel(scratch, "core", self.version, tag, members, requires, supports)
+            wheel = make_wheel(
+                scratch,
+                members,
+                name="core",
+                version=self.version,
+                tag=tag,
+                requires=requires,
+                metadata=metadata,
+            )
             built_with = {"commit": self.commit, "python": python, **stamp.built_with}
             inputs.append(
                 stamp_wheel(wheel, replace(stamp, built_with=built_with), scratch / f"{major}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,9 @@ import zipfile
 from pathlib import Path
 
 from support.cache import environment, kept
+from support.wheels import contents
+
+PROJECTS = Path(__file__).parents[1] / "projects"
 
 SETUPTOOLS = """
 [build-system]
@@ -42,6 +46,14 @@ PyMODINIT_FUNC PyInit_demo(void) {{
 """
 
 
+def copy_project(folder, *names):
+    """Copy sample projects into `folder`, each over the one before."""
+    for name in names:
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(PROJECTS / name, folder, ignore=ignore, dirs_exist_ok=True)
+    return folder
+
+
 def write(folder, files):
     for name, text in files.items():
         path = Path(folder, name)
@@ -61,18 +73,6 @@ def tree(folder):
     """Every file's bytes and date, to show that nothing was written."""
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-    command = ["git", *identity, *arguments]
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
-
-
-def commit_all(folder):
-    git(folder, "init", "-q")
-    git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "Commit")
 
 
 class Wheelweld:
@@ -133,8 +133,7 @@ class Built:
         self.compiled = sum(build["compiled"] for build in entry["builds"])
 
     def members(self):
-        with zipfile.ZipFile(self.wheel) as archive:
-            return {name: archive.read(name) for name in archive.namelist()}
+        return contents(self.wheel)
 
     def evaluate(self, expression, module="demo", major=13, beside=()):
         """The value of `expression` with `module` imported from the wheel, under `major`."""
