@@ -24,9 +24,9 @@ from wheel.wheelfile import WheelFile
 
 from merge_wheels import merge
 from merge_wheels._errors import Faults
-from merge_wheels._output import write_wheel
-from merge_wheels._wheel import open_wheel
-from merge_wheels._zipreader import Archive
+from merge_wheels._read.archive import Archive
+from merge_wheels._read.wheel import open_wheel
+from merge_wheels._write.wheel import write_wheel
 from support.cuda_core import split_pair
 
 Row = tuple[str, str, str, bool]  # case, figures, target, whether it is met

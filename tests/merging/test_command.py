@@ -79,5 +79,5 @@ def test_a_plain_merge_imports_nothing_heavy(command, tmp_path):
     env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     report = command(*make_inputs(tmp_path, metadata=needs), env=env, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in report.splitlines()}
-    assert "merge_wheels._verify" in imported
+    assert "merge_wheels._read.verification" in imported
     assert not imported & {"packaging", "email", "rich", "yaml", "logging", "subprocess"}

@@ -11,8 +11,9 @@ import pytest
 from uv import find_uv_bin
 from wheel.wheelfile import WheelFile
 
-from merge_wheels import _zipwriter, merge
-from merge_wheels._record import digest_text
+from merge_wheels import merge
+from merge_wheels._read.checksums import digest_text
+from merge_wheels._write import archive as zip_writer
 from support.cache import environment
 from support.merging import SIMPLE, make_inputs, make_wheel, merged
 from support.wheels import Executable, contents
@@ -128,7 +129,7 @@ def test_zip64_records_are_read_and_written(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(zipfile, "ZIP64_LIMIT", 5)
         inputs = make_inputs(tmp_path)
-    monkeypatch.setattr(_zipwriter, "_ZIP64_FROM", 5)
+    monkeypatch.setattr(zip_writer, "_ZIP64_FROM", 5)
     wheel = merge(inputs, tmp_path / "out").wheel
     assert all(b"PK\6\6" in path.read_bytes() for path in (*inputs, wheel))
     assert contents(wheel) == expected

@@ -8,7 +8,9 @@ from packaging.metadata import Metadata
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from merge_wheels import _names, _needs, read_manifest
+from merge_wheels import read_manifest
+from merge_wheels._formats import names
+from merge_wheels._read import requires_dist
 from support.merging import SIMPLE, make_inputs, merged, refusal
 from support.wheels import Executable, contents
 
@@ -190,15 +192,15 @@ def test_the_quick_parsers_agree_with_packaging():
         text = pick(["a", "A_b.c"]) + pick(["", "[X_y]", "[b,a]"])
         text += ",".join(pick(clauses) for _ in range(pick([0, 1, 2, 3])))
         text += pick(["", '; extra == "a-b"', '; extra == "A_b"', '; python_version < "3.9"'])
-        need = _needs.parse_need(text)
-        assert need == _needs.parse_any_need(text)
+        need = requires_dist.parse_need(text)
+        assert need == requires_dist.parse_any_need(text)
         expected = any(Requirement(text).specifier.filter(releases))
-        assert _needs.admits_major(need, 12) == expected, text
+        assert requires_dist.admits_major(need, 12) == expected, text
 
 
 @pytest.mark.parametrize("text", ["1.0", "01.0", "1.0RC1", "1!2.0.post1.dev2+a.01", "1.0+cu12"])
 def test_versions_are_normalised_as_packaging_does(text):
-    assert _names.normal_version(text) == str(Version(text))
+    assert names.normal_version(text) == str(Version(text))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import zipfile
 
 import pytest
 
-from merge_wheels import MergeError, Stamp, _output, _zipreader, merge, stamp_wheel
+from merge_wheels import MergeError, Stamp, merge, stamp_wheel
+from merge_wheels._write.archive import ZipWriter
 from support.audits import pe
 from support.merging import SIMPLE, make_inputs, make_wheel, merged, refusal
 from support.wheels import record_hash
@@ -210,7 +211,7 @@ def test_the_size_limit(tmp_path):
 
 
 def test_the_member_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(_zipreader, "MAX_MEMBERS", 4)
+    monkeypatch.setattr("merge_wheels._read.archive.MAX_MEMBERS", 4)
     assert "has 5 members; the limit is 4" in refusal(make_inputs(tmp_path), tmp_path)
 
 
@@ -273,7 +274,7 @@ def test_a_failed_write_leaves_the_folder_as_it_was(tmp_path, monkeypatch, troub
     def fail(writer):
         raise trouble
 
-    monkeypatch.setattr(_output.ZipWriter, "finish", fail)
+    monkeypatch.setattr(ZipWriter, "finish", fail)
     with pytest.raises(MergeError if isinstance(trouble, OSError) else KeyboardInterrupt):
         merged(tmp_path)
     assert [(path, path.read_bytes()) for path in old.parent.iterdir()] == [(old, b"old")]
@@ -281,9 +282,9 @@ def test_a_failed_write_leaves_the_folder_as_it_was(tmp_path, monkeypatch, troub
 
 def test_an_input_that_changes_after_it_was_verified(tmp_path, monkeypatch):
     inputs = make_inputs(tmp_path)
-    finish = _output.ZipWriter.finish
+    finish = ZipWriter.finish
     monkeypatch.setattr(
-        _output.ZipWriter,
+        ZipWriter,
         "finish",
         lambda writer: (os.utime(inputs[0], (1e9, 1e9)), finish(writer)),
     )

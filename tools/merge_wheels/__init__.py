@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from merge_wheels._errors import MergeError
-    from merge_wheels._manifest import Manifest, files_under, read_manifest
+    from merge_wheels._formats.manifest import Manifest
+    from merge_wheels._formats.stamp import Stamp
+    from merge_wheels._inspection import files_under, modules_under, read_manifest, read_stamp
     from merge_wheels._merge import MergeResult, merge
-    from merge_wheels._stamp import Stamp, read_stamp
     from merge_wheels._stamping import stamp_wheel
 
 __all__ = [
@@ -20,20 +21,22 @@ __all__ = [
     "Stamp",
     "files_under",
     "merge",
+    "modules_under",
     "read_manifest",
     "read_stamp",
     "stamp_wheel",
 ]
 
 _HOMES = {
-    "Manifest": "_manifest",
+    "Manifest": "_formats.manifest",
     "MergeError": "_errors",
     "MergeResult": "_merge",
-    "Stamp": "_stamp",
-    "files_under": "_manifest",
+    "Stamp": "_formats.stamp",
+    "files_under": "_inspection",
     "merge": "_merge",
-    "read_manifest": "_manifest",
-    "read_stamp": "_stamp",
+    "modules_under": "_inspection",
+    "read_manifest": "_inspection",
+    "read_stamp": "_inspection",
     "stamp_wheel": "_stamping",
 }
 

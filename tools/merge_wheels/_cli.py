@@ -35,8 +35,8 @@ def run(args: argparse.Namespace) -> int:
     """Print the wheel's path on stdout and the summary on stderr. A refusal raises."""
     gc.disable()  # a merge makes many objects and no garbage, so collections only cost time
     try:
+        from merge_wheels._formats.names import list_majors
         from merge_wheels._merge import merge
-        from merge_wheels._names import list_majors
 
         result = merge(args.inputs, args.output_dir, name=args.name)
     except MergeError as error:

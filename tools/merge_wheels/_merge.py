@@ -5,22 +5,23 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from merge_wheels import _agreement, _metadata
-from merge_wheels._builds import Build, label, split_input
-from merge_wheels._contents import Contents
-from merge_wheels._documents import MANIFEST_FILE
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._generated import selector_files
-from merge_wheels._layout import lay_out
-from merge_wheels._linking import own_libraries, plan_preloads
-from merge_wheels._manifest import Manifest, encode_manifest
-from merge_wheels._names import WheelName, canonical, is_project_name
-from merge_wheels._output import Content, write_wheel
-from merge_wheels._summary import layout_notes, some
-from merge_wheels._tree import Tree
-from merge_wheels._verify import verify
-from merge_wheels._wheel import Wheel, open_wheel
-from merge_wheels._zipreader import Archive
+from merge_wheels._formats.documents import MANIFEST_FILE
+from merge_wheels._formats.manifest import Manifest, encode_manifest
+from merge_wheels._formats.names import WheelName, canonical, is_project_name
+from merge_wheels._plan import metadata
+from merge_wheels._plan.contents import Contents
+from merge_wheels._plan.layout import lay_out
+from merge_wheels._plan.notes import layout_notes, some
+from merge_wheels._plan.preloads import own_libraries, plan_preloads
+from merge_wheels._plan.selector_package import selector_files
+from merge_wheels._plan.site_tree import Tree
+from merge_wheels._read import agreement
+from merge_wheels._read.archive import Archive
+from merge_wheels._read.inputs import Input, label, split_input
+from merge_wheels._read.verification import verify
+from merge_wheels._read.wheel import Wheel, open_wheel
+from merge_wheels._write.wheel import Content, write_wheel
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def merge(
     notes: list[str] = []
     with ExitStack() as archives:
         builds = _read_builds(inputs, name, archives, faults)
-        merged = _agreement.merged_name(builds, name)
+        merged = agreement.merged_name(builds, name)
         with faults.gathering():
             members = _assemble(builds, merged, notes, faults)
         target = Path(output_dir, str(merged))
@@ -57,13 +58,13 @@ def merge(
 
 def _read_builds(
     inputs: Sequence[Path | str], name: str | None, archives: ExitStack, faults: Faults
-) -> list[Build]:
+) -> list[Input]:
     """The inputs in order of major. Raises unless they are fit to be laid out."""
     opened: list[tuple[Wheel, int | None]] = []
     for path, major in map(split_input, inputs):
         with faults.gathering():
             wheel = open_wheel(archives.enter_context(Archive(path)), faults)
-            _agreement.refuse_if_merged(wheel)
+            agreement.refuse_if_merged(wheel)
             opened.append((wheel, major))
     verify((member for wheel, _ in opened for member in wheel.members()), faults)
     intact = not faults
@@ -76,15 +77,15 @@ def _read_builds(
     if name is not None and not is_project_name(name):
         faults.append(f"{name!r} is not a valid project name")
         intact = False
-    _agreement.check_agreement([wheel for wheel, _ in opened], name, faults)
-    _agreement.check_distinct(builds, faults)
+    agreement.check_agreement([wheel for wheel, _ in opened], name, faults)
+    agreement.check_distinct(builds, faults)
     if not intact or len({build.major for build in builds}) < len(inputs):
         faults.raise_any()
     return builds
 
 
 def _assemble(
-    builds: Sequence[Build], name: WheelName, notes: list[str], faults: Faults
+    builds: Sequence[Input], name: WheelName, notes: list[str], faults: Faults
 ) -> dict[str, Content]:
     tree = Tree(builds, f"{name.stem}.data", faults)
     selector = f"_wheelweld_{canonical(name.project).replace('-', '_')}"
@@ -92,7 +93,7 @@ def _assemble(
     known_faults = len(faults)
     layout = lay_out(tree, selector, ignore_case=ignore_case, faults=faults)
     preloads = plan_preloads(layout, faults)
-    entry_points = _metadata.shared_entry_points(builds)
+    entry_points = metadata.shared_entry_points(builds)
     if len(faults) > known_faults:
         return {}
 
@@ -119,9 +120,9 @@ def _assemble(
         added=tuple(contents.added),
     )
     rewritten = {
-        "METADATA": _metadata.merged_metadata(builds, name, notes),
-        "WHEEL": _metadata.merged_wheel_file(builds, name),
-        "entry_points.txt": _metadata.encode_entry_points(entry_points),
+        "METADATA": metadata.merged_metadata(builds, name, notes),
+        "WHEEL": metadata.merged_wheel_file(builds, name),
+        "entry_points.txt": metadata.encode_entry_points(entry_points),
         MANIFEST_FILE: encode_manifest(manifest),
     }
     contents.members.update(

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from merge_wheels._documents import MANIFEST_FILE, STAMP_FILE, encode_document
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._output import Content, write_wheel
-from merge_wheels._stamp import Stamp, check_stamp, stamp_to_json
-from merge_wheels._verify import verify
-from merge_wheels._wheel import open_wheel
-from merge_wheels._zipreader import Archive
+from merge_wheels._formats.documents import MANIFEST_FILE, STAMP_FILE, encode_document
+from merge_wheels._formats.stamp import Stamp, check_stamp, stamp_to_json
+from merge_wheels._read.archive import Archive
+from merge_wheels._read.verification import verify
+from merge_wheels._read.wheel import open_wheel
+from merge_wheels._write.wheel import Content, write_wheel
 
 
 def stamp_wheel(wheel: Path, stamp: Stamp, output_dir: Path) -> Path:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _OVERRIDE = "WHEELWELD_CUDA_MAJOR"
 
 
-class Build:
+class CudaBuild:
     """One major's modules.
 
     Paths are relative to site-packages. A module is known by its stem: its path in the major's
@@ -130,14 +130,14 @@ class Build:
 
 
 class Selector:
-    def __init__(self, *builds: Build) -> None:
+    def __init__(self, *builds: CudaBuild) -> None:
         self._project = builds[0].project
         self._builds = {build.major: build for build in builds}
-        self._chosen: Build | None = None
+        self._chosen: CudaBuild | None = None
         self._finders: dict[str, _Finders] = {}
         self._extensions: dict[str, ModuleType] = {}
 
-    def build(self) -> Build:
+    def build(self) -> CudaBuild:
         """The build to use, which is settled once."""
         # No lock: importing cuda.bindings under one could deadlock, and all threads agree.
         if self._chosen is None:
@@ -173,7 +173,7 @@ class Selector:
             _describe(namespace, spec)
             exec(spec.loader.get_code(name), namespace)  # type: ignore[union-attr]
 
-    def _build_for(self, site: str, stem: str) -> Build:
+    def _build_for(self, site: str, stem: str) -> CudaBuild:
         try:
             build = self.build()
         except ImportError:
@@ -181,7 +181,7 @@ class Selector:
             builds = list(self._builds.values())
             installed = builds[0].modules.get(stem) or ""
             if installed.endswith(".shared") and not any(stem in b.libraries for b in builds):
-                return Build(self._project, 0, "", [], [], {stem: installed}, {}, {}, {})
+                return CudaBuild(self._project, 0, "", [], [], {stem: installed}, {}, {}, {})
             raise
         if build.folders and site not in self._finders:
             finders = _Finders(build, site)
@@ -220,7 +220,7 @@ class Selector:
                     setattr(module, key, submodule)
         namespace.update(module.__dict__)
 
-    def _choose(self) -> Build:
+    def _choose(self) -> CudaBuild:
         version = self._bindings_version()
         override = os.environ.get(_OVERRIDE, "").strip()
         asked = _release(override.removeprefix("cu"))[:1]
@@ -282,7 +282,7 @@ class _LibrariesFirst(ExtensionFileLoader):
 class _Finders:
     """The path hook for one build's folders. It never claims a folder that others may share."""
 
-    def __init__(self, build: Build, site: str) -> None:
+    def __init__(self, build: CudaBuild, site: str) -> None:
         self.build = build
         self.site = site
         start = os.path.join(site, "")

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from merge_wheels._errors import MergeError
-from merge_wheels._names import WheelName
-from merge_wheels._record import digest_text, record_line
-from merge_wheels._zipreader import Archive, Member
-from merge_wheels._zipwriter import ZipWriter
+from merge_wheels._formats.names import WheelName
+from merge_wheels._read.archive import Archive, Member
+from merge_wheels._read.checksums import digest_text
+from merge_wheels._write.archive import ZipWriter
 
 Content = Member | bytes
 
@@ -51,10 +51,10 @@ def _write_members(writer: ZipWriter, dist_info: str, files: Mapping[str, Conten
         for name in names:
             content = files[name]
             if isinstance(content, bytes):
-                yield record_line(name, digest_text(hashlib.sha256(content)), len(content))
+                yield _record_line(name, digest_text(hashlib.sha256(content)), len(content))
             else:
-                yield record_line(name, content.digest, content.size)
-        yield record_line(f"{dist_info}RECORD")
+                yield _record_line(name, content.digest, content.size)
+        yield _record_line(f"{dist_info}RECORD")
 
     for name in names:
         content = files[name]
@@ -67,3 +67,9 @@ def _write_members(writer: ZipWriter, dist_info: str, files: Mapping[str, Conten
     else:
         writer.store_parts(f"{dist_info}RECORD", record)
     writer.finish()
+
+
+def _record_line(name: str, digest: str = "", size: int | str = "") -> bytes:
+    if "," in name or '"' in name:
+        name = '"' + name.replace('"', '""') + '"'
+    return f"{name},{digest},{size}\n".encode()

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from merge_wheels._errors import Faults
-from merge_wheels._names import canonical, release_of
-from merge_wheels._needs import BINDINGS, EXTRA, Need, parse_need
+from merge_wheels._formats.names import canonical, release_of
+from merge_wheels._read.requires_dist import BINDINGS, EXTRA, Need, parse_need
 
 
 class Requirements(NamedTuple):

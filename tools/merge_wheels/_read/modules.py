@@ -1,10 +1,8 @@
 """Telling modules from other files, and naming a major's copy of a file."""
 
 import re
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from merge_wheels._zipreader import Member
+from merge_wheels._read.binaries import Binary
 
 _EXTENSION = re.compile(r"(\.abi3t?|\.(cp|pypy|graalpy)[^.]*)?\.(so|pyd)")
 
@@ -36,7 +34,7 @@ def init_symbols(path: str) -> tuple[bytes, ...]:
     return f"PyInit_{name}".encode(), f"PyModExport_{name}".encode()
 
 
-def module_stem(path: str, member: "Member") -> str | None:
+def module_stem(path: str, binary: Binary | None) -> str | None:
     """`path` without its suffix if the file can be imported, else None."""
     stem, suffix = split_suffix(path)
     if "." in stem:
@@ -46,6 +44,6 @@ def module_stem(path: str, member: "Member") -> str | None:
     extension = _EXTENSION.fullmatch(suffix)
     if extension is None:
         return None
-    if member.binary:
-        return stem if member.binary.has_module_init else None
+    if binary:
+        return stem if binary.has_module_init else None
     return stem if suffix != ".so" else None

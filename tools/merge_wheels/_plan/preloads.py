@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from merge_wheels._errors import Faults
-from merge_wheels._layout import Layout, collision, linked_names
-from merge_wheels._tree import parent
-from merge_wheels._zipreader import Member
+from merge_wheels._plan.layout import Layout, collision, linked_names
+from merge_wheels._plan.site_tree import parent
+from merge_wheels._read.archive import Member
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 _SYSTEM_LIBRARY = re.compile(

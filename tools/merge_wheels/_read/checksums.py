@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from merge_wheels._errors import Faults
-from merge_wheels._zipreader import Member, printable
+from merge_wheels._read.archive import Member, printable
 
 SIGNATURE_SUFFIXES = (".jws", ".p7s")
 _STRONG_HASHES = {"sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b"}
@@ -52,9 +52,3 @@ def apply_record(record: Member, members: Mapping[str, Member], faults: Faults) 
         faults.append(f"{record} is not a list of path, hash and size")
         return
     faults += (f"{member} is missing from RECORD" for member in unlisted.values())
-
-
-def record_line(name: str, digest: str = "", size: int | str = "") -> bytes:
-    if "," in name or '"' in name:
-        name = '"' + name.replace('"', '""') + '"'
-    return f"{name},{digest},{size}\n".encode()

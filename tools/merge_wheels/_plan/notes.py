@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from merge_wheels._builds import Build
-from merge_wheels._contents import Contents, needs_include_folders
-from merge_wheels._layout import Layout
-from merge_wheels._linking import Preloads, own_libraries
-from merge_wheels._modules import dotted_name
-from merge_wheels._names import list_majors
-from merge_wheels._tree import is_cache
+from merge_wheels._formats.names import list_majors
+from merge_wheels._plan.contents import Contents, needs_include_folders
+from merge_wheels._plan.layout import Layout
+from merge_wheels._plan.preloads import Preloads, own_libraries
+from merge_wheels._plan.site_tree import is_cache
+from merge_wheels._read.inputs import Input
+from merge_wheels._read.modules import dotted_name
 
 
 def layout_notes(
-    builds: Sequence[Build],
+    builds: Sequence[Input],
     layout: Layout,
     preloads: Mapping[int, Mapping[str, Preloads]],
     contents: Contents,

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from merge_wheels._errors import MergeError
-from merge_wheels._zipreader import Member
 
 STAMP_FILE = "wheelweld-stamp.json"
 MANIFEST_FILE = "wheelweld-manifest.json"
@@ -18,16 +17,16 @@ def encode_document(fields: Mapping[str, object]) -> bytes:
     return (json.dumps({"format": _FORMAT, **fields}, indent=1) + "\n").encode()
 
 
-def decode_document(member: Member, text: str, parse: Callable[[Any], _Parsed]) -> _Parsed:
+def decode_document(source: str, text: str, parse: Callable[[Any], _Parsed]) -> _Parsed:
     try:
         document = json.loads(text)
         if document["format"] > _FORMAT:
             raise MergeError(
-                f"{member} has format {document['format']}, and this release reads up to "
+                f"{source} has format {document['format']}, and this release reads up to "
                 f"{_FORMAT}; upgrade wheelweld"
             )
         return parse(document)
     except KeyError as error:
-        raise MergeError(f"{member} lacks the key {error}") from None
+        raise MergeError(f"{source} lacks the key {error}") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise MergeError(f"{member} is malformed: {error}") from None
+        raise MergeError(f"{source} is malformed: {error}") from None

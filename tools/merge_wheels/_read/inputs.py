@@ -5,19 +5,19 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from merge_wheels import _names
-from merge_wheels._documents import STAMP_FILE, decode_document
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._needs import BINDINGS, Need, admits_major, floor_of, parse_needs
-from merge_wheels._stamp import Stamp, stamp_from_json
-from merge_wheels._wheel import Wheel
+from merge_wheels._formats import names
+from merge_wheels._formats.documents import STAMP_FILE, decode_document
+from merge_wheels._formats.stamp import Stamp, stamp_from_json
+from merge_wheels._read.requires_dist import BINDINGS, Need, admits_major, floor_of, parse_needs
+from merge_wheels._read.wheel import Wheel
 
 _VERSIONED_LIKE_CUDA = ("cuda-bindings", "cuda-python", "cuda-toolkit")
 
 
 @dataclass
-class Build:
-    """An input, and its major."""
+class Input:
+    """One major's wheel, and what it says of itself."""
 
     major: int
     wheel: Wheel
@@ -33,17 +33,17 @@ def split_input(given: Path | str) -> tuple[Path, int | None]:
     return Path(given), None
 
 
-def label(wheel: Wheel, given: int | None, faults: Faults) -> Build:
+def label(wheel: Wheel, given: int | None, faults: Faults) -> Input:
     member = wheel.info.get(STAMP_FILE)
-    stamp = decode_document(member, member.text(), stamp_from_json) if member else None
+    stamp = decode_document(str(member), member.text(), stamp_from_json) if member else None
     found = [
         ("its stamp", stamp.cuda_major if stamp else None),
         ("the command line", given),
-        ("its folder", _names.major_of_label(Path(os.path.abspath(wheel.path)).parent.name)),
-        ("its version", _names.split_version(wheel.name.version)[1]),
-        ("its project name", _names.split_project(wheel.name.project)[1]),
-        ("its file name", _names.split_version(wheel.file_name.version)[1]),
-        ("its file name", _names.split_project(wheel.file_name.project)[1]),
+        ("its folder", names.major_of_label(Path(os.path.abspath(wheel.path)).parent.name)),
+        ("its version", names.split_version(wheel.name.version)[1]),
+        ("its project name", names.split_project(wheel.name.project)[1]),
+        ("its file name", names.split_version(wheel.file_name.version)[1]),
+        ("its file name", names.split_project(wheel.file_name.project)[1]),
         ("its file name", wheel.renamed_for),
     ]
     labels = [(source, major) for source, major in found if major is not None]
@@ -69,7 +69,7 @@ def label(wheel: Wheel, given: int | None, faults: Faults) -> Build:
             f"{wheel.path}: its stamp needs {BINDINGS} {floor} or newer, "
             f"but its requirement '{need.text}' admits none"
         )
-    return Build(major, wheel, stamp, needs, floor)
+    return Input(major, wheel, stamp, needs, floor)
 
 
 def _below(needs: list[Need], floor: str, major: int) -> list[Need]:
@@ -92,7 +92,7 @@ def _contradicting(needs: list[Need], major: int, *, stamped: bool) -> list[Need
     # A name such as nvidia-cublas-cu12 is weaker evidence: a cu13 build may need it too.
     if stamped or any(not admits_major(need, major - 1) for need in pinned):
         return []
-    named = [(need, _names.split_project(need.project)[1]) for need in always]
+    named = [(need, names.split_project(need.project)[1]) for need in always]
     if any(other == major for _, other in named):
         return []
     return [need for need, other in named if other]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from merge_wheels._errors import Faults
-from merge_wheels._wheel import Wheel
+from merge_wheels._read.wheel import Wheel
 
 _VERSIONED = re.compile(r"(manylinux|musllinux|macosx)_(\d+)_(\d+)_(.+)")
 _LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from copy import copy
 
-from merge_wheels._builds import Build
-from merge_wheels._documents import STAMP_FILE
 from merge_wheels._errors import Faults
-from merge_wheels._generated import stub_source
-from merge_wheels._layout import CYTHON_SUFFIXES, HEADER_SUFFIXES, Layout, is_typing_file
-from merge_wheels._modules import labelled
-from merge_wheels._output import Content
-from merge_wheels._tree import folders_of
-from merge_wheels._zipreader import Member
+from merge_wheels._formats.documents import STAMP_FILE
+from merge_wheels._plan.layout import CYTHON_SUFFIXES, HEADER_SUFFIXES, Layout, is_typing_file
+from merge_wheels._plan.site_tree import folders_of
+from merge_wheels._plan.stubs import stub_source
+from merge_wheels._read.archive import Member
+from merge_wheels._read.inputs import Input
+from merge_wheels._read.modules import labelled
+from merge_wheels._write.wheel import Content
 
 _REWRITTEN = ("METADATA", "WHEEL", "entry_points.txt", STAMP_FILE)
 
@@ -45,7 +45,7 @@ class Contents:
         if needs_include_folders(layout):
             self._add_include_folders(layout)
 
-    def add_dist_info_files(self, builds: Sequence[Build], dist_info: str) -> list[str]:
+    def add_dist_info_files(self, builds: Sequence[Input], dist_info: str) -> list[str]:
         """Returns the files that differ. The newest keeps its name, the others get a label."""
         differing = []
         for path in sorted({path for build in builds for path in build.wheel.info}):

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from merge_wheels import _names
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._headers import Headers
-from merge_wheels._names import WheelName
-from merge_wheels._record import SIGNATURE_SUFFIXES, apply_record
-from merge_wheels._zipreader import Archive, Member
+from merge_wheels._formats import names
+from merge_wheels._formats.names import WheelName
+from merge_wheels._read.archive import Archive, Member
+from merge_wheels._read.checksums import SIGNATURE_SUFFIXES, apply_record
+from merge_wheels._read.headers import Headers
 
 # For a path between two slashes: an empty, `.` or `..` part, or a drive.
 _UNSAFE_PART = re.compile(r"/(\.{0,2}/|(?<=^/)[A-Za-z]:)")
@@ -46,12 +46,12 @@ def find_dist_info(archive: Archive, members: Mapping[str, Member]) -> str:
     return folders[0]
 
 
-def read_info_file(wheel: Path, name: str) -> tuple[Member, str] | None:
-    """One file of a wheel's `.dist-info`, and its text."""
+def read_info_file(wheel: Path, name: str) -> tuple[str, str] | None:
+    """One file of a wheel's `.dist-info`: what to call it in a message, and its text."""
     with Archive(wheel) as archive:
         members = {member.name: member for member in archive.members()}
         member = members.get(f"{find_dist_info(archive, members)}/{name}")
-        return (member, member.text()) if member else None
+        return (str(member), member.text()) if member else None
 
 
 def open_wheel(archive: Archive, faults: Faults) -> Wheel:
@@ -67,13 +67,13 @@ def open_wheel(archive: Archive, faults: Faults) -> Wheel:
     with faults.gathering():
         apply_record(record, members, faults)
 
-    parsed = _names.parse_file_name(archive.path.name)
+    parsed = names.parse_file_name(archive.path.name)
     if parsed is None:
         raise MergeError(f"{archive.path}: is not named PROJECT-VERSION-PYTHON-ABI-PLATFORM.whl")
     file_name, renamed_for = parsed
     metadata = Headers(members[f"{dist_info}/METADATA"])
     wheel_file = Headers(members[f"{dist_info}/WHEEL"])
-    if _names.release_of(version := wheel_file.get("Wheel-Version"))[:1] != (1,):
+    if names.release_of(version := wheel_file.get("Wheel-Version"))[:1] != (1,):
         raise MergeError(f"{archive.path}: has Wheel-Version {version!r}; only 1.x is known")
     name = _identify(archive.path, file_name, metadata, faults)
 
@@ -106,16 +106,16 @@ def _safe_members(archive: Archive, faults: Faults) -> dict[str, Member]:
 
 def _identify(path: Path, file_name: WheelName, metadata: Headers, faults: Faults) -> WheelName:
     project = metadata.get("Name")
-    if not _names.is_project_name(project):
+    if not names.is_project_name(project):
         raise MergeError(f"{path}: METADATA has no valid Name")
     try:
-        version, in_name = map(_names.normal_version, (metadata.get("Version"), file_name.version))
+        version, in_name = map(names.normal_version, (metadata.get("Version"), file_name.version))
     except ValueError as error:
         raise MergeError(f"{path}: {error}") from None
 
     def identity(project: str, version: str) -> tuple[str, str]:
-        base = _names.canonical(_names.split_project(project)[0])
-        return base, _names.version_key(version)
+        base = names.canonical(names.split_project(project)[0])
+        return base, names.version_key(version)
 
     if identity(project, version) != identity(file_name.project, in_name):
         faults.append(f"{path}: holds {project} {version}, which is not what its name says")

@@ -3,12 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from merge_wheels._documents import STAMP_FILE, decode_document
-from merge_wheels._names import release_of
-from merge_wheels._wheel import read_info_file
+from merge_wheels._formats.names import release_of
 
 
 @dataclass(frozen=True)
@@ -23,14 +20,15 @@ class Stamp:
     built_with: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
-def read_stamp(wheel: Path) -> Stamp | None:
-    """The stamp of an unmerged wheel, if it has one."""
-    found = read_info_file(Path(wheel), STAMP_FILE)
-    return decode_document(*found, stamp_from_json) if found else None
-
-
 def stamp_to_json(stamp: Stamp) -> dict[str, object]:
-    return {**vars(stamp), "built_with": dict(sorted(stamp.built_with.items()))}
+    return {
+        "cuda_major": stamp.cuda_major,
+        "toolkit": stamp.toolkit,
+        "bindings": stamp.bindings,
+        "bindings_floor": stamp.bindings_floor,
+        "dev": stamp.dev,
+        "built_with": dict(sorted(stamp.built_with.items())),
+    }
 
 
 def stamp_from_json(fields: Any) -> Stamp:

@@ -3,23 +3,23 @@
 import hashlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 from typing import TypeVar
 
-from merge_wheels._binaries import MAGIC, Binary, parse_binary
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._modules import init_symbols
-from merge_wheels._record import digest_text
-from merge_wheels._zipreader import Member
+from merge_wheels._read.archive import Member
+from merge_wheels._read.binaries import MAGIC, Binary, parse_binary
+from merge_wheels._read.checksums import digest_text
+from merge_wheels._read.modules import init_symbols
 
 _MAX_THREADS = 16  # each holds a few chunks, and by now the disk sets the pace
 # Below this size the work is mostly Python, and threads would only fight over the GIL.
 _WORTH_A_THREAD = 48 * 2**10
 
-_Job = TypeVar("_Job")
+_Task = TypeVar("_Task")
 
 
 def verify(members: Iterable[Member], faults: Faults) -> None:
@@ -41,13 +41,13 @@ def verify(members: Iterable[Member], faults: Faults) -> None:
             except MergeError as error:
                 found.extend(error.faults)
 
-    def jobs(chosen: Iterable[Member]) -> Iterator[list[Member]]:
+    def tasks(chosen: Iterable[Member]) -> Iterator[list[Member]]:
         return (list(alike) for _, alike in groupby(chosen, attrgetter("name", "digest")))
 
     _in_parallel(
         check,
-        shared=jobs(member for member in ordered if member.size >= _WORTH_A_THREAD),
-        alone=jobs(member for member in ordered if member.size < _WORTH_A_THREAD),
+        shared=tasks(member for member in ordered if member.size >= _WORTH_A_THREAD),
+        alone=tasks(member for member in ordered if member.size < _WORTH_A_THREAD),
     )
     faults += sorted(found)
 
@@ -63,15 +63,26 @@ def _same_packed(one: Member, other: Member) -> bool:
 def _check(member: Member) -> None:
     algorithm = member.digest.partition("=")[0]
     hashers = {name: getattr(hashlib, name)() for name in {algorithm, "sha256"}}
-    symbols = init_symbols(member.name)
+    binary = scan(member, init_symbols(member.name), [h.update for h in hashers.values()])
+    if digest_text(hashers[algorithm]) != member.digest:
+        raise member.damaged("does not match its hash in RECORD")
+    if algorithm != "sha256":
+        member.digest = digest_text(hashers["sha256"])
+    member.binary = _shared(binary)
+
+
+def scan(
+    member: Member, symbols: Sequence[bytes], observers: Sequence[Callable[[bytes], None]] = ()
+) -> Binary | None:
+    """Read `member` once, past `observers`. Any of `symbols` makes it an extension module."""
     has_init = False
 
     def observed() -> Iterator[bytes]:
         nonlocal has_init
         seam = b""
         for chunk in member.chunks():
-            for hasher in hashers.values():
-                hasher.update(chunk)
+            for observer in observers:
+                observer(chunk)
             if symbols and not has_init:
                 seam += chunk[:512]
                 has_init = any(symbol in chunk or symbol in seam for symbol in symbols)
@@ -83,13 +94,7 @@ def _check(member: Member) -> None:
     binary = parse_binary(contents.read_at) if contents.head.startswith(MAGIC) else None
     for _ in stream:
         pass
-    if digest_text(hashers[algorithm]) != member.digest:
-        raise member.damaged("does not match its hash in RECORD")
-    if algorithm != "sha256":
-        member.digest = digest_text(hashers["sha256"])
-    if has_init:
-        binary = (binary or Binary(""))._replace(has_module_init=True)
-    member.binary = _shared(binary)
+    return (binary or Binary(""))._replace(has_module_init=True) if has_init else binary
 
 
 @lru_cache(maxsize=256)
@@ -121,25 +126,25 @@ class _Contents:
 
 
 def _in_parallel(
-    work: Callable[[_Job], None], *, shared: Iterator[_Job], alone: Iterable[_Job]
+    work: Callable[[_Task], None], *, shared: Iterator[_Task], alone: Iterable[_Task]
 ) -> None:
-    """Like an executor's `map`, which costs more to import and holds every job in memory.
+    """Like an executor's `map`, which costs more to import and holds every task in memory.
 
-    The calling thread does the jobs in `alone`, and then joins the others on those in `shared`.
+    The calling thread does the tasks in `alone`, and then joins the others on those in `shared`.
     """
     lock = threading.Lock()
     errors: list[BaseException] = []
 
-    def drain(first: Iterable[_Job] = ()) -> None:
+    def drain(first: Iterable[_Task] = ()) -> None:
         try:
             for own in first:
                 work(own)
             while not errors:
                 with lock:
-                    job = next(shared, None)
-                if job is None:
+                    task = next(shared, None)
+                if task is None:
                     return
-                work(job)
+                work(task)
         except BaseException as error:
             errors.append(error)
 

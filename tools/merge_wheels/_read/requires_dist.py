@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from merge_wheels._errors import MergeError
-from merge_wheels._names import canonical, release_of
-from merge_wheels._wheel import Wheel
+from merge_wheels._formats.names import canonical, release_of
+from merge_wheels._read.wheel import Wheel
 
 BINDINGS = "cuda-bindings"
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from merge_wheels._errors import Faults
-from merge_wheels._modules import labelled, split_suffix
-from merge_wheels._tree import Tree, ancestors
+from merge_wheels._plan.site_tree import Tree, ancestors
+from merge_wheels._read.modules import labelled, split_suffix
 
 SHARED = "shared"  # the label of a module that is the same everywhere and only made way for a stub
 CYTHON_SUFFIXES = (".pxd", ".pxi")

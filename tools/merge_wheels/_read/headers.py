@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from merge_wheels._errors import MergeError
-from merge_wheels._zipreader import Member
+from merge_wheels._read.archive import Member
 
 _FIELD = re.compile(r"([!-9;-~]+):[ \t]*(.*)", re.DOTALL)
 

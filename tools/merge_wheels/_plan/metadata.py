@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from copy import deepcopy
 
-from merge_wheels._builds import Build
 from merge_wheels._errors import MergeError
-from merge_wheels._names import WheelName, canonical, release_of
-from merge_wheels._needs import Need
-from merge_wheels._requirements import merge_requirements
+from merge_wheels._formats.names import WheelName, canonical, release_of
+from merge_wheels._plan.requirements import merge_requirements
+from merge_wheels._read.inputs import Input
+from merge_wheels._read.requires_dist import Need
 
 EntryPoints = dict[str, dict[str, str]]
 
@@ -15,7 +15,7 @@ _JOINED_FIELDS = ("License-File", "Dynamic", "Provides-Extra")
 _REWRITTEN_FIELDS = ("Metadata-Version", "Name", "Version", "Requires-Python", "Requires-Dist")
 
 
-def merged_metadata(builds: Sequence[Build], name: WheelName, notes: list[str]) -> bytes:
+def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) -> bytes:
     inputs = [build.wheel.metadata for build in builds]
     merged = deepcopy(inputs[-1])
 
@@ -58,7 +58,7 @@ def merged_metadata(builds: Sequence[Build], name: WheelName, notes: list[str]) 
     return merged.encode()
 
 
-def _renamed_needs(build: Build, project: str) -> list[Need]:
+def _renamed_needs(build: Input, project: str) -> list[Need]:
     """An extra may require other extras of its own project, which `--name` renames."""
     old = canonical(build.wheel.name.project)
     if old == canonical(project):
@@ -66,7 +66,7 @@ def _renamed_needs(build: Build, project: str) -> list[Need]:
     return [need.but(project=project) if need.project == old else need for need in build.needs]
 
 
-def merged_wheel_file(builds: Sequence[Build], name: WheelName) -> bytes:
+def merged_wheel_file(builds: Sequence[Input], name: WheelName) -> bytes:
     inputs = [build.wheel.wheel_file for build in builds]
     merged = deepcopy(inputs[-1])
     pure = all(own.get("Root-Is-Purelib").lower() == "true" for own in inputs)
@@ -84,7 +84,7 @@ def merged_wheel_file(builds: Sequence[Build], name: WheelName) -> bytes:
     return merged.encode()
 
 
-def shared_entry_points(builds: Sequence[Build]) -> EntryPoints:
+def shared_entry_points(builds: Sequence[Input]) -> EntryPoints:
     """An installer writes the scripts before any major is known, so all must agree on them."""
     newest = _entry_points(builds[-1])
     for build in builds[:-1]:
@@ -110,7 +110,7 @@ def _flat(groups: EntryPoints) -> set[tuple[str, str, str]]:
     return {(group, *point) for group, points in groups.items() for point in points.items()}
 
 
-def _entry_points(build: Build) -> EntryPoints:
+def _entry_points(build: Input) -> EntryPoints:
     member = build.wheel.info.get("entry_points.txt")
     groups: EntryPoints = {}
     group = None

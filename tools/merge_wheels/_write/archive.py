@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import BinaryIO
 
-from merge_wheels import _zipformat as fmt
-from merge_wheels._zipreader import Member
+from merge_wheels._formats import zip_layout as fmt
+from merge_wheels._read.archive import Member
 
 _DATE = 1 << 5 | 1  # 1980-01-01, the first that a zip can hold
 _UNIX = 3 << 8

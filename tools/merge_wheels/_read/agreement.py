@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from itertools import combinations
 
-from merge_wheels import _names
-from merge_wheels._builds import Build
-from merge_wheels._documents import MANIFEST_FILE
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._names import WheelName
-from merge_wheels._tags import check_tags, strictest_platform
-from merge_wheels._wheel import Wheel
+from merge_wheels._formats import names
+from merge_wheels._formats.documents import MANIFEST_FILE
+from merge_wheels._formats.names import WheelName
+from merge_wheels._read.inputs import Input
+from merge_wheels._read.tags import check_tags, strictest_platform
+from merge_wheels._read.wheel import Wheel
 
 _MAJOR_FOLDER = re.compile(r"(.+)/(cu\d\d)/")
 _BINARY_SUFFIX = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
@@ -40,17 +40,17 @@ def check_agreement(wheels: Sequence[Wheel], name: str | None, faults: Faults) -
         return True
 
     def project(wheel: Wheel) -> str:
-        return _names.canonical(wheel.name.project)
+        return names.canonical(wheel.name.project)
 
     def base(wheel: Wheel) -> str:
-        return _names.split_project(project(wheel))[0]
+        return names.split_project(project(wheel))[0]
 
     def tag_set(tags: str) -> frozenset[str]:
         return frozenset(tags.split("."))
 
     if not differ("project", base, project) and name is None and wheels:
         differ(f"name (merge them with --name {base(wheels[0])})", project, project)
-    differ("version", lambda w: _names.version_key(w.name.version), lambda w: w.name.version)
+    differ("version", lambda w: names.version_key(w.name.version), lambda w: w.name.version)
     differ("Python tag", lambda w: tag_set(w.name.python), lambda w: w.name.python)
     differ("ABI", lambda w: tag_set(w.name.abi), lambda w: w.name.abi)
     if wheels and strictest_platform(wheels) is None:
@@ -61,7 +61,7 @@ def check_agreement(wheels: Sequence[Wheel], name: str | None, faults: Faults) -
         check_tags(wheel, faults)
 
 
-def check_distinct(builds: Sequence[Build], faults: Faults) -> None:
+def check_distinct(builds: Sequence[Input], faults: Faults) -> None:
     for one, other in combinations(builds, 2):
         pair = f"{one.wheel.path} and {other.wheel.path}"
         if one.major == other.major:
@@ -73,12 +73,12 @@ def check_distinct(builds: Sequence[Build], faults: Faults) -> None:
             )
 
 
-def merged_name(builds: Sequence[Build], name: str | None) -> WheelName:
+def merged_name(builds: Sequence[Input], name: str | None) -> WheelName:
     wheels = [build.wheel for build in builds]
     newest = wheels[-1].name
     return newest._replace(
         project=name or newest.project,
-        version=_names.split_version(newest.version)[0],
+        version=names.split_version(newest.version)[0],
         build=newest.build if all(wheel.name.build == newest.build for wheel in wheels) else "",
         platform=strictest_platform(wheels) or newest.platform,
     )

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from merge_wheels import _zipformat as fmt
 from merge_wheels._errors import MergeError
+from merge_wheels._formats import zip_layout as fmt
 
 if TYPE_CHECKING:
     import zlib
 
-    from merge_wheels._binaries import Binary
+    from merge_wheels._read.binaries import Binary
 else:
     try:
         from isal import isal_zlib as zlib  # inflates about three times as fast

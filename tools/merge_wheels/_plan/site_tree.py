@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from merge_wheels._builds import Build
 from merge_wheels._errors import Faults
-from merge_wheels._modules import module_stem
-from merge_wheels._zipreader import Member
+from merge_wheels._read.archive import Member
+from merge_wheels._read.inputs import Input
+from merge_wheels._read.modules import module_stem
 
 _SITE_SCHEMES = ("purelib/", "platlib/")
 _OLD_STYLE_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
@@ -16,7 +16,7 @@ _OLD_STYLE_NAMESPACE = re.compile(rb"extend_path\(|declare_namespace\(")
 class Tree:
     """Paths are relative to site-packages. What is installed elsewhere keeps its `.data` path."""
 
-    def __init__(self, builds: Sequence[Build], data_folder: str, faults: Faults) -> None:
+    def __init__(self, builds: Sequence[Input], data_folder: str, faults: Faults) -> None:
         self.majors = [build.major for build in builds]
         self.data_folder = data_folder
         self.files = {build.major: self._installed(build, faults) for build in builds}
@@ -27,7 +27,7 @@ class Tree:
         self.modules: dict[str, list[str]] = {}
         for path in self.paths:
             if path.endswith((".py", ".so", ".pyd", ".pyc")):
-                stems = {module_stem(path, member) for member in self.variants(path).values()}
+                stems = {module_stem(path, file.binary) for file in self.variants(path).values()}
                 if len(stems) == 1 and (stem := stems.pop()):
                     self.modules.setdefault(stem, []).append(path)
         self._roots: dict[str, str | None] = {"": None}
@@ -73,7 +73,7 @@ class Tree:
                 return False
         return True
 
-    def _installed(self, build: Build, faults: Faults) -> dict[str, Member]:
+    def _installed(self, build: Input, faults: Faults) -> dict[str, Member]:
         files = build.wheel.root
         if not build.wheel.data and not any(map(is_cache, files)):
             return files

@@ -1,0 +1,1 @@
+"""What both reading and writing must know: names, the stamp, the manifest and zips."""

@@ -1,0 +1,59 @@
+"""Questions about one finished wheel, merged or not."""
+
+import re
+from pathlib import Path
+
+from merge_wheels._errors import MergeError
+from merge_wheels._formats.documents import MANIFEST_FILE, STAMP_FILE, decode_document
+from merge_wheels._formats.manifest import Manifest, manifest_from_json
+from merge_wheels._formats.names import list_majors
+from merge_wheels._formats.stamp import Stamp, stamp_from_json
+from merge_wheels._read.archive import Archive
+from merge_wheels._read.modules import dotted_name, init_symbols, module_stem
+from merge_wheels._read.verification import scan
+from merge_wheels._read.wheel import read_info_file
+
+_SITE_SCHEME = re.compile(r"[^/]+\.data/(pure|plat)lib/")
+
+
+def read_stamp(wheel: Path) -> Stamp | None:
+    """The stamp of an unmerged wheel, if it has one."""
+    found = read_info_file(Path(wheel), STAMP_FILE)
+    return decode_document(*found, stamp_from_json) if found else None
+
+
+def read_manifest(wheel: Path) -> Manifest | None:
+    """The manifest of a merged wheel, and None for any other wheel."""
+    found = read_info_file(Path(wheel), MANIFEST_FILE)
+    return decode_document(*found, manifest_from_json) if found else None
+
+
+def files_under(wheel: Path, major: int) -> dict[str, str]:
+    """Each file of `major`'s own wheel, by its name there, and the member that now holds it.
+
+    A wheel that is not merged gives every member under its own name.
+    """
+    manifest = read_manifest(wheel)
+    with Archive(Path(wheel)) as archive:
+        names = [member.name for member in archive.members() if not member.name.endswith("/")]
+    if manifest is None:
+        return {name: name for name in names}
+    if major not in manifest.majors:
+        raise MergeError(f"{wheel}: has builds for {list_majors(manifest.majors)}, not cu{major}")
+    unshared = set(manifest.added).union(*(files.values() for files in manifest.files.values()))
+    shared = {name: name for name in names if name not in unshared}
+    return dict(sorted({**shared, **manifest.files[major]}.items()))
+
+
+def modules_under(wheel: Path, major: int) -> list[str]:
+    """The dotted names of what a merge takes for a module in `major`'s own wheel."""
+    files = files_under(wheel, major)
+    modules = set()
+    with Archive(Path(wheel)) as archive:
+        members = {member.name: member for member in archive.members()}
+        for name, member in files.items():
+            path = name[scheme.end() :] if (scheme := _SITE_SCHEME.match(name)) else name
+            symbols = init_symbols(path)
+            if stem := module_stem(path, scan(members[member], symbols) if symbols else None):
+                modules.add(dotted_name(stem))
+    return sorted(modules)

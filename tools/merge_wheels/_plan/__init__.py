@@ -1,0 +1,1 @@
+"""The second stage: deciding what the merged wheel holds, and where."""

@@ -1,0 +1,1 @@
+"""The first stage: opening the inputs, verifying them, and finding the major of each."""

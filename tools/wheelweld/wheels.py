@@ -1,0 +1,47 @@
+"""Reading a finished wheel: its modules, its metadata, and what the merger wrote into it."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email.message import Message
+from email.parser import HeaderParser
+from pathlib import Path
+
+from merge_wheels import MergeError, modules_under
+from wheelweld.errors import WheelweldError
+
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_DAMAGE = (OSError, EOFError, UnicodeDecodeError, zipfile.BadZipFile, zlib.error)
+
+
+def modules_in(wheel: Path, major: int) -> list[str]:
+    """The modules of `major`'s own wheel that an import statement can name, but for `__main__`."""
+    with merger_errors():
+        modules = modules_under(wheel, major)
+    return [
+        module
+        for module in modules
+        if all(part.isidentifier() and part != "__main__" for part in module.split("."))
+    ]
+
+
+def read_metadata(wheel: Path) -> Message:
+    """The wheel's METADATA."""
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            for member in filter(_METADATA.fullmatch, archive.namelist()):
+                return HeaderParser().parsestr(archive.read(member).decode("utf-8-sig"))
+    except _DAMAGE as error:
+        raise WheelweldError(f"is damaged: {error}", file=wheel, fix="build it again") from error
+    raise WheelweldError("is damaged: it has no METADATA", file=wheel, fix="build it again")
+
+
+@contextmanager
+def merger_errors() -> Iterator[None]:
+    """Report what the merger refuses as wheelweld's own error."""
+    try:
+        yield
+    except MergeError as error:
+        raise WheelweldError(str(error)) from error
