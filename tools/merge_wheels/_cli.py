@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
         result = merge(args.inputs, args.output_dir, name=args.name)
     except MergeError as error:
         if args.json:
-            print(json.dumps({"wheel": None, "majors": [], "notes": [], "faults": error.faults}))
+            nothing: dict[str, object] = {"wheel": None, "majors": [], "notes": []}
+            print(json.dumps({"ok": False, "error": str(error), **nothing, "faults": error.faults}))
         raise
     finally:
         gc.freeze()

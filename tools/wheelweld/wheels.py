@@ -39,9 +39,9 @@ def read_metadata(wheel: Path) -> Message:
 
 
 @contextmanager
-def merger_errors() -> Iterator[None]:
+def merger_errors(context: str = "") -> Iterator[None]:
     """Report what the merger refuses as wheelweld's own error."""
     try:
         yield
     except MergeError as error:
-        raise WheelweldError(str(error)) from error
+        raise WheelweldError(f"{context}: {error}" if context else str(error)) from error

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 import sys
-from pathlib import Path
 
 from wheelweld.building.cache.slot import Slot
 from wheelweld.building.request import Request
+from wheelweld.cuda.variables import toolkit_variables
 from wheelweld.environments.virtual import Environment
-from wheelweld.sources.listing import without_git_location
+from wheelweld.git import without_git_location
 
 # They differ from terminal to terminal. Withholding them is what makes it safe to ignore them.
 _WITHHELD = re.compile(
@@ -34,7 +33,13 @@ def inherited_variables() -> dict[str, str]:
 
 def build_variables(request: Request, slot: Slot, environment: Environment) -> dict[str, str]:
     variables = {"PYTHONHASHSEED": "0"} | inherited_variables()
-    _prepend(variables, "PATH", [environment.scripts])
+    if request.toolkit:
+        of_toolkit = toolkit_variables(request.toolkit, windows=os.name == "nt")
+        variables |= of_toolkit.values
+        for name, folders in of_toolkit.search_paths.items():
+            _prepend(variables, name, folders)
+    # Ahead of the toolkit's programs: one in /usr or conda has a Python there too.
+    _prepend(variables, "PATH", [str(environment.scripts)])
     variables |= {
         "VIRTUAL_ENV": str(environment.path),
         "PYTHONUNBUFFERED": "1",
@@ -43,27 +48,14 @@ def build_variables(request: Request, slot: Slot, environment: Environment) -> d
         "CYTHON_CACHE_DIR": str(slot.scratch / "cython"),
     }
     if request.toolkit is None:
-        if request.snapshot.history is None:  # setuptools-scm would put this date in the version
+        if request.snapshot.git_state is None:  # setuptools-scm would put this date in the version
             variables.setdefault("SOURCE_DATE_EPOCH", _START_OF_ZIP_TIME)
         return variables
-    variables |= {
-        "CUDA_PATH": str(request.toolkit.root),
-        "CUDA_HOME": str(request.toolkit.root),
-        "CUDAToolkit_ROOT": str(request.toolkit.root),
-        "WHEELWELD_BUILD_CUDA_MAJOR": str(request.toolkit.major),
-    }
-    if (nvcc := shutil.which("nvcc", path=request.toolkit.root / "bin")) is not None:
-        variables["CUDACXX"] = nvcc
-        # Behind the environment's own scripts: a toolkit in /usr or conda has a Python there too.
-        _prepend(variables, "PATH", [environment.scripts, request.toolkit.root / "bin"])
     scikit_build = request.snapshot.package.pyproject.get("tool", {}).get("scikit-build", {})
     if "build-dir" not in scikit_build:
         # By default it has a random name, which would be in every command.
         variables.setdefault("SKBUILD_BUILD_DIR", str(slot.scratch / "cmake"))
-    on_windows = os.name == "nt"
-    _prepend(variables, "INCLUDE" if on_windows else "CPATH", request.toolkit.include_dirs)
-    _prepend(variables, "LIB" if on_windows else "LIBRARY_PATH", request.toolkit.library_dirs)
-    if on_windows:
+    if os.name == "nt":
         _append(variables, "_CL_", ["/Od"] * request.dev + ["/Z7"] * request.debug_info)
         _append(variables, "_LINK_", ["/DEBUG"] * request.debug_info)
     else:
@@ -101,8 +93,8 @@ def _launcher_variables(request: Request, slot: Slot, environment: Environment) 
     }
 
 
-def _prepend(variables: dict[str, str], name: str, folders: list[Path]) -> None:
-    variables[name] = os.pathsep.join(filter(None, [*map(str, folders), variables.get(name)]))
+def _prepend(variables: dict[str, str], name: str, folders: list[str]) -> None:
+    variables[name] = os.pathsep.join(filter(None, [*folders, variables.get(name)]))
 
 
 def _append(variables: dict[str, str], name: str, flags: list[str]) -> None:

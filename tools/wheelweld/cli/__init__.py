@@ -5,7 +5,9 @@ import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 
+from merge_wheels import MergeError
 from wheelweld import __version__
+from wheelweld.cli.report import print_refusal
 from wheelweld.errors import WheelweldError
 
 COMMANDS = {
@@ -48,7 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser(chosen).parse_args(argv)
     try:
         return int(args.run(args))
-    except (WheelweldError, OSError) as error:
+    except (WheelweldError, MergeError, OSError) as error:
+        # The merger prints its own refusals, with each fault apart.
+        printed = args.command == "merge" and isinstance(error, MergeError)
+        if not printed and (vars(args).get("json") or vars(args).get("format") == "json"):
+            print_refusal(error)
         if args.debug:
             raise
         print(f"error: {error}", file=sys.stderr)

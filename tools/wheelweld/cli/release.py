@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wheelweld.cli.github import set_output, step_summary
+from wheelweld.cli.report import print_json
 from wheelweld.config.project import Project, find_project
 from wheelweld.console import format_size, format_table, stderr_progress
 from wheelweld.errors import UsageError, WheelweldError
@@ -64,8 +65,6 @@ def run(args: argparse.Namespace) -> int:
     try:
         result = _make(project, args)
     except WheelweldError as error:
-        if args.json:
-            print(json.dumps({"ok": False, "error": str(error)}, indent=2))
         step_summary("wheelweld release failed", ["Reason"], [[error]])
         raise
     _report(result, as_json=args.json)
@@ -115,7 +114,7 @@ def _report(result: "Release", *, as_json: bool) -> None:
     ]
     if as_json:
         outcome = {"ok": True, "complete": result.complete, "folder": str(result.folder)}
-        print(json.dumps(outcome | {"files": entries, "notes": result.notes}, indent=2))
+        print_json(outcome | {"files": entries, "notes": result.notes})
     else:
         print(format_table(header, rows))
     step_summary("wheelweld release", header, rows)

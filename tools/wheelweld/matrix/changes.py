@@ -9,33 +9,30 @@ from packaging.utils import canonicalize_name
 from wheelweld import process
 from wheelweld.config.project import Package, Project
 from wheelweld.errors import UsageError, WheelweldError
+from wheelweld.git import NoRepositoryError, git
 from wheelweld.sources.listing import source_files
 from wheelweld.sources.outside import outside_files
 
 
 def changed_files(folder: Path, ref: str) -> list[Path]:
     """What differs from the last commit in common with `ref`, work in progress included."""
-
-    def git(*arguments: str) -> str:
-        return process.run(["git", *arguments], cwd=folder)
-
     try:
-        folder = Path(git("rev-parse", "--show-toplevel").rstrip("\n")).resolve()
-    except process.CommandError as error:
+        folder = Path(git(folder, "rev-parse", "--show-toplevel").rstrip("\n")).resolve()
+    except NoRepositoryError as error:
         raise WheelweldError(
             f"--changed-since needs a git checkout, and {folder} is none"
         ) from error
     try:
-        commit = git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
-        base = git("merge-base", commit, "HEAD").strip()
+        commit = git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+        base = git(folder, "merge-base", commit.strip(), "HEAD").strip()
     except process.CommandError as error:
         raise UsageError(
             f"git knows no commit '{ref}' that shares a history with this checkout",
             fix="check the name; a shallow clone needs `git fetch --unshallow` or `fetch-depth: 0`",
         ) from error
     # Without --no-renames, a file that moved out of a package would not count against it.
-    names = git("diff", "--name-only", "--no-renames", "-z", base, "--")
-    names += git("ls-files", "--others", "--exclude-standard", "-z")
+    names = git(folder, "diff", "--name-only", "--no-renames", "-z", base, "--")
+    names += git(folder, "ls-files", "--others", "--exclude-standard", "-z")
     return [folder / name for name in names.split("\0") if name]
 
 

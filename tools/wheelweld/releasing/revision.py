@@ -7,12 +7,12 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from wheelweld import process
 from wheelweld.config.project import Project
 from wheelweld.config.versions import VERSIONS_FILE
 from wheelweld.errors import WheelweldError, suggest
+from wheelweld.git import git, git_root
 from wheelweld.releasing.folder import is_output
-from wheelweld.sources.listing import git_root, source_files, without_git_location
+from wheelweld.sources.listing import source_files
 from wheelweld.sources.outside import outside_files
 
 _EDITED = "-dirty"
@@ -123,7 +123,7 @@ def _git(project: Project, *arguments: str) -> str:
     if (repository := git_root(project.root)) is None:
         return ""
     try:
-        return process.run(["git", *arguments], cwd=project.root, env=without_git_location())
+        return git(project.root, *arguments)
     except WheelweldError as error:
         raise WheelweldError(
             f"git cannot tell which commit this is: {error.cause}",

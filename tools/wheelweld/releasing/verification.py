@@ -7,12 +7,14 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from merge_wheels import MergeError, Stamp, read_manifest
+from merge_wheels import Stamp, read_manifest
 from wheelweld.building.distributions import Distribution
 from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda
+from wheelweld.cuda.bindings import floor_of
 from wheelweld.errors import WheelweldError
+from wheelweld.wheels import merger_errors
 
 Faults = Iterator[WheelweldError]
 # The stamp of each major in each wheel. A wheel that is not merged has none.
@@ -26,10 +28,8 @@ _REBUILD = "build it again with `wheelweld release`"
 
 
 def read_stamps(wheel: Path) -> Mapping[int, Stamp | None]:
-    try:
+    with merger_errors():
         manifest = read_manifest(wheel)
-    except MergeError as error:
-        raise WheelweldError(str(error)) from error
     return manifest.stamps if manifest else {}
 
 
@@ -78,8 +78,8 @@ def major_faults(
             cause = "is a development build"
         elif stamp.toolkit != cuda.minor_release:
             cause = f"was built against CUDA {stamp.toolkit}, not {cuda.minor_release}"
-        elif Version(stamp.bindings_floor) != Version(cuda.bindings_floor):
-            cause = f"has the bindings floor {stamp.bindings_floor}, not {cuda.bindings_floor}"
+        elif Version(stamp.bindings_floor) != Version(floor_of(cuda)):
+            cause = f"has the bindings floor {stamp.bindings_floor}, not {floor_of(cuda)}"
         else:
             continue
         yield WheelweldError(cause, file=wheel, fix=_REBUILD)

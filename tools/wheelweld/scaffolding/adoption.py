@@ -75,7 +75,8 @@ def _majors_table(project: Project, package: Package) -> dict[str, Any]:
     return {"format": TABLE_FORMAT} | {
         str(cuda.major): {
             "version": cuda.minor_release,
-            "bindings-floor": cuda.bindings_floor,
+            # Unless one is stated, the floor follows the toolkit that the build then finds.
+            **({"bindings-floor": cuda.floor} if cuda.floor else {}),
             "toolkit": toolkit_requirement(cuda, components),
         }
         for cuda in project.versions.cuda

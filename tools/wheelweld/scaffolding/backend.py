@@ -224,13 +224,20 @@ def _link(source: Path, link: Path) -> None:
 
 
 def _put_on_search_paths(toolkit: Path, *, with_cccl: bool) -> None:
-    os.environ["CUDA_PATH"] = os.environ["CUDA_HOME"] = str(toolkit)
-    includes = ("include", "include/cccl") if with_cccl else ("include",)
-    libraries = ("lib/x64", "lib64", "lib", "lib64/stubs")
-    names = ("INCLUDE", "LIB") if os.name == "nt" else ("CPATH", "LIBRARY_PATH")
-    for name, folders in zip(names, (includes, libraries), strict=True):
-        paths = [str(toolkit / folder) for folder in folders if (toolkit / folder).is_dir()]
-        os.environ[name] = os.pathsep.join(filter(None, [*paths, os.environ.get(name)]))
+    def existing(*folders: str) -> list[str]:
+        return [str(toolkit / folder) for folder in folders if (toolkit / folder).is_dir()]
+
+    os.environ.update(dict.fromkeys(("CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT"), str(toolkit)))
+    headers, libraries = ("INCLUDE", "LIB") if os.name == "nt" else ("CPATH", "LIBRARY_PATH")
+    search_paths = {
+        headers: existing("include", *["include/cccl"] * with_cccl),
+        libraries: existing("lib/x64", "lib64", "lib")[:1] + existing("lib64/stubs"),
+    }
+    if nvcc := shutil.which("nvcc", path=toolkit / "bin"):
+        os.environ["CUDACXX"] = nvcc
+        search_paths["PATH"] = existing("bin")
+    for name, folders in search_paths.items():
+        os.environ[name] = os.pathsep.join(filter(None, [*folders, os.environ.get(name)]))
 
 
 def _tree_saw_another(major: str) -> bool:

@@ -8,18 +8,17 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from wheelweld.config.project import Project
-from wheelweld.config.versions import Versions
+from wheelweld.git import git_root
 from wheelweld.scaffolding import adoption, starters
 from wheelweld.scaffolding.changes import Change, Outcome
 from wheelweld.scaffolding.requirement import installed_requirement, is_local
 from wheelweld.sources.components import builds_per_major
-from wheelweld.sources.listing import git_root
 
 
 def plan_setup(project: Project, requirement: Requirement | None, *, force: bool) -> list[Change]:
     """All that the repository lacks; with `force`, all that differs from a new set-up."""
-    if force:
-        project = replace(project, versions=Versions())
+    if force or project.versions.file is None:
+        project = replace(project, versions=starters.VERSIONS)
     changes = [
         _starter(project.root / path, text, force)
         for path, text in starters.fixed_starters().items()

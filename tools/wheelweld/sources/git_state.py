@@ -1,4 +1,4 @@
-"""Git history for a copy of the source, for back ends that take a version or file list from it."""
+"""Git's state, lent to a copy of the source for back ends that take a version from it."""
 
 import os
 import re
@@ -6,16 +6,15 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelweld import process
 from wheelweld.config.project import Package
-from wheelweld.sources.listing import git_root, without_git_location
+from wheelweld.git import git, git_root
 
 _GIT_PLUGINS = re.compile(r"scm|vcs|git|version|dunamai|pbr|pdm-backend")
 _RUNS_GIT = re.compile(rb"""["'( ]git["' ]|GIT_EXECUTABLE|scm|versioneer""")
 
 
 @dataclass(frozen=True)
-class History:
+class GitState:
     root: Path
     branch: str  # empty on a detached HEAD
     commit: str  # empty before the first commit
@@ -23,7 +22,7 @@ class History:
     index: str
     modified: frozenset[str]
     dirty: bool
-    submodules: dict[str, "History"]
+    submodules: dict[str, "GitState"]
 
     def facts(self, copied: set[Path]) -> list[object]:
         """All that a version or a file list can be made from."""
@@ -37,8 +36,9 @@ class History:
     def lend_to(self, copy: Path) -> None:
         """Make `copy` a repository that borrows our objects, so that git never writes to ours."""
         asked = ["--path-format=absolute", "--git-common-dir", "--show-object-format"]
-        real, object_format = _git(self.root, "rev-parse", *asked).splitlines()
-        _git(copy, "init", "--quiet", "--template=", f"--object-format={object_format}")
+        real, object_format = git(self.root, "rev-parse", *asked).splitlines()
+        create = ["init", "--quiet", "--template=", f"--object-format={object_format}"]
+        git(copy, "-c", "init.defaultRefFormat=files", *create)
         head = f"ref: refs/heads/{self.branch}" if self.branch else self.commit
         shallow = Path(real, "shallow")
         contents = {
@@ -50,11 +50,11 @@ class History:
         for name, text in contents.items():
             if text:
                 (copy / ".git" / name).write_bytes(text.encode("utf-8", "surrogateescape"))
-        _git(copy, "update-index", "-z", "--index-info", stdin=self.index)
+        git(copy, "update-index", "-z", "--index-info", stdin=self.index)
         # The copy holds only part of the tree. The rest must not look deleted, and so dirty.
         unmodified = "".join(f"{name}\0" for name in self._tracked() - self.modified)
-        _git(copy, "update-index", "-z", "--assume-unchanged", "--stdin", stdin=unmodified)
-        _git(copy, "config", "submodule.active", ".")
+        git(copy, "update-index", "-z", "--assume-unchanged", "--stdin", stdin=unmodified)
+        git(copy, "config", "submodule.active", ".")
         for name, submodule in self.submodules.items():
             if (copy / name).is_dir():
                 submodule.lend_to(copy / name)
@@ -63,7 +63,7 @@ class History:
         return {entry.partition("\t")[2] for entry in self.index.split("\0")[:-1]}
 
 
-def history_for(package: Package, scripts: list[Path]) -> History | None:
+def git_state_for(package: Package, scripts: list[Path]) -> GitState | None:
     """The repository's state, if there is one and the package's build may ask for it."""
     root = git_root(package.path)
     asks = any(map(_GIT_PLUGINS.search, package.build_requires)) or any(
@@ -72,21 +72,16 @@ def history_for(package: Package, scripts: list[Path]) -> History | None:
     return _read(root) if root and asks else None
 
 
-def _read(root: Path) -> History:
-    index = _git(root, "ls-files", "-z", "--stage")
+def _read(root: Path) -> GitState:
+    index = git(root, "ls-files", "-z", "--stage")
     submodules = re.findall(r"(?:^|\0)160000 [^\t]+\t([^\0]+)", index)
-    return History(
+    return GitState(
         root,
-        branch=_git(root, "branch", "--show-current").strip(),
-        commit=_git(root, "rev-list", "--ignore-missing", "-1", "HEAD", "--").strip(),
-        refs=_git(root, "for-each-ref", "--format=%(objectname) %(refname)"),
+        branch=git(root, "branch", "--show-current").strip(),
+        commit=git(root, "rev-list", "--ignore-missing", "-1", "HEAD", "--").strip(),
+        refs=git(root, "for-each-ref", "--format=%(objectname) %(refname)"),
         index=index,
-        modified=frozenset(_git(root, "ls-files", "-z", "--modified").split("\0")),
-        dirty=bool(_git(root, "status", "--porcelain", "--untracked-files=no")),
+        modified=frozenset(git(root, "ls-files", "-z", "--modified").split("\0")),
+        dirty=bool(git(root, "status", "--porcelain", "--untracked-files=no")),
         submodules={n: _read(root / n) for n in submodules if (root / n / ".git").exists()},
     )
-
-
-def _git(folder: Path, *arguments: str, stdin: str = "") -> str:
-    command = ["git", "--no-optional-locks", "-c", "init.defaultRefFormat=files", *arguments]
-    return process.run(command, cwd=folder, env=without_git_location(), stdin=stdin)

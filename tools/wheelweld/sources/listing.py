@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from wheelweld import process
-from wheelweld.errors import WheelweldError
+from wheelweld.git import NoRepositoryError, git, git_root
 
 COMPILED_SUFFIXES = {".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".rs", ".f90"}
 SOURCE_SUFFIXES = {*COMPILED_SUFFIXES, ".pxd", ".pxi", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl"}
@@ -19,16 +18,6 @@ _NOT_BUILT = {"tests", "test", "docs", "doc", "examples", "benchmarks"}
 _OUTPUT_FOLDERS = ("build", "_skbuild", "dist", "wheelhouse", "test-results")
 _FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG")
 _CYTHON_OUTPUTS = (".c", ".cpp", ".cxx", ".cc", ".h", ".html")
-
-
-def git_root(folder: Path) -> Path | None:
-    return next((p for p in (folder, *folder.parents) if (p / ".git").exists()), None)
-
-
-def without_git_location() -> dict[str, str]:
-    """The environment, less what a git hook sets to aim every git command at its repository."""
-    aiming = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-    return {name: value for name, value in os.environ.items() if name not in aiming}
 
 
 def source_files(folder: Path, *, use_git: bool = True) -> list[Path]:
@@ -71,10 +60,9 @@ def _known_to_git(folder: Path) -> tuple[set[str], set[str]]:
 def _git_listing(folder: Path, *options: str) -> list[str]:
     if git_root(folder) is None:
         return []
-    command = ["git", "ls-files", "-z", "--exclude-standard", *options]
     try:
-        return process.run(command, cwd=folder, env=without_git_location()).split("\0")[:-1]
-    except WheelweldError:  # no git program, or a checkout that it cannot read
+        return git(folder, "ls-files", "-z", "--exclude-standard", *options).split("\0")[:-1]
+    except NoRepositoryError:  # as in a copy of a submodule, which is then a plain folder
         return []
 
 

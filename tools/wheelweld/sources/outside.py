@@ -11,7 +11,8 @@ from pathlib import Path
 
 from wheelweld.config.project import Package
 from wheelweld.config.settings import key_error
-from wheelweld.sources.listing import SOURCE_SUFFIXES, git_root, source_files
+from wheelweld.git import git_root
+from wheelweld.sources.listing import SOURCE_SUFFIXES, source_files
 from wheelweld.sources.script_paths import paths_in_script
 from wheelweld.sources.scripts import BUILD_FILES, build_scripts
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from wheelweld.config.project import Package
 from wheelweld.errors import WheelweldError
 from wheelweld.files import remove_tree, sha256
-from wheelweld.sources.git_state import History, history_for
+from wheelweld.sources.git_state import GitState, git_state_for
 from wheelweld.sources.listing import source_files
 from wheelweld.sources.outside import outside_files
 from wheelweld.sources.scripts import build_scripts
@@ -48,7 +48,7 @@ class Snapshot:
     root: Path  # the folder that the copy stands for: the package's, or one above it
     files: dict[Path, SourceFile]
     scripts: list[Path]
-    history: History | None
+    git_state: GitState | None
 
     def by_name(self) -> dict[str, str]:
         """The digests by path from the package, which is the same in every checkout."""
@@ -59,8 +59,8 @@ class Snapshot:
             for path, file in self.files.items()
         }
 
-    def history_facts(self) -> list[object]:
-        return self.history.facts(set(self.files)) if self.history else []
+    def git_facts(self) -> list[object]:
+        return self.git_state.facts(set(self.files)) if self.git_state else []
 
     def copy_to(self, folder: Path) -> Path:
         """Replace `folder` with the snapshot alone, and return the package's place in it."""
@@ -72,8 +72,8 @@ class Snapshot:
         for path, file in self.files.items():
             file.write(path, target := folder / path.relative_to(self.root))
             os.utime(target, ns=(now, now))
-        if self.history:
-            self.history.lend_to(folder / self.history.root.relative_to(self.root))
+        if self.git_state:
+            self.git_state.lend_to(folder / self.git_state.root.relative_to(self.root))
         return package_copy
 
 
@@ -83,9 +83,9 @@ def take_snapshot(package: Package, *, without: Path | None = None) -> Snapshot:
     files = own + outside_files(package, own)
     files = [file for file in files if not (file.parent == without and file.suffix == ".whl")]
     scripts = build_scripts(package, files)
-    history = history_for(package, scripts)
+    git_state = git_state_for(package, scripts)
     tops = [package.path, *{file.parent for file in files}]
-    root = Path(os.path.commonpath([*tops, history.root] if history else tops))
+    root = Path(os.path.commonpath([*tops, git_state.root] if git_state else tops))
     return Snapshot(
-        package, root, {file: SourceFile.read(file) for file in files}, scripts, history
+        package, root, {file: SourceFile.read(file) for file in files}, scripts, git_state
     )

@@ -90,7 +90,7 @@ def _given_inputs(request: Request, slot: Slot) -> Inputs:
         "files": request.snapshot.by_name(),
         "variables": {f"${name}": digest_of(text) for name, text in inherited_variables().items()},
         "tools": {name: digest_of(value) for name, value in tools.items()},
-        "history": {"the git history": digest_of(request.snapshot.history_facts())},
+        "history": {"the git history": digest_of(request.snapshot.git_facts())},
     }
 
 

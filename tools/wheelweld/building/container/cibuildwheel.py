@@ -23,6 +23,7 @@ from wheelweld.config.targets import Target
 from wheelweld.config.text import read_text
 from wheelweld.cuda import libraries as provided
 from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.cuda.variables import toolkit_variables
 from wheelweld.environments import programs
 from wheelweld.errors import WheelweldError
 
@@ -187,24 +188,18 @@ def _variables(build: Build, seen_at: PurePath) -> dict[str, str]:
     """The toolkit's variables come before the package's `environment`, so that it can use them,
     and again after it, so that it cannot point the build at another toolkit.
     """
-    root, separator = seen_at / "cuda", ":" if build.in_container else ";"
-
-    def relocated(folders: Sequence[Path]) -> str:
-        moved = (root / folder.relative_to(build.toolkit.root).as_posix() for folder in folders)
-        return separator.join(map(str, moved))
-
-    headers, libraries = ("CPATH", "LIBRARY_PATH") if build.in_container else ("INCLUDE", "LIB")
-    searched = {
-        headers: relocated(build.toolkit.include_dirs),
-        libraries: relocated(build.toolkit.library_dirs),
-    }
-    ours = searched | dict.fromkeys(("CUDA_PATH", "CUDA_HOME"), str(root))
-    ours["WHEELWELD_BUILD_CUDA_MAJOR"] = str(build.toolkit.major)
+    separator = ":" if build.in_container else ";"
+    ours = toolkit_variables(
+        build.toolkit, windows=not build.in_container, seen_at=seen_at / "cuda"
+    )
+    searched = {name: separator.join(folders) for name, folders in ours.search_paths.items()}
     # Values travel in variables of their own, so that none is ever parsed as shell text.
-    after = [f'{name}="$_WHEELWELD_{name}"' for name in ours if name not in searched]
+    passed = {f"_WHEELWELD_{name}": value for name, value in (ours.values | searched).items()}
+    after = [f'{name}="$_WHEELWELD_{name}"' for name in ours.values]
     after += [f'{name}="$_WHEELWELD_{name}{separator}${name}"' for name in searched]
     after += [f'{name}="$_WHEELWELD_CONSTRAINTS ${name}"' for name in _CONSTRAINT_VARIABLES]
-    passed = ours | {f"_WHEELWELD_{name}": value for name, value in ours.items()}
+    searched.pop("PATH", None)  # it would replace the container's, and cibuildwheel's own
+    passed |= ours.values | searched
     passed["_WHEELWELD_CONSTRAINTS"] = (seen_at / "constraints.txt").as_uri()
     passed |= _DEFAULT_VARIABLES
 
