@@ -15,7 +15,6 @@ from wheelweld.cli import main
         "test missing --json",
         "check missing.whl --json",
         "merge missing.whl --json",
-        "matrix --format json",
         "run missing --json",
         "release --json",
         "release --json --snapshot --tag v1",

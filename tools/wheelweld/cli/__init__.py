@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (WheelweldError, MergeError, OSError) as error:
         # The merger prints its own refusals, with each fault apart.
         printed = args.command == "merge" and isinstance(error, MergeError)
-        if not printed and (vars(args).get("json") or vars(args).get("format") == "json"):
+        if not printed and vars(args).get("json"):
             print_refusal(error)
         if args.debug:
             raise
