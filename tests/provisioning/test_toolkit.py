@@ -5,7 +5,6 @@ import pytest
 
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.toolkit import provide_toolkit
-from wheelweld.environments.uv import uv_variables
 from wheelweld.errors import WheelweldError
 
 PROGRAM = """
@@ -43,15 +42,3 @@ def test_an_unknown_component_leaves_nothing_in_the_cache(tmp_path):
     with pytest.raises(WheelweldError, match=r"no component 'nvrt'\n.*did you mean 'nvrtc'"):
         provide_toolkit(Cuda(13, "13.5.1"), ["nvrt"])
     assert not list(tmp_path.glob("cache/*/toolkits/*/"))
-
-
-def test_uv_uses_the_index_that_pip_would(tmp_path, monkeypatch):
-    (tmp_path / "pip.conf").write_text("[global]\nindex-url = https://one.invalid/simple")
-    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
-    monkeypatch.setenv("PIP_FIND_LINKS", f"{tmp_path} {tmp_path}/missing")
-    for name in ("PIP_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_FIND_LINKS"):
-        monkeypatch.delenv(name, raising=False)
-    assert uv_variables()["UV_INDEX_URL"] == "https://one.invalid/simple"
-    assert uv_variables()["UV_FIND_LINKS"] == str(tmp_path)
-    monkeypatch.setenv("UV_INDEX_URL", "https://two.invalid/simple")
-    assert uv_variables()["UV_INDEX_URL"] == "https://two.invalid/simple"

@@ -4,21 +4,61 @@ import hashlib
 import os
 import shutil
 import stat
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
+
+_DRAFT = ".wheelweld-{}.part"
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a path to write to. It becomes `target` only if the block succeeds."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{os.urandom(8).hex()}.part")
+    _remove_abandoned_drafts(target.parent)
+    draft = target.with_name(_DRAFT.format(os.urandom(8).hex()))
     try:
-        yield draft
-        draft.replace(target)
+        with _in_use(draft):
+            yield draft
+            draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@cache
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Those that a killed run left. Once for each folder is enough."""
+    for draft in folder.glob(_DRAFT.format("*")):
+        with suppress(OSError):
+            if _is_abandoned(draft):
+                draft.unlink()
+
+
+if sys.platform == "win32":  # where a file that is held open cannot be renamed
+
+    def _in_use(draft: Path) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def _is_abandoned(draft: Path) -> bool:
+        return time.time() - draft.stat().st_mtime > 3600
+
+else:
+    import fcntl
+
+    @contextmanager
+    def _in_use(draft: Path) -> Iterator[None]:
+        with draft.open("xb") as stream:
+            with suppress(OSError):  # a file system without locks, where no draft is removed
+                fcntl.flock(stream, fcntl.LOCK_EX)
+            yield
+
+    def _is_abandoned(draft: Path) -> bool:
+        with draft.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)  # raises while its writer lives
+        return True
 
 
 def write_text(target: Path, text: str) -> None:

@@ -43,12 +43,24 @@ class Target:
         family = r"manylinux\w+" if self.platform.os == "linux" else "win"
         ours = re.compile(f"{family}_{self.platform.machine}")
         platforms = [tag.platform for tag in wheel_tags if ours.fullmatch(tag.platform)] or ["any"]
+        return not set(self._tags(platforms)).isdisjoint(wheel_tags)
+
+    def installable_tags(self) -> list[tags.Tag]:
+        """Those of the wheels that the machine which builds for it takes, the best first."""
+        machine = self.platform.machine
+        if self.platform.os == "windows":
+            return self._tags([f"win_{machine}"])
+        newest_glibc = int(self.platform.uv_target.rpartition("_")[2])
+        families = [f"manylinux_2_{minor}" for minor in range(newest_glibc, 4, -1)]
+        families += ["manylinux2014", "manylinux2010", "manylinux1", "linux"]
+        return self._tags([f"{family}_{machine}" for family in families])
+
+    def _tags(self, platforms: list[str]) -> list[tags.Tag]:
         version = tuple(map(int, self.python_version.split(".")))
-        accepted = {
+        return [
             *tags.cpython_tags(version, [self.abi], platforms),
             *tags.compatible_tags(version, self.abi.removesuffix("t"), platforms),
-        }
-        return not accepted.isdisjoint(wheel_tags)
+        ]
 
 
 def select_targets(

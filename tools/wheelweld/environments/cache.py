@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -32,19 +32,24 @@ def locked(entry: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[
     if not entry.parent.exists():
         # Backup tools pass over a folder with this file, and so does our own source listing.
         write_text(entry.parent / "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n")
-    lock = FileLock(entry.with_name(f"{entry.name}.lock"))
+    lock = FileLock(_lock_of(entry))
     try:
         held = lock.acquire(timeout=1)
     except Timeout:
         on_wait()
         held = lock.acquire()
-    with held:
-        yield
+    try:
+        with held:
+            yield
+    finally:
+        with suppress(OSError):
+            _lock_of(entry).touch()  # it marks the entry as ours, and filelock may have removed it
 
 
 def made_once(entry: Path, make: Callable[[Path], None]) -> Path:
     """`entry`, which `make` fills under another name so that it appears whole or not at all."""
     if not entry.is_dir():
+        _remove_abandoned_drafts(entry.parent)
         with locked(entry):
             if not entry.is_dir():
                 draft = entry.with_name(f"{entry.name}.part")
@@ -60,12 +65,13 @@ def made_once(entry: Path, make: Callable[[Path], None]) -> Path:
 
 def cache_entries(kind: str) -> list[Path]:
     """The entries of every cache format, which is how those of older releases get freed."""
-    return sorted(path for path in cache_home().glob(f"v[0-9]*/{kind}/*") if path.is_dir())
+    formats = (folder for folder in cache_home().glob("v*") if folder.name[1:].isdecimal())
+    return sorted(path for folder in formats for path in folder.glob(f"{kind}/*") if _is_ours(path))
 
 
 def remove_entry(entry: Path) -> int:
     """Remove `entry` once nothing is using it, and return the bytes that it took."""
-    with locked(entry.with_name(entry.name.removesuffix(".part"))):
+    with locked(entry):
         size = sum(
             os.lstat(os.path.join(folder, name)).st_size
             for folder, _, names in os.walk(entry)
@@ -78,3 +84,21 @@ def remove_entry(entry: Path) -> int:
             entry.rename(doomed)
         remove_tree(doomed)
     return size
+
+
+def _lock_of(entry: Path) -> Path:
+    """An entry and its draft have one lock."""
+    return entry.with_name(f"{entry.name.removesuffix('.part')}.lock")
+
+
+def _is_ours(entry: Path) -> bool:
+    """The cache folder may be shared. Each of our entries was made under a lock, which stays."""
+    # On Windows, release 0.1 kept no locks. There the tag says that it made the folder.
+    marks = [_lock_of(entry), *[entry.with_name("CACHEDIR.TAG")] * (os.name == "nt")]
+    return entry.is_dir() and not entry.is_symlink() and any(map(Path.is_file, marks))
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    for draft in filter(_is_ours, folder.glob("*.part")):
+        with suppress(Timeout, OSError), FileLock(_lock_of(draft), timeout=0):
+            remove_tree(draft)

@@ -10,13 +10,7 @@ from pathlib import Path
 from wheelweld import process
 from wheelweld.errors import WheelweldError
 
-_DESCRIBE = """
-import json, sys, sysconfig
-threading = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
-version = "%d.%d" % sys.version_info[:2] + threading
-compilers = [sysconfig.get_config_var(name) or "" for name in ("CC", "CXX")]
-print(json.dumps([version, sys.version, sys._base_executable, *compilers]))
-"""
+_DESCRIBE = Path(__file__).parent / "probes/describe_python.py"
 
 
 @dataclass(frozen=True)
@@ -64,8 +58,8 @@ def _locate(version: str) -> Path:
 
 def _describe(executable: Path) -> Python:
     try:
-        answer = process.run([executable, "-I", "-c", _DESCRIBE])
-        version, build, base, cc, cxx = json.loads(answer)
+        said = json.loads(process.run([executable, "-I", _DESCRIBE]))
     except ValueError as error:
         raise WheelweldError(f"{executable} is not a Python interpreter") from error
-    return Python(executable, version, build, Path(base).resolve(), cc, cxx)
+    base = Path(said["base"]).resolve()
+    return Python(executable, said["version"], said["build"], base, said["cc"], said["cxx"])

@@ -39,11 +39,18 @@ class Environment:
         pattern = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
         return next(self.path.glob(pattern))
 
-    def install(self, requirements: Iterable[str], *options: str | Path, purpose: str) -> None:
-        """`options` go to `uv pip install`; `purpose` completes the sentence "cannot ..."."""
+    def install(
+        self,
+        requirements: Iterable[str],
+        *options: str | Path,
+        purpose: str,
+        for_build: bool = False,
+    ) -> None:
+        """`options` go to `uv pip install`. The rest is as for `run_uv`."""
         run_uv(
             *("pip", "install", "--python", self.python, *options, "--", *requirements),
             purpose=purpose,
+            for_build=for_build,
         )
 
     def installed(self) -> dict[str, str]:

@@ -1,0 +1,142 @@
+"""The user's settings for pip and for uv, joined and put in uv's terms.
+
+Where both give one value, uv's variable wins. Where both give a list, both lists hold.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelweld.environments.pip_settings import is_on, pip_settings
+
+# pip's option, and the variable that means the same to uv.
+_VALUES = {
+    "index-url": "UV_INDEX_URL",
+    "uploaded-prior-to": "UV_EXCLUDE_NEWER",
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
+}
+_LISTS = {"extra-index-url": "UV_EXTRA_INDEX_URL", "trusted-host": "UV_INSECURE_HOST"}
+_PATHS = ("SSL_CERT_FILE", "SSL_CLIENT_CERT", "UV_CACHE_DIR", "UV_CONFIG_FILE")
+_STEERING = re.compile(
+    r"UV_(\w*INDEX(_URL|_STRATEGY)?|FIND_LINKS|EXCLUDE_NEWER|PRERELEASE|RESOLUTION|NO_CONFIG)"
+)
+_NESTED = re.compile(r"^\s*(?:-[cr]|--constraint|--requirement)[\s=]*(\S+)", re.M)
+
+
+@dataclass(frozen=True)
+class IndexSettings:
+    variables: Mapping[str, str]  # the whole environment of uv
+    options: tuple[str, ...]  # for which uv has no variable
+    constraints: tuple[str, ...]  # paths or URLs
+    build_constraints: tuple[str, ...]
+
+    def fingerprint(self) -> list[tuple[str, str]]:
+        """What steers the resolver besides the requirements, with the text of each file."""
+        overrides = self.variables.get("UV_OVERRIDE", "").split()
+        return [
+            *sorted(item for item in self.variables.items() if _STEERING.fullmatch(item[0])),
+            *(("option", option) for option in self.options),
+            *(("constraints", text) for text in _texts(self.constraints)),
+            *(("build constraints", text) for text in _texts(self.build_constraints)),
+            *(("overrides", text) for text in _texts(overrides)),
+            *(("uv.toml", text) for text in self.uv_configuration()),
+        ]
+
+    def uv_configuration(self) -> list[str]:
+        """The text of each uv.toml that holds outside a project."""
+        if chosen := self.variables.get("UV_CONFIG_FILE"):
+            return list(_texts([chosen]))
+        if sys.platform == "win32":
+            folders = [os.environ.get(name, "") for name in ("APPDATA", "PROGRAMDATA")]
+        else:
+            user = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+            folders = [user, *os.environ.get("XDG_CONFIG_DIRS", "/etc/xdg").split(":"), "/etc"]
+        files = (os.path.join(folder, "uv", "uv.toml") for folder in folders if folder)
+        return list(_texts(filter(os.path.isfile, files)))
+
+
+def index_settings() -> IndexSettings:
+    """Every path is absolute, since uv runs in another folder."""
+    pip = pip_settings()
+    variables = _implied_by(pip) | dict(os.environ)
+
+    def take(option: str, variable: str, separator: str | None = None) -> list[str]:
+        both = variables.pop(variable, "").split(separator) + pip.get(option, "").split()
+        return list(dict.fromkeys(filter(None, both)))
+
+    for option, variable in _LISTS.items():
+        if values := take(option, variable):
+            variables[variable] = " ".join(values)
+    links = map(_absolute, take("find-links", "UV_FIND_LINKS", ","))
+    # pip passes over a missing folder; uv would stop.
+    if found := [link for link in links if "://" in link or os.path.exists(link)]:
+        variables["UV_FIND_LINKS"] = ",".join(found)
+    for variable in filter(variables.get, _PATHS):
+        variables[variable] = _absolute(variables[variable])
+    if overrides := variables.get("UV_OVERRIDE"):
+        variables["UV_OVERRIDE"] = " ".join(map(_absolute, overrides.split()))
+    constraints = tuple(map(_absolute, take("constraint", "UV_CONSTRAINT")))
+    for_builds = tuple(map(_absolute, take("build-constraint", "UV_BUILD_CONSTRAINT")))
+    return IndexSettings(variables, tuple(_options(pip)), constraints, for_builds)
+
+
+def _implied_by(pip: Mapping[str, str]) -> dict[str, str]:
+    variables = {variable: pip[option] for option, variable in _VALUES.items() if option in pip}
+    if "UV_DEFAULT_INDEX" in os.environ:
+        variables.pop("UV_INDEX_URL", None)
+    if "extra-index-url" in pip:
+        # pip takes the best release of all its indexes; uv would stop at the first with the name.
+        variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
+    if is_on(pip.get("pre", "")):
+        variables["UV_PRERELEASE"] = "allow"
+    if pip.get("keyring-provider") in ("subprocess", "import"):
+        variables["UV_KEYRING_PROVIDER"] = "subprocess"
+    if "proxy" in pip:
+        variables |= {"HTTP_PROXY": pip["proxy"], "HTTPS_PROXY": pip["proxy"]}
+    return variables
+
+
+def _options(pip: Mapping[str, str]) -> Iterator[str]:
+    if is_on(pip.get("no-index", "")):
+        yield "--no-index"
+    for option in ("only-binary", "no-binary"):
+        for name in pip.get(option, "").replace(",", " ").split():
+            yield f"--{option}={name}"
+
+
+def _absolute(location: str) -> str:
+    return location if "://" in location else os.path.abspath(os.path.expanduser(location))
+
+
+def _texts(locations: Iterable[str]) -> Iterator[str]:
+    """The text of each file and of those that it includes. A remote one goes by its URL."""
+    pending = list(locations)
+    for location in pending:
+        if location.startswith("file:"):
+            location = str(path_of(location))
+        if not os.path.isfile(location):
+            yield location
+            continue
+        text = Path(location).read_text(encoding="utf-8", errors="replace")
+        yield text
+        for name in _NESTED.findall(text):
+            nested = name if "://" in name else os.path.normpath(Path(location).parent / name)
+            if nested not in pending:
+                pending.append(nested)
+
+
+def path_of(url: str) -> Path:
+    """The file that a `file:` URL names."""
+    from urllib.parse import urlsplit
+    from urllib.request import url2pathname  # slow to import
+
+    return Path(url2pathname(urlsplit(url).path))
+
+
+def url_of(location: str) -> str:
+    """uv splits a path at its spaces, even on the command line."""
+    return location if "://" in location else Path(location).as_uri()
