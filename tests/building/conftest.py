@@ -1,6 +1,6 @@
 import pytest
 
-from support.projects import C_SETUP, SETUPTOOLS, Wheelweld, c_module, write
+from support.projects import Wheelweld
 
 
 @pytest.fixture(scope="session")
@@ -10,6 +10,5 @@ def wheelweld(tmp_path_factory):
 
 
 @pytest.fixture
-def c_project(tmp_path):
-    files = {"pyproject.toml": SETUPTOOLS, "setup.py": C_SETUP, "demo.c": c_module("CUDA_VERSION")}
-    return write(tmp_path / "a project", files)
+def c_project(sample):
+    return sample("c-module")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.projects import SETUPTOOLS, c_module, write
+from support.projects import c_module, edit, write
 
 
 def test_a_compile_error_shows_the_first_error_and_the_log(wheelweld, c_project):
@@ -50,10 +50,8 @@ def test_an_empty_wheel(wheelweld, c_project):
 
 
 def test_bindings_that_disagree_with_the_headers(wheelweld, c_project, tmp_path):
-    pinned = SETUPTOOLS.replace('"cython"', '"cython", "cuda-bindings==12.*"').replace(
-        "demo", "pin"
-    )
-    write(c_project, {"pyproject.toml": pinned})
+    edit(c_project / "pyproject.toml", '"cython"', '"cython", "cuda-bindings==12.*"')
+    edit(c_project / "pyproject.toml", "demo", "pin")
     assert "must allow cuda-bindings==13.5.*" in wheelweld.refusal(c_project)
     override = write(tmp_path, {"override.txt": "cuda-bindings==12.9.4"}) / "override.txt"
     said = wheelweld.refusal(c_project, env={"UV_OVERRIDE": str(override)})

@@ -10,35 +10,18 @@ import time
 import pytest
 
 from support.cache import conda_env
-from support.projects import SETUPTOOLS, Wheelweld, write
+from support.projects import PROJECTS, Wheelweld, copy_project, write
 
 pytestmark = pytest.mark.tier("slow")
 
-SETUP = """
-from Cython.Build import cythonize
-from setuptools import Extension, setup
-extension = Extension("*", ["demo/*.pyx"], language="c++", define_macros=[("FROM_SETUP", "{0}")])
-directives = {{"language_level": 3, "cdivision": {0} % 2 == 0}}
-setup(packages=["demo"], ext_modules=cythonize([extension], compiler_directives=directives))
-"""
-MODULE = """
-from demo cimport shared
-include "text.pxi"
-cdef extern from "numbers.h":
-    int from_c()
-def values(int n): return {0}, shared.number(), INCLUDED, from_c(), n // -7
-"""
-EDITS = {
-    "demo/shared.pxd": "cdef inline int number(): return {0}",
-    "demo/text.pxi": "INCLUDED = {0}",
-    "demo/numbers.h": """
-        #ifndef FROM_FLAGS
-        #define FROM_FLAGS 0
-        #endif
-        static int from_c() {{ return {0} + FROM_SETUP + FROM_FLAGS; }}
-    """,
-    "setup.py": SETUP,
-}
+MODULE = "demo/m0.pyx"
+
+
+def with_number(name, number):
+    """A file of the project, with another number in place of the 1000 that each one holds."""
+    text = (PROJECTS / "every-input" / name).read_text()
+    assert "1000" in text
+    return text.replace("1000", str(number))
 
 
 class Contributor:
@@ -47,17 +30,7 @@ class Contributor:
     def __init__(self, folder, seed):
         self.random = random.Random(seed)
         self.wheelweld = Wheelweld(folder / "incremental")
-        self.project = write(
-            folder / "project",
-            {
-                "pyproject.toml": SETUPTOOLS,
-                "demo/__init__.py": "",
-                "demo/cuda_user.pyx": "from cuda.bindings cimport cydriver\n"
-                "value = cydriver.CUDA_VERSION, sizeof(cydriver.CUlaunchAttributeValue)",
-                "demo/m0.pyx": MODULE.format(0),
-            }
-            | {name: text.format(0) for name, text in EDITS.items()},
-        )
+        self.project = copy_project(folder / "project", "every-input")
         self.earlier = []
         self.cuda, self.python, self.env = ["13"], [], {}
 
@@ -80,7 +53,7 @@ class Contributor:
         self._edit("setup.py")
 
     def add_module(self):
-        write(self.project, {f"demo/m{self._number()}.pyx": MODULE.format(self._number())})
+        write(self.project, {f"demo/m{self._number()}.pyx": with_number(MODULE, self._number())})
 
     def delete_module(self):
         doomed = self._some_module()
@@ -151,7 +124,7 @@ class Contributor:
 
     def _edit(self, name, template=None):
         self.earlier.append((self.project / name, (self.project / name).read_text()))
-        write(self.project, {name: (template or EDITS[name]).format(self._number())})
+        write(self.project, {name: with_number(template or name, self._number())})
 
     def _some_module(self):
         return self.random.choice(sorted(self.project.glob("demo/m*.pyx")))

@@ -1,6 +1,7 @@
 """What the flags and the user's own toolkit do to a build."""
 
 import io
+import json
 import shutil
 import subprocess
 from itertools import accumulate
@@ -9,7 +10,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from merge_wheels import read_manifest
-from support.projects import Wheelweld, c_module, write
+from support.projects import Wheelweld, c_module, edit, write
 
 OPTIMISED = "#ifndef __OPTIMIZE__\n#define __OPTIMIZE__ 0\n#endif"
 PYTHONS_OWN_FLAGS = {"CFLAGS": None, "CXXFLAGS": None}
@@ -31,9 +32,8 @@ def test_optimised_and_without_debug_information_unless_asked(wheelweld, c_proje
 
 @pytest.mark.tier("slow")
 def test_dev_is_unoptimised_and_no_release(wheelweld, c_project):
-    setup = (c_project / "setup.py").read_text()
-    setup = setup.replace('.c"]', '.c"], extra_compile_args=["-O3"]')
-    write(c_project, {"demo.c": c_module("__OPTIMIZE__", OPTIMISED), "setup.py": setup})
+    edit(c_project / "setup.py", '.c"]', '.c"], extra_compile_args=["-O3"]')
+    write(c_project, {"demo.c": c_module("__OPTIMIZE__", OPTIMISED)})
     built = wheelweld.build(c_project, "--dev")
     assert built.evaluate("demo.value") == 0
     assert built.wheel.name.startswith("demo-1.0+dev-")
@@ -70,31 +70,17 @@ def test_cuda_path_serves_the_major_that_it_declares(wheelweld, c_project, tmp_p
 )
 @pytest.mark.tier("slow")
 def test_how_many_compilers_run_at_once(
-    wheelweld, c_project, tmp_path, jobs, options, second, at_once
+    wheelweld, sample, tmp_path, jobs, options, second, at_once
 ):
-    # In Python, so that it also shows that a wrapper does not wait for a job of its own.
-    wrapper = f"""
-        #!/usr/bin/env python3
-        import pathlib, subprocess, sys, time
-        def note(text):
-            with open("{tmp_path}/calls", "a") as calls:
-                print(text, file=calls)
-        if "-c" in sys.argv:
-            note(+1)
-            for _ in range(100 if {at_once} > 1 else 5):  # give the other one time to start
-                if pathlib.Path("{tmp_path}/calls").read_text().count("1") < 2:
-                    time.sleep(0.1)
-            note(-1)
-        subprocess.check_call(["cc", *sys.argv[1:]])
-    """
-    setup = f"""
-        from setuptools import Extension, setup
-        extensions = [Extension("demo", ["demo.c"]), Extension("second", {second})]
-        setup(ext_modules=extensions, options={options})
-    """
-    write(c_project, {"setup.py": setup, "second.c": "int second;"})
-    (write(tmp_path, {"logging-cc": wrapper}) / "logging-cc").chmod(0o755)
-    wheelweld.build(c_project, "-j", jobs, env={"CC": str(tmp_path / "logging-cc")})
+    project = sample("c-module", "overlays/two-extensions")
+    env = {
+        "SECOND_SOURCES": " ".join(second),
+        "OPTIONS": json.dumps(options),
+        "CC": str(shutil.move(project / "logging_cc.py", tmp_path)),
+        "CALLS": str(tmp_path / "calls"),
+        "WAIT_FOR_THE_OTHER": "10" if at_once > 1 else "0.5",
+    }
+    wheelweld.build(project, "-j", jobs, env=env)
     assert max(accumulate(map(int, (tmp_path / "calls").read_text().split()))) == at_once
 
 

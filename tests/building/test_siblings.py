@@ -4,57 +4,12 @@ import json
 
 import pytest
 
-from support.projects import SETUPTOOLS, write
-
-SETUP = """
-from Cython.Build import cythonize
-from setuptools import setup
-setup(packages=["{0}"], package_data={{"": ["*.pxd"]}}, ext_modules=cythonize("{0}/*.pyx"))
-"""
-
-
-def pyproject(name, build=(), run=()):
-    requires = "".join(f', "{sibling}"' for sibling in build)
-    text = SETUPTOOLS.replace('"cython"', f'"cython"{requires}').replace("demo", name)
-    return f"{text}dependencies = {json.dumps(list(run))}\n"
+from support.projects import write
 
 
 @pytest.fixture
-def monorepo(tmp_path):
-    # "six" is a name that the index has too, in versions far above this one.
-    files = {
-        "packages/base/pyproject.toml": pyproject("six"),
-        "packages/base/setup.py": SETUP.format("base"),
-        "packages/base/base/__init__.py": "",
-        "packages/base/base/cuda.pxd": "cdef int major()\ncdef inline int number(): return 1",
-        "packages/base/base/cuda.pyx": """
-            cdef extern from "cuda.h":
-                int CUDA_VERSION
-            cdef int major(): return CUDA_VERSION // 1000
-            MAJOR = major()
-        """,
-        "packages/app/pyproject.toml": pyproject("app", build=["six"], run=["six", "helper"]),
-        "packages/app/setup.py": "import base.cuda\n"
-        + SETUP.format("app").replace(
-            'pyx")', 'pyx", compile_time_env={"AT_BUILD": base.cuda.MAJOR})'
-        ),
-        "packages/app/app/__init__.py": "from app.user import value",
-        "packages/app/app/user.pyx": """
-            from base cimport cuda
-            value = [AT_BUILD, cuda.major(), cuda.number()]
-        """,
-        "packages/app/tests/test_app.py": """
-            import app, cuda.bindings
-            def test_one_major_throughout():
-                assert "site-packages" in app.__file__
-                assert app.value[:2] == [int(cuda.bindings.__version__[:2])] * 2
-            def test_that_fails_under_13():
-                assert app.value[0] != 13
-        """,
-        "packages/helper/pyproject.toml": pyproject("helper").replace(', "cython"', ""),
-        "packages/helper/helper.py": "",
-    }
-    return write(tmp_path, files)
+def monorepo(sample):
+    return sample("siblings")
 
 
 @pytest.mark.tier("slow")

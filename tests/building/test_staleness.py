@@ -4,19 +4,13 @@ import os
 
 import pytest
 
-from support.projects import SETUPTOOLS, c_module, static_library, tree, write
-
-CYTHON_SETUP = """
-from Cython.Build import cythonize
-from setuptools import setup
-setup(packages=["demo"], ext_modules=cythonize("demo/*.pyx", cache=True, language_level=3))
-"""
+from support.projects import c_module, edit, snapshot, static_library, write
 
 
 def test_no_change_runs_no_back_end(wheelweld, c_project):
-    before = tree(c_project)
+    before = snapshot(c_project)
     first = wheelweld.build(c_project)
-    assert tree(c_project) == before
+    assert snapshot(c_project) == before
     log = next(wheelweld.cache.glob("v1/builds/demo-cu13-cp3??/build.log"))
     written = log.stat().st_mtime_ns
     os.utime(c_project / "demo.c")
@@ -57,8 +51,8 @@ def test_headers_outside_the_package(wheelweld, c_project, tmp_path, compiler):
 
 @pytest.mark.tier("slow")
 def test_a_static_library_outside_the_package(wheelweld, c_project, tmp_path):
-    setup = (c_project / "setup.py").read_text().replace('.c"]', '.c"], libraries=["n"]')
-    write(c_project, {"setup.py": setup, "demo.c": c_module("n()", "int n(void);")})
+    edit(c_project / "setup.py", '.c"]', '.c"], libraries=["n"]')
+    write(c_project, {"demo.c": c_module("n()", "int n(void);")})
     for value in (1, 2):
         static_library(tmp_path, value)
         built = wheelweld.build(c_project, env={"LIBRARY_PATH": str(tmp_path)})
@@ -66,14 +60,9 @@ def test_a_static_library_outside_the_package(wheelweld, c_project, tmp_path):
     assert built.compiled == 0
 
 
-def test_a_variable_that_setup_py_reads(wheelweld, c_project):
-    setup = """
-        import os
-        from setuptools import Extension, setup
-        macros = [("NUMBER", os.environ["N"])]
-        setup(ext_modules=[Extension("demo", ["demo.c"], define_macros=macros)])
-    """
-    write(c_project, {"setup.py": setup, "demo.c": c_module("NUMBER")})
+def test_a_variable_that_setup_py_reads(wheelweld, sample):
+    c_project = sample("c-module", "overlays/number-from-variable")
+    write(c_project, {"demo.c": c_module("NUMBER")})
     wheelweld.build(c_project, env={"N": "1", "TOKEN": "hunter2"})
     built = wheelweld.build(c_project, env={"N": "2", "TOKEN": "hunter2"})
     assert (built.reason, built.evaluate("demo.value")) == ("$N changed", 2)
@@ -83,16 +72,8 @@ def test_a_variable_that_setup_py_reads(wheelweld, c_project):
 
 
 @pytest.mark.tier("slow")
-def test_what_cython_itself_does_not_track(wheelweld, tmp_path):
-    files = {
-        "pyproject.toml": SETUPTOOLS,
-        "setup.py": CYTHON_SETUP,
-        "demo/__init__.py": "",
-        "demo/shared.pxd": "cdef inline int number(): return 1",
-        "demo/user.pyx": "from demo cimport shared\nvalue = shared.number()",
-        "demo/other.pyx": "value = 0",
-    }
-    project = write(tmp_path, files)
+def test_what_cython_itself_does_not_track(wheelweld, sample):
+    project = sample("cython-pxd")
     wheelweld.build(project)
 
     write(project, {"demo/shared.pxd": "cdef inline int number(): return 2"})
@@ -120,17 +101,11 @@ def test_a_damaged_cache_is_not_believed(wheelweld, c_project):
 
 
 @pytest.mark.tier("slow")
-def test_build_requirements_come_and_go(wheelweld, c_project):
-    setup = """
-        from importlib.util import find_spec
-        from setuptools import Extension, setup
-        found = str(int(find_spec("iniconfig") is not None))
-        setup(ext_modules=[Extension("demo", ["demo.c"], define_macros=[("NUMBER", found)])])
-    """
-    more = SETUPTOOLS.replace('"cython"', '"cython", "iniconfig"')
-    write(c_project, {"pyproject.toml": more, "setup.py": setup, "demo.c": c_module("NUMBER")})
+def test_build_requirements_come_and_go(wheelweld, sample):
+    c_project = sample("c-module", "overlays/number-from-requirement")
+    write(c_project, {"demo.c": c_module("NUMBER")})
     assert wheelweld.build(c_project).evaluate("demo.value") == 1
-    write(c_project, {"pyproject.toml": SETUPTOOLS})
+    edit(c_project / "pyproject.toml", ', "iniconfig"', "")
     assert wheelweld.build(c_project).evaluate("demo.value") == 0
 
 

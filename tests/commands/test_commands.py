@@ -12,20 +12,6 @@ import pytest
 from support.projects import Wheelweld, write
 from wheelweld.cli import main
 
-PURE = {
-    "pyproject.toml": """
-        [build-system]
-        requires = ["flit_core"]
-        build-backend = "flit_core.buildapi"
-        [project]
-        name = "pure"
-        version = "1"
-        description = "Pure"
-    """,
-    "pure.py": "",
-}
-NOXFILE = "from wheelweld.sessions import register\nregister()"
-
 
 def test_a_traceback_is_shown_only_on_request(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -48,29 +34,15 @@ def test_clean_frees_our_entries_and_says_how_much(tmp_path, monkeypatch, capsys
     assert list(tmp_path.glob("*/*/*/")) == [tmp_path / "v1/theirs/c"]
 
 
-def test_a_back_end_that_requires_nothing_and_a_misspelt_test_path(tmp_path):
-    backend = """
-        import zipfile
-        def build_wheel(folder, config_settings=None, metadata_directory=None):
-            with zipfile.ZipFile(f"{folder}/bare-1-py3-none-any.whl", "w") as wheel:
-                metadata = "Metadata-Version: 2.1\\nName: bare\\nVersion: 1"
-                wheel.writestr("bare-1.dist-info/METADATA", metadata)
-                wheel.writestr("bare-1.dist-info/WHEEL", "Wheel-Version: 1.0")
-                wheel.writestr("bare-1.dist-info/RECORD", "")
-            return "bare-1-py3-none-any.whl"
-    """
-    pyproject = """
-        build-system = {requires = [], build-backend = "hooks", backend-path = ["."]}
-        tool.wheelweld.test-paths = ["tset"]
-    """
-    project = write(tmp_path / "bare", {"pyproject.toml": pyproject, "hooks.py": backend})
+def test_a_back_end_that_requires_nothing_and_a_misspelt_test_path(sample, tmp_path):
+    project = sample("bare-backend")
     done = Wheelweld(tmp_path).run("test", project, "--cuda", "13", status=1)
     assert "pyproject.toml:2: there is no 'tset' to test" in done.stderr
 
 
-def test_progress_is_live_on_a_terminal_and_plain_in_ci(tmp_path):
+def test_progress_is_live_on_a_terminal_and_plain_in_ci(sample, tmp_path):
     wheelweld = Wheelweld(tmp_path)
-    project = write(tmp_path / "pure", PURE)
+    project = sample("pure")
 
     def on_a_terminal(ci):
         screen, terminal = pty.openpty()
@@ -94,12 +66,8 @@ def test_progress_is_live_on_a_terminal_and_plain_in_ci(tmp_path):
 
 
 @pytest.mark.tier("slow")
-def test_register_gives_any_repository_the_sessions(tmp_path):
-    majors = "cuda: {13: {toolkit: 13.5.1}, 14: {toolkit: 14.0.0}}"
-    tests = {"tests/test_pure.py": "import pure\ndef test(): assert 'site-pack' in pure.__file__"}
-    project = write(
-        tmp_path / "pure", PURE | tests | {"noxfile.py": NOXFILE, "ci/versions.yml": majors}
-    )
+def test_register_gives_any_repository_the_sessions(sample, tmp_path):
+    project = sample("pure", "overlays/pure-nox")
     env = Wheelweld(tmp_path).variables
 
     def nox(*arguments):

@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-import textwrap
 import zipfile
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from uv import find_uv_bin
 from merge_wheels import files_under
 from support.git import commit_all, git
 from support.image import PYTHONS, python_prefix, stand_in_image
-from support.projects import PROJECTS, copy_project
+from support.projects import copy_project
 
 pytestmark = pytest.mark.tier("docker")
 
@@ -147,40 +146,7 @@ def test_a_compile_error_is_shown_with_its_log_and_nothing_is_written(wheelweld,
 
 
 def test_python_code_for_each_major_and_abi3_code_for_none(wheelweld, tmp_path):
-    pyproject = "[project]\nname = '{}'\nversion = '1.0'\n[tool.wheelweld]\nper-major = {}\n"
-    pyproject += "[tool.cibuildwheel]\naudit-command = ''\n"
-    files = {
-        "ci/versions.yml": (PROJECTS / "release-monorepo/ci/versions.yml").read_text(),
-        "packages/words/pyproject.toml": pyproject.format("words", "true"),
-        "packages/words/setup.py": """
-            import os, pathlib, setuptools
-            major = os.environ["WHEELWELD_BUILD_CUDA_MAJOR"]
-            pathlib.Path("words.py").write_text(f"MAJOR = {major}")
-            setuptools.setup(py_modules=["words"])
-        """,
-        "packages/stable/pyproject.toml": pyproject.format("stable", "false"),
-        "packages/stable/setup.py": """
-            from setuptools import Extension, setup
-            setup(
-                ext_modules=[Extension("stable", ["stable.c"], py_limited_api=True)],
-                options={"bdist_wheel": {"py_limited_api": "cp311"}},
-            )
-        """,
-        "packages/stable/stable.c": """
-            #define Py_LIMITED_API 0x030B0000
-            #include <Python.h>
-            #include <stdlib.h>
-            static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "stable"};
-            PyMODINIT_FUNC PyInit_stable(void) {
-                definition.m_doc = getenv("HOME");  /* auditwheel needs to see a libc in use */
-                return PyModuleDef_Init(&definition);
-            }
-        """,
-    }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(textwrap.dedent(text))
-    result = wheelweld(tmp_path, "release")
+    result = wheelweld(copy_project(tmp_path, "python-and-abi3"), "release")
     stable, words = (entry for entry in result["files"] if entry["file"].endswith(".whl"))
     assert stable["file"].startswith("stable-1.0-cp311-abi3-manylinux")
     assert (stable["majors"], list(words["majors"])) == ({}, ["12", "13"])

@@ -12,55 +12,12 @@ from pyproject_hooks import BuildBackendHookCaller
 from wheel.wheelfile import WheelFile
 
 from support import wine
-from support.adopted import init, write
+from support.adopted import init
 from support.cache import environment
+from support.projects import copy_project, edit, write
 from wheelweld.config.settings import read_pyproject
 
 TOOLKITS = {12: ("12.9", "12.9.1", "cuda_runtime"), 13: ("13.5", "13.5.1", "cu13")}
-VERSIONS = """
-    cuda:
-      12: {toolkit: 12.9.1, bindings-floor: 12.9.4}
-      13: {toolkit: 13.5.1, bindings-floor: 13.0.3}
-"""
-PYPROJECT = """
-    [build-system]
-    requires = ["setuptools"]
-    build-backend = "setuptools.build_meta"
-
-    [project]
-    name = "probe"
-    version = "1.0"
-    dependencies = ["packaging"]
-"""
-MODULE = """
-    #include <Python.h>
-    #include <cuda.h>
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "NAME"};
-    PyMODINIT_FUNC PyInit_NAME(void) {
-        PyObject *module = PyModule_Create(&definition);
-        PyModule_AddIntConstant(module, "VERSION", CUDA_VERSION);
-        return module;
-    }
-"""
-SETUP = """
-    import os
-    from setuptools import Extension, setup
-    assert os.path.exists(os.environ["CUDA_PATH"] + "/include/cuda.h")
-    names = ["probe"] + ["only13"] * (os.environ["WHEELWELD_BUILD_CUDA_MAJOR"] == "13")
-    setup(py_modules=[], ext_modules=[Extension(name, [name + ".c"]) for name in names])
-"""
-CYTHON_SETUP = """
-    import os
-    from Cython.Build import cythonize
-    from setuptools import setup
-    major = int(os.environ["WHEELWELD_BUILD_CUDA_MAJOR"])
-    setup(py_modules=[], ext_modules=cythonize("probe.pyx", compile_time_env={"MAJOR": major}))
-"""
-CYTHON_MODULE = """
-    cdef extern from "cuda.h":
-        int CUDA_VERSION
-    VERSION = (MAJOR, CUDA_VERSION)
-"""
 
 
 def python_for(major, *more):
@@ -112,22 +69,20 @@ def requirements_of(wheel):
     return set(metadata.get_all("Requires-Dist"))
 
 
-def adopted(tmp_path, files):
-    package = write(tmp_path / "100% a package", {"ci/versions.yml": VERSIONS, **files})
+def adopted(tmp_path, *projects):
+    package = copy_project(tmp_path / "100% a package", *projects)
     assert init(package) == 0
     return package
 
 
 @pytest.fixture
 def package(tmp_path):
-    sources = {f"{name}.c": MODULE.replace("NAME", name) for name in ("probe", "only13")}
-    return adopted(tmp_path, {"pyproject.toml": PYPROJECT, "setup.py": SETUP, **sources})
+    return adopted(tmp_path, "probe", "overlays/probe-setuptools")
 
 
 @pytest.fixture
 def cython_package(tmp_path):
-    files = {"setup.py": CYTHON_SETUP, "probe.pyx": CYTHON_MODULE, "MANIFEST.in": "include *.pyx"}
-    return adopted(tmp_path, {"pyproject.toml": PYPROJECT, **files})
+    return adopted(tmp_path, "probe-cython")
 
 
 @pytest.mark.parametrize("kind", ["wheel", "editable", "sdist"])
@@ -185,33 +140,14 @@ def test_cython_runs_again_for_another_major_and_its_output_stays_out_of_the_sdi
 
 
 def test_the_wheels_of_12_are_joined_into_a_toolkit_that_links(package):
-    linked = '[name + ".c"], libraries=["cudart"]'
-    write(package, {"setup.py": SETUP.replace('[name + ".c"]', linked)})
+    edit(package / "setup.py", '[name + ".c"]', '[name + ".c"], libraries=["cudart"]')
     wheel = build(package, 12, local=False, WHEELWELD_BUILD_CUDA_MAJOR="12")
     assert "cuda-bindings>=12.9.4,<13" in requirements_of(wheel)
 
 
-IN_TREE = """
-    import json, os, zipfile
-    def get_requires_for_build_wheel(settings):
-        return ["for-cuda-" + os.environ["WHEELWELD_BUILD_CUDA_MAJOR"]]
-    def build_wheel(folder, settings):
-        with open("seen.json", "w") as seen:
-            json.dump(dict(os.environ), seen)
-        if extra := os.environ.get("DIST_EXTRA_CONFIG"):
-            open("seen.cfg", "w").write(open(extra).read())
-        with zipfile.ZipFile(folder + "/probe-1.0-py3-none-any.whl", "w") as wheel:
-            wheel.writestr("probe-1.0.dist-info/METADATA", "Name: probe\\r\\nVersion: 1.0\\r\\n")
-            wheel.writestr("probe-1.0.dist-info/RECORD", "")
-        return "probe-1.0-py3-none-any.whl"
-"""
-
-
 @pytest.fixture
 def in_tree(tmp_path):
-    backend = PYPROJECT.replace('"setuptools.build_meta"', '"hooks"\n    backend-path = ["tools"]')
-    files = {"pyproject.toml": backend, "tools/hooks.py": IN_TREE, "probe.c": ""}
-    return adopted(tmp_path, files | {"extra.cfg": "[build_ext]\nparallel = 7\n"})
+    return adopted(tmp_path, "probe", "overlays/probe-in-tree")
 
 
 def seen_by(package):
@@ -226,12 +162,7 @@ def test_an_in_tree_back_end_keeps_its_own_requirements(in_tree):
 
 
 def test_an_in_tree_back_end_may_ask_setuptools_before_there_is_a_toolkit(in_tree):
-    hooks = """
-        def get_requires_for_build_wheel(settings):
-            from setuptools import build_meta
-            return build_meta.get_requires_for_build_wheel(settings) + ["extra"]
-    """
-    write(in_tree, {"tools/hooks.py": hooks, "setup.py": SETUP})
+    copy_project(in_tree, "overlays/probe-setuptools", "overlays/probe-asks-setuptools")
     asked = call(in_tree, "get_requires_for_build_wheel", python=environment("setuptools"))
     assert asked == ["extra", "cuda-bindings==13.5.*", "cuda-toolkit[cudart]==13.5.1"]
 
@@ -298,31 +229,14 @@ def test_with_no_isolation_and_no_toolkit_it_says_what_to_install(in_tree):
 
 
 def test_a_table_of_another_format_is_refused(in_tree):
-    file = in_tree / "pyproject.toml"
-    file.write_text(file.read_text().replace("format = 1", "format = 2"))
+    edit(in_tree / "pyproject.toml", "format = 1", "format = 2")
     with pytest.raises(RuntimeError, match="not of format 1"):
         build(in_tree, 13)
 
 
 @pytest.mark.tier("slow")
 def test_scikit_build_core_with_a_kept_build_folder_is_never_stale(tmp_path):
-    pyproject = PYPROJECT.replace("setuptools.build_meta", "scikit_build_core.build")
-    pyproject = pyproject.replace("setuptools", "scikit-build-core")
-    cmake = """
-        cmake_minimum_required(VERSION 3.26)
-        project(probe C)
-        find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-        find_path(CUDA_INCLUDE cuda.h HINTS $ENV{CUDA_PATH}/include REQUIRED)
-        python_add_library(probe MODULE WITH_SOABI probe.c)
-        target_compile_options(probe PRIVATE -include ${CUDA_INCLUDE}/cuda.h)
-        install(TARGETS probe DESTINATION .)
-    """
-    files = {
-        "pyproject.toml": f'{pyproject}\n    [tool.scikit-build]\n    build-dir = "build"\n',
-        "CMakeLists.txt": cmake,
-        "probe.c": MODULE.replace("NAME", "probe"),
-    }
-    package = adopted(tmp_path, files)
+    package = adopted(tmp_path, "probe", "overlays/probe-cmake")
     # One copy for both builds, as with no isolation: it clears CMake's cache if its path changes.
     tools = environment("scikit-build-core", "cmake", "ninja").parent
     variables = {
@@ -337,13 +251,7 @@ def test_scikit_build_core_with_a_kept_build_folder_is_never_stale(tmp_path):
 
 @pytest.mark.tier("wine")
 def test_on_windows_the_toolkits_wheels_reach_the_compilers_search_paths(package):
-    setup = """
-        import os, setuptools
-        for variable, name in (("INCLUDE", "cuda.h"), ("LIB", "cudart_static.lib")):
-            assert os.path.isfile(os.path.join(os.environ[variable].split(";")[0], name))
-        setuptools.setup(py_modules=[])
-    """
-    write(package, {"setup.py": setup})
+    copy_project(package, "overlays/probe-windows-paths")
     python = wine.environment("setuptools", "cuda-bindings==13.5.*", "cuda-toolkit[cudart]==13.5.1")
     hooks = "import wheelweld_backend as b; b.build_wheel('dist')"
     python.run("-c", hooks, cwd=package, env={"PYTHONPATH": ".wheelweld"})

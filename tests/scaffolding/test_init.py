@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from merge_wheels import read_manifest
-from support.adopted import init, snapshot, write
+from support.adopted import init
 from support.cache import environment
+from support.projects import PROJECTS, copy_project, edit, snapshot, write
 from wheelweld.cli import main
 from wheelweld.config.project import find_project
 from wheelweld.config.versions import load_versions
@@ -23,65 +24,13 @@ STARTERS = {
     "ci/wheelweld-requirements.txt",
     *(f".github/workflows/{name}.yml" for name in ("ci", "nightly", "release")),
 }
-PYPROJECT = """\
-# The top.
-[build-system]
-requires = [
-  "setuptools",  # the first
-  "cuda-bindings==12.*",
-  "cython",  # the last
-]
-build-backend = "setuptools.build_meta"  # beside
-
-# About the project.
-[project]
-name = "single"
-version = "1.0"
-description = "Größe"
-
-[tool.ruff]
-line-length = 80
-
-# About the groups.
-[dependency-groups]
-test = ["pytest"]
-"""
-ADOPTED = """\
-# The top.
-[build-system]
-requires = [
-  "setuptools",  # the first
-  "cython",  # the last
-]
-build-backend = "wheelweld_backend"  # beside
-backend-path = [".wheelweld"]
-
-# About the project.
-[project]
-name = "single"
-version = "1.0"
-description = "Größe"
-
-[tool.ruff]
-line-length = 80
-
-# About the groups.
-[dependency-groups]
-test = ["pytest"]
-
-[tool.wheelweld]
-build-backend = "setuptools.build_meta"
-
-[tool.wheelweld.majors]  # written by `wheelweld init --refresh`, from ci/versions.yml
-format = 1
-12 = {version = "12.9", bindings-floor = "12.9.0", toolkit = "cuda-toolkit[cudart]==12.9.1"}
-13 = {version = "13.5", bindings-floor = "13.5.0", toolkit = "cuda-toolkit[cudart]==13.5.1"}
-"""
+PYPROJECT = (PROJECTS / "single/pyproject.toml").read_text(encoding="utf-8")
+ADOPTED = (PROJECTS / "overlays/single-after-init/pyproject.toml").read_text(encoding="utf-8")
 
 
 @pytest.fixture
 def single(tmp_path):
-    return write(tmp_path, {"pyproject.toml": PYPROJECT, "single.pyx": ""})
+    return copy_project(tmp_path, "single")
 
 
 @pytest.fixture
@@ -243,7 +192,7 @@ def test_check_and_refresh_leave_a_package_that_does_without_the_back_end(single
         ("format = 1", "format = 2", "a newer wheelweld wrote"),
         ('build-backend = "setuptools.build_meta"\n', "", "no back end to wrap"),
         ('[".wheelweld"]', '".wheelweld"', "backend-path must be a list"),
-        ("[tool.ruff]", "[tool.ruff", "not valid TOML"),
+        ("[tool.black]", "[tool.black", "not valid TOML"),
     ],
 )
 def test_a_pyproject_that_cannot_be_refreshed_is_refused(ready, capsys, old, new, message):
@@ -314,12 +263,9 @@ def test_a_link_stays_a_link_and_a_mode_stays(tmp_path):
 
 @pytest.mark.tier("slow")
 def test_the_noxfile_installs_wheelweld_and_builds_both_majors(tmp_path):
-    files = {
-        "pyproject.toml": PYPROJECT.replace('"cuda-bindings==12.*",', ""),
-        "setup.py": "import setuptools as s; s.setup(ext_modules=[s.Extension('m', ['m.pyx'])])",
-        "m.pyx": 'cdef extern from "cuda.h":\n    int CUDA_VERSION\nVERSION = CUDA_VERSION\n',
-    }
-    assert init(write(tmp_path / "new", files), "--requirement", str(REPOSITORY)) == 0
+    project = copy_project(tmp_path / "new", "single", "overlays/single-builds")
+    edit(project / "pyproject.toml", '"cuda-bindings==12.*",', "")
+    assert init(project, "--requirement", str(REPOSITORY)) == 0
     env = os.environ | {"WHEELWELD_CACHE_DIR": str(tmp_path / "cache"), "CFLAGS": "-O0"}
     subprocess.run([environment(), tmp_path / "new/noxfile.py"], env=env, check=True)
     (wheel,) = tmp_path.glob("new/dist/*.whl")

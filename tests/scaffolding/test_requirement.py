@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from support.adopted import init, snapshot, write
+from support.adopted import init
+from support.projects import snapshot, write
 from wheelweld.cli import main
 
 

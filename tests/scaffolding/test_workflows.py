@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support.adopted import init, write
+from support.adopted import init
+from support.projects import write
 from wheelweld.cli import main, make_parser
 from wheelweld.scaffolding.starters import WORKFLOWS, fixed_starters
 

@@ -15,51 +15,41 @@ from support.wheels import contents
 
 PROJECTS = Path(__file__).parents[1] / "projects"
 
-SETUPTOOLS = """
-[build-system]
-requires = ["setuptools", "cython"]
-build-backend = "setuptools.build_meta"
-
-[project]
-name = "demo"
-version = "1.0"
-"""
-
-C_SETUP = """
-from setuptools import Extension, setup
-setup(ext_modules=[Extension("demo", ["demo.c"])])
-"""
-
 
 def c_module(value, preamble=""):
-    """The source of an extension `demo` whose attribute `value` is the C expression given."""
-    return f"""
-#include <Python.h>
-#include <cuda.h>
-{preamble}
-static struct PyModuleDef definition = {{PyModuleDef_HEAD_INIT, "demo", NULL, -1, NULL}};
-PyMODINIT_FUNC PyInit_demo(void) {{
-    PyObject *module = PyModule_Create(&definition);
-    PyModule_AddIntConstant(module, "value", {value});
-    return module;
-}}
-"""
+    """The demo.c of the project c-module, with this C expression as the module's `value`."""
+    source = (PROJECTS / "c-module/demo.c").read_text().replace("CUDA_VERSION", value)
+    return source.replace("<cuda.h>\n", f"<cuda.h>\n{preamble}\n")
 
 
 def copy_project(folder, *names):
     """Copy sample projects into `folder`, each over the one before."""
     for name in names:
-        ignore = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(PROJECTS / name, folder, ignore=ignore, dirs_exist_ok=True)
+        shutil.copytree(
+            PROJECTS / name,
+            folder,
+            ignore=shutil.ignore_patterns("__pycache__"),
+            copy_function=shutil.copy,  # dated now, as in a new checkout
+            dirs_exist_ok=True,
+        )
     return folder
 
 
 def write(folder, files):
-    for name, text in files.items():
+    """Bytes are written as they are, and text without its indentation."""
+    for name, data in files.items():
         path = Path(folder, name)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        text = isinstance(data, str)
+        path.write_bytes(textwrap.dedent(data).lstrip("\n").encode() if text else data)
     return Path(folder)
+
+
+def edit(file, old, new):
+    """Replace text that must be in the file."""
+    text = file.read_text(encoding="utf-8")
+    assert old in text
+    file.write_text(text.replace(old, new), encoding="utf-8")
 
 
 def static_library(folder, value, compiler="cc"):
@@ -69,10 +59,13 @@ def static_library(folder, value, compiler="cc"):
     subprocess.run(["ar", "rcs", "libn.a", "n.o"], cwd=folder, check=True)
 
 
-def tree(folder):
-    """Every file's bytes and date, to show that nothing was written."""
-    files = (path for path in folder.rglob("*") if path.is_file())
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+def snapshot(root):
+    """Every file's contents and date, and every folder, to show that nothing was written."""
+    return {
+        path.relative_to(root).as_posix(): path.is_file()
+        and (path.read_bytes(), path.stat().st_mtime_ns)
+        for path in root.rglob("*")
+    }
 
 
 class Wheelweld:

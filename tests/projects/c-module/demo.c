@@ -1,0 +1,10 @@
+#include <Python.h>
+#include <cuda.h>
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "demo", NULL, -1, NULL};
+
+PyMODINIT_FUNC PyInit_demo(void) {
+    PyObject *module = PyModule_Create(&definition);
+    PyModule_AddIntConstant(module, "value", CUDA_VERSION);
+    return module;
+}

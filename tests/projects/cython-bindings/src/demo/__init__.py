@@ -1,0 +1,1 @@
+from demo._version import value as value

@@ -1,0 +1,3 @@
+from demo cimport shared
+
+value = shared.number()

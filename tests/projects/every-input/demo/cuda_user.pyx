@@ -1,0 +1,3 @@
+from cuda.bindings cimport cydriver
+
+value = cydriver.CUDA_VERSION, sizeof(cydriver.CUlaunchAttributeValue)

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.26)
+project(probe C)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_path(CUDA_INCLUDE cuda.h HINTS $ENV{CUDA_PATH}/include REQUIRED)
+python_add_library(probe MODULE WITH_SOABI probe.c)
+target_compile_options(probe PRIVATE -include ${CUDA_INCLUDE}/cuda.h)
+install(TARGETS probe DESTINATION .)

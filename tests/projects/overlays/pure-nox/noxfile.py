@@ -1,0 +1,3 @@
+from wheelweld.sessions import register
+
+register()

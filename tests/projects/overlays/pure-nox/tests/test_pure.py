@@ -1,0 +1,5 @@
+import pure
+
+
+def test():
+    assert "site-pack" in pure.__file__

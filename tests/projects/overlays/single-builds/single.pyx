@@ -1,0 +1,4 @@
+cdef extern from "cuda.h":
+    int CUDA_VERSION
+
+VERSION = CUDA_VERSION

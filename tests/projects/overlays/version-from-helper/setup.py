@@ -1,0 +1,5 @@
+import runpy
+
+from setuptools import setup
+
+setup(version=runpy.run_path("tools/ver.py")["version"], packages=["data"])

@@ -1,0 +1,3 @@
+import subprocess
+
+version = subprocess.getoutput("git describe --tags 2>/dev/null") or "0"

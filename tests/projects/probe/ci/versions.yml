@@ -1,0 +1,3 @@
+cuda:
+  12: {toolkit: 12.9.1, bindings-floor: 12.9.4}
+  13: {toolkit: 13.5.1, bindings-floor: 13.0.3}

@@ -1,0 +1,1 @@
+from app.user import value as value

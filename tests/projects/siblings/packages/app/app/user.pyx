@@ -1,0 +1,2 @@
+from base cimport cuda
+value = [AT_BUILD, cuda.major(), cuda.number()]

@@ -1,0 +1,2 @@
+cdef int major()
+cdef inline int number(): return 1
