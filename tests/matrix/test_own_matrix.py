@@ -8,10 +8,10 @@ import pytest
 from packaging.version import Version
 
 from wheelweld.config.project import find_project
+from wheelweld.matrix.filters import packages_of
 from wheelweld.matrix.planning import plan_workflow
 from wheelweld.matrix.reading import load_matrix
 from wheelweld.matrix.rules import MACHINE_KEYS
-from wheelweld.matrix.selecting import packages_of
 
 ROOT = Path(__file__).parents[2]
 

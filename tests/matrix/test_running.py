@@ -15,6 +15,7 @@ import pytest
 from wheel.wheelfile import WheelFile
 
 from merge_wheels import Stamp, merge, stamp_wheel
+from support.wheels import make_wheel
 from wheelweld.config.platforms import host_platform
 
 slow = pytest.mark.tier("slow")
@@ -54,19 +55,6 @@ test "$*" = "--id=0000:3B:00.0 $query" && echo "580.65.06, [N/A]"
 """
 
 
-def make_wheel(folder, name, version, files, requires=(), tag="py3-none-any"):
-    folder.mkdir(parents=True, exist_ok=True)
-    path, info = folder / f"{name}-{version}-{tag}.whl", f"{name}-{version}.dist-info"
-    metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-    metadata += [f"Requires-Dist: {line}" for line in requires]
-    with WheelFile(path, "w") as wheel:
-        for member, text in files.items():
-            wheel.writestr(member, text)
-        wheel.writestr(f"{info}/METADATA", "\n".join(metadata) + "\n")
-        wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n")
-    return path
-
-
 def torch_files(version, cuda):
     return {
         "torch/__init__.py": f"from . import version\n__version__ = {version!r}",
@@ -92,7 +80,9 @@ class Demo:
         stamped = []
         for major in majors:
             files = {"demo/__init__.py": init, "demo/built.py": f"MAJOR = {major}"}
-            wheel = make_wheel(self.root / "plain", "demo", "1.0", files, requires)
+            wheel = make_wheel(
+                self.root / "plain", files, name="demo", version="1.0", requires=requires
+            )
             stamp = Stamp(major, FLOORS[major][:4], FLOORS[major], FLOORS[major])
             stamped.append(stamp_wheel(wheel, stamp, self.root / f"cu{major}"))
         merge(stamped, self.wheels)
@@ -200,8 +190,8 @@ def test_with_no_way_to_torchs_index_the_other_routes_are_named(demo, monkeypatc
 
 
 def test_a_wheel_is_never_guessed(demo):
-    make_wheel(demo.wheels, "demo", "0.8", {}, tag="cp39-cp39-macosx_11_0_arm64")
-    make_wheel(demo.wheels, "demo", "0.9", {})
+    make_wheel(demo.wheels, {}, name="demo", version="0.8", tag="cp39-cp39-macosx_11_0_arm64")
+    make_wheel(demo.wheels, {}, name="demo", version="0.9")
     error = demo.run({})["error"]
     assert "more than one wheel of demo fits" in error
     assert "demo-0.9" in error
@@ -275,8 +265,14 @@ def test_the_other_majors_module_fails_the_job_before_any_test(demo):
 @slow
 def test_torchs_own_pins_win(demo):
     pins = ["cuda-bindings==13.0.3", "cuda-toolkit[cudart]==13.0.2"]
-    make_wheel(demo.wheels, "torch", "2.10.0+cu130", torch_files("2.10.0+cu130", "13.0"), pins)
-    make_wheel(demo.wheels, "torch", "2.10.0+cpu", torch_files("2.10.0+cpu", None))
+    make_wheel(
+        demo.wheels,
+        torch_files("2.10.0+cu130", "13.0"),
+        name="torch",
+        version="2.10.0+cu130",
+        requires=pins,
+    )
+    make_wheel(demo.wheels, torch_files("2.10.0+cpu", None), name="torch", version="2.10.0+cpu")
     loaded = demo.passes({"CUDA_VER": "13.2", "TORCH_VER": "2.10", "TORCH_CUDA": "cu130"})["loaded"]
     assert loaded["torch"] == "2.10.0+cu130 (cu130)"
     assert loaded["cuda-bindings"] == "13.0.3"
@@ -288,7 +284,7 @@ def test_a_layered_job_uses_that_torch_checks_its_build_and_changes_nothing(demo
     base = demo.root / "base"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", base], check=True)
     python = base / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-    torch = make_wheel(demo.root, "torch", "99.0.0", torch_files("99.0.0", None))
+    torch = make_wheel(demo.root, torch_files("99.0.0", None), name="torch", version="99.0.0")
     with WheelFile(torch) as wheel:
         wheel.extractall(next(base.rglob("site-packages")))
     before = set(base.rglob("*.py"))

@@ -1,14 +1,14 @@
 """What real pytest runs must have shown for a job to pass."""
 
-import os
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 from wheelweld.config.project import find_project
 from wheelweld.matrix.model import Mode
-from wheelweld.testing.job_tests import Selection
+from wheelweld.testing.jobs.verdict import Selection
+from wheelweld.testing.suites import run_suite, suite_of
+from wheelweld.testing.testbed import Testbed
 
 SKIP = "pytest.skip()"
 PACKAGES = {
@@ -25,6 +25,11 @@ CPU, GPU, CPU_PART = (False, False), (True, False), (False, True)
 EXTRA = Mode(markers="extra")
 
 
+class ThisPython(Testbed):
+    python = sys.executable
+    site_packages = property(lambda self: self.path)
+
+
 @pytest.fixture(scope="module")
 def faults(tmp_path_factory):
     root = tmp_path_factory.mktemp("verdicts")
@@ -38,13 +43,11 @@ def faults(tmp_path_factory):
             (folder / "tests").mkdir()
             (folder / "tests/test_it.py").write_text("\n".join(["import pytest", *lines]))
     project = find_project(root)
-    variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-    variables |= {"PYTHONPATH": str(root), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    here = SimpleNamespace(python=sys.executable, site_packages=root, variables=lambda: variables)
+    testbed = ThisPython(root, {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(root)})
 
     def judge(selection, names):
-        runs = [selection.run(here, project.package(n), root / f"{n}.xml", "job") for n in names]
-        return [fault.cause for fault in selection.faults(runs)]
+        suites = [suite_of(project.package(name), selection.pytest_arguments) for name in names]
+        return [fault.cause for fault in selection.faults([run_suite(testbed, s) for s in suites])]
 
     return judge
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from wheelweld.cli.github import set_output, step_summary
 from wheelweld.console import format_table
-from wheelweld.matrix.finding import find_matrix, select_jobs
 from wheelweld.matrix.keys import describe
+from wheelweld.matrix.lookup import find_matrix, select_jobs
 from wheelweld.matrix.planning import Part, Plan
 
 

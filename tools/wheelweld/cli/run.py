@@ -1,22 +1,22 @@
 """`wheelweld run`."""
 
 import argparse
-import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from wheelweld.cli.github import step_summary
+from wheelweld.cli.report import print_json
 from wheelweld.config.project import find_project
 from wheelweld.console import format_table, stderr_progress
+from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError, WheelweldError
-from wheelweld.matrix.finding import find_job, find_matrix
+from wheelweld.matrix.filters import distinct_without_gpu, in_modes
 from wheelweld.matrix.jobs import Job
+from wheelweld.matrix.lookup import find_job, find_matrix
 from wheelweld.matrix.planning import plan_workflow
-from wheelweld.matrix.selecting import distinct_without_gpu, in_modes
 from wheelweld.process import quote
-from wheelweld.testing.job import JobRunner, Options, Result
+from wheelweld.testing.jobs.runner import JobRunner, Options, Result
 
 _COUNTS = ("passed", "failed", "skipped")
 
@@ -46,8 +46,8 @@ def run(args: argparse.Namespace) -> int:
     matrix, project = find_matrix(args.file, Path.cwd()), find_project(Path.cwd())
     packages = [project.package(name).name for name in args.packages.replace(",", " ").split()]
     options = Options(args.wheels, args.python, args.no_gpu, packages)
-    with TemporaryDirectory(prefix="wheelweld-") as scratch:
-        runner = JobRunner(matrix, project, options, Path(scratch), stderr_progress())
+    with scratch_folder() as scratch:
+        runner = JobRunner(matrix, project, options, scratch, stderr_progress())
         if args.all:
             jobs, unfit = _fitting(runner, args)
         else:
@@ -88,7 +88,7 @@ def _print(results: Sequence[Result], unfit: dict[str, str], args: argparse.Name
         step_summary(result.job.id, ("what", "loaded"), facts)
     if args.json:
         report = {"ok": not any(result.error for result in results), "not_run": unfit}
-        print(json.dumps({**report, "jobs": [_as_json(r, args) for r in results]}, indent=2))
+        print_json({**report, "jobs": [_as_json(r, args) for r in results]})
     else:
         for result in (result for result in results if result.loaded):
             lines = (f"  {name}: {value}" for name, value in result.loaded.items())

@@ -1,19 +1,19 @@
 """`wheelweld test`."""
 
 import argparse
-import json
 import os
 import shlex
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from wheelweld.building.flow import build
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
+from wheelweld.cli.report import print_json
 from wheelweld.config.project import select_packages
 from wheelweld.console import format_table, stderr_progress
+from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError, suggest
-from wheelweld.testing.flow import try_wheels
+from wheelweld.testing.flow import PackageOutcome, try_wheels
 
 _HEADER = ("package", "major", "bindings", "modules", "tests")
 
@@ -46,9 +46,9 @@ def run(args: argparse.Namespace) -> int:
     if args.under not in (None, *majors):
         raise UsageError(f"CUDA {args.under} is not built", fix=suggest("", map(str, majors)))
     options, progress = build_options(args), stderr_progress()
-    with TemporaryDirectory(prefix="wheelweld-") as folder:
+    with scratch_folder() as folder:
         outcomes = try_wheels(
-            build(project, packages, Path(folder), options, progress),
+            build(project, packages, folder, options, progress),
             project,
             options,
             progress,
@@ -57,8 +57,21 @@ def run(args: argparse.Namespace) -> int:
             pytest_arguments=args.pytest,
         )
     ok = not any(outcome.tests == "failed" for outcome in outcomes)
-    rows = [[str(value) for value in vars(outcome).values()] for outcome in outcomes]
+    results = [_as_json(outcome) for outcome in outcomes]
+    rows = [[str(result[key]) for key in _HEADER] for result in results]
     step_summary("wheelweld test", _HEADER, rows)
-    report = {"ok": ok, "results": [vars(outcome) for outcome in outcomes]}
-    print(json.dumps(report, indent=2) if args.json else format_table(_HEADER, rows))
+    if args.json:
+        print_json({"ok": ok, "results": results})
+    else:
+        print(format_table(_HEADER, rows))
     return 0 if ok else 1
+
+
+def _as_json(outcome: PackageOutcome) -> dict[str, object]:
+    return {
+        "package": outcome.package,
+        "major": outcome.major,
+        "bindings": outcome.bindings or "none",
+        "modules": outcome.modules,
+        "tests": outcome.tests,
+    }

@@ -8,7 +8,7 @@ from wheelweld.config.versions import Versions
 from wheelweld.config.yamlfile import Node
 from wheelweld.errors import UsageError, suggest
 from wheelweld.matrix.keys import Values
-from wheelweld.matrix.rules import Axes, Exclusion, Law, Runner
+from wheelweld.matrix.rules import Axes, BuiltinRule, Exclusion, Runner
 
 MATRIX_FILE = Path("ci/test-matrix.yml")
 
@@ -51,7 +51,7 @@ class Matrix:
     file: Path
     versions: Versions | None
     workflows: Mapping[str, Sequence[Block]]
-    laws: Sequence[Law]
+    builtin_rules: Sequence[BuiltinRule]
     exclusions: Sequence[Exclusion]
     runners: Sequence[Runner]
     runner_label: str

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from wheelweld.errors import WheelweldError, combined
+from wheelweld.matrix.builtin_rules import where_they_apply
 from wheelweld.matrix.coverage import Coverage, measure_coverage
 from wheelweld.matrix.jobs import Job, runner_label
 from wheelweld.matrix.keys import (
@@ -15,7 +16,6 @@ from wheelweld.matrix.keys import (
     natural_order,
     without_defaults,
 )
-from wheelweld.matrix.laws import where_they_apply
 from wheelweld.matrix.model import Block, Matrix, Row
 from wheelweld.matrix.pairwise import cover_pairs
 from wheelweld.matrix.rules import Axes, Fleet, Rule, faults
@@ -44,7 +44,10 @@ class Plan:
 
 def plan_workflow(matrix: Matrix, workflow: str) -> Plan:
     blocks = matrix.blocks(workflow)
-    possible: list[Rule] = [*matrix.laws, *([Fleet(matrix.runners)] if matrix.runners else [])]
+    possible: list[Rule] = [
+        *matrix.builtin_rules,
+        *([Fleet(matrix.runners)] if matrix.runners else []),
+    ]
     jobs: list[Job] = []
     parts, errors = [], list(_duplicate_rows(blocks))
     for block in (block for block in blocks if block.axes or block.rows):

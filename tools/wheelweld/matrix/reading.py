@@ -13,10 +13,10 @@ from wheelweld.config import yamlfile
 from wheelweld.config.versions import VERSIONS_FILE, Versions, load_versions
 from wheelweld.config.yamlfile import Node
 from wheelweld.errors import WheelweldError, combined, suggest
-from wheelweld.matrix.entries import built_values, read_choices, read_row
+from wheelweld.matrix.builtin_rules import builtin_rules
 from wheelweld.matrix.keys import KEYS, REQUIRED, key_order
-from wheelweld.matrix.laws import laws
 from wheelweld.matrix.model import Block, Matrix, Mode, Row
+from wheelweld.matrix.rows import built_values, read_choices, read_row
 from wheelweld.matrix.rules import MACHINE_KEYS, Exclusion, Runner
 
 E = TypeVar("E")
@@ -46,7 +46,7 @@ def load_matrix(path: Path) -> Matrix:
         file=path,
         versions=versions,
         workflows=workflows,
-        laws=list(laws(versions and _as_declared(versions, versions_file))),
+        builtin_rules=list(builtin_rules(versions and _as_declared(versions, versions_file))),
         exclusions=_each(_items(top, "exclude"), _read_exclusion, versions),
         runners=_each(_items(top, "runners"), _read_runner, versions),
         runner_label=top["runner-label"].text() if "runner-label" in top else _DEFAULT_LABEL,

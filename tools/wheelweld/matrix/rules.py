@@ -28,7 +28,7 @@ class Rule(Protocol):
 
 
 @dataclass(frozen=True)
-class Law:
+class BuiltinRule:
     """A function of two or three keys that says what is wrong, if anything."""
 
     keys: Sequence[str]

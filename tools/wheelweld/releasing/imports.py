@@ -1,21 +1,23 @@
 """Proving that a release's wheels import, at both ends of each major's range of bindings."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from packaging.tags import platform_tags
 
 from wheelweld.building.distributions import Distribution
 from wheelweld.config.platforms import host_platform
-from wheelweld.config.project import Project
+from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
-from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
+from wheelweld.cuda.bindings import floor_of
 from wheelweld.environments.pythons import Python, find_python
-from wheelweld.environments.virtual import Environment
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.releasing.record import Imports
-from wheelweld.testing.flow import fresh_environment, import_modules, wheel_requirement
+from wheelweld.testing.flow import try_trial
+from wheelweld.testing.testbed import Trial
 
 
 def import_everything(
@@ -42,17 +44,18 @@ def import_everything(
             if required:
                 errors.append(error)
             continue
-        for cuda, end in ((c, end) for c in project.versions.cuda for end in ("floor", "newest")):
-            label = f"cu{cuda.major} {target.abi}: import beside the {end} bindings"
+        paths = {project.package(wheel.name): wheel.path for wheel in fitting}
+        for trial in _trials(paths, project):
+            label = f"cu{trial.cuda.major} {target.abi}: import"
+            label += f" beside the {trial.bindings} bindings" if trial.floor else ""
             try:
-                with progress.task(label), fresh_environment(python) as environment:
-                    bindings = _install(environment, fitting, cuda, at_floor=end == "floor")
-                    for wheel in fitting:
-                        skip = project.package(wheel.name).settings.skip_imports
-                        import_modules(environment, wheel.path, cuda.major, skip)
-                        imported[wheel][target.label].append(bindings)
+                with progress.task(label):
+                    bindings = try_trial(trial, python, Progress()).bindings
             except WheelweldError as error:
                 errors.append(error)
+                continue
+            for wheel in fitting:
+                imported[wheel][target.label].append(bindings or "none")
     if errors:
         raise combined(errors)
     return dict(imported)
@@ -80,16 +83,9 @@ def _python_for(target: Target, wheels: Sequence[Distribution]) -> Python:
         raise WheelweldError(f"{cause}: {error.cause}", fix=fix) from error
 
 
-def _install(
-    environment: Environment, wheels: Sequence[Distribution], cuda: Cuda, *, at_floor: bool
-) -> str:
-    """Install `wheels`, and return the version of the bindings beside them."""
-    bindings = f"cuda-bindings>={cuda.bindings_floor},<{cuda.major + 1}"
-    if at_floor:
-        # The floor itself may have no wheel for this Python; users then get the next release.
-        lowest = ("--resolution=lowest-direct", "--only-binary=cuda-bindings")
-        environment.install([bindings], *lowest, purpose=f"install {bindings}")
-        bindings = f"cuda-bindings=={environment.installed()['cuda-bindings']}"
-    wanted = [bindings, *(wheel_requirement(wheel.path, cuda.major) for wheel in wheels)]
-    environment.install(wanted, purpose=f"install the release beside {bindings}")
-    return environment.installed()["cuda-bindings"]
+def _trials(wheels: Mapping[Package, Path], project: Project) -> Iterator[Trial]:
+    for cuda in project.versions.cuda:
+        # A pure wheel states no floor, so the versions file's stands in.
+        trial = Trial(wheels, replace(cuda, floor=floor_of(cuda)))
+        ends = ("floor", "newest") if trial.floor else ()
+        yield from [replace(trial, bindings=end) for end in ends] or [trial]

@@ -10,7 +10,7 @@ from packaging.version import Version
 from wheelweld.environments.pythons import Python
 from wheelweld.errors import WheelweldError
 from wheelweld.matrix.jobs import Job
-from wheelweld.testing.needs import release_range
+from wheelweld.testing.jobs.releases import release_range
 
 
 class MissingWheelError(WheelweldError):

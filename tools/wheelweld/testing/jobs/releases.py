@@ -7,11 +7,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from wheelweld.matrix.builtin_rules import torch_cuda_version
 from wheelweld.matrix.jobs import Job
-from wheelweld.matrix.keys import major_of
-from wheelweld.matrix.laws import torch_cuda_version
-
-_PATCHES = range(100)
 
 
 def release_range(version: str) -> SpecifierSet:
@@ -19,22 +16,6 @@ def release_range(version: str) -> SpecifierSet:
     if version == "latest":
         return SpecifierSet()
     return SpecifierSet(f"=={version}" if version.count(".") > 1 else f"=={version}.*")
-
-
-def bindings_range(job: Job, floor: str | None, torch_pin: SpecifierSet | None) -> SpecifierSet:
-    """The cuda-bindings that the job may have. `BINDINGS: floor` takes the oldest of them.
-
-    By default they are of the toolkit's minor, unless the floor or torch's pin forbids that.
-    """
-    cuda = Version(job["CUDA_VER"])
-    allowed = SpecifierSet(f">={floor or cuda.major},<{cuda.major + 1}") & (torch_pin or "")
-    if job["BINDINGS"] != "minor":
-        return allowed
-    # Where the row's own minor is forbidden, the nearest that is not.
-    for minor in sorted(range(100), key=lambda minor: abs(minor - cuda.minor)):
-        if any(f"{cuda.major}.{minor}.{patch}" in allowed for patch in _PATCHES):
-            return allowed & f"=={cuda.major}.{minor}.*"
-    return allowed
 
 
 def pin_on(requirements: Iterable[Requirement], *prefixes: str) -> SpecifierSet | None:
@@ -49,7 +30,7 @@ def pin_on(requirements: Iterable[Requirement], *prefixes: str) -> SpecifierSet 
 def torch_fault(job: Job, version: str, cuda: str | None) -> str | None:
     """`version` and `cuda` are torch's `__version__` and `version.cuda`."""
     wanted = torch_cuda_version(job["TORCH_CUDA"])
-    if admits(release_range(job["TORCH_VER"]), version) and cuda == wanted:
+    if admits(release_range(job["TORCH_VER"]), version) and (cuda or None) == wanted:
         return None
     return (
         f"the job asks for torch {job['TORCH_VER']} for {_build(wanted)}, "
@@ -58,17 +39,18 @@ def torch_fault(job: Job, version: str, cuda: str | None) -> str | None:
 
 
 def loading_faults(
-    job: Job, bindings: SpecifierSet, loaded: Mapping[str, str | None]
+    job: Job, bindings: SpecifierSet | None, loaded: Mapping[str, str]
 ) -> Iterator[str]:
     """`loaded` holds what the imported modules said of themselves."""
-    version = str(loaded["cuda-bindings"])
-    if major_of(version) != major_of(job["CUDA_VER"]) or not admits(bindings, version):
-        yield f"the job asks for cuda-bindings {bindings}, not {version}"
-    if job["TORCH_VER"] and (fault := torch_fault(job, str(loaded["torch"]), loaded["torch-cuda"])):
+    if bindings and not admits(bindings, loaded["cuda-bindings"]):
+        yield f"the job asks for cuda-bindings {bindings}, not {loaded['cuda-bindings']}"
+    if job["TORCH_VER"] and (fault := torch_fault(job, loaded["torch"], loaded["torch-cuda"])):
         yield fault
-    numba = str(loaded.get("numba-cuda"))
-    if (wanted := numba_cuda_of(job)) and not admits(release_range(wanted), numba):
-        yield f"the job asks for numba-cuda {wanted}, not {numba}"
+    if wanted := numba_cuda_of(job):
+        if not admits(release_range(wanted), loaded["numba-cuda"]):
+            yield f"the job asks for numba-cuda {wanted}, not {loaded['numba-cuda']}"
+        if "numba_cuda" not in loaded["numba.cuda"]:
+            yield "numba.cuda is numba's own, not numba-cuda"
 
 
 def numba_cuda_of(job: Job) -> str:

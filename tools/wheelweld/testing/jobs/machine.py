@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from wheelweld import process
 from wheelweld.errors import WheelweldError
+from wheelweld.matrix.builtin_rules import capability_fault
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import major_of
-from wheelweld.matrix.laws import capability_fault
 
 _COMPUTE_CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 

@@ -1,38 +1,38 @@
 """One job of the test matrix, from an empty environment to its JUnit files."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from packaging.version import Version
-
-from merge_wheels import MergeError, read_manifest, read_stamp
 from wheelweld.building import flow as build
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
+from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.files import remove_tree
+from wheelweld.matrix.filters import packages_of
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import PER_THREAD_VARIABLE, major_of
 from wheelweld.matrix.model import Matrix, Mode
-from wheelweld.matrix.selecting import packages_of
-from wheelweld.sources.components import builds_per_major, components_of
-from wheelweld.testing.flow import fresh_environment, test_group_options, wheel_requirement
-from wheelweld.testing.job_environment import Contents, JobEnvironment, Layer, install_job
-from wheelweld.testing.job_proof import prove
-from wheelweld.testing.job_tests import Selection
-from wheelweld.testing.junit import write_job_report
-from wheelweld.testing.machine import Gpu, describe_gpus, find_gpus, gpu_fault
-from wheelweld.testing.needs import admits, release_range
-from wheelweld.testing.wheel_folder import MissingWheelError, torch_wheel, wheel_of
+from wheelweld.sources.components import builds_per_major
+from wheelweld.testing.flow import Modules, exercise
+from wheelweld.testing.jobs.installing import install_job
+from wheelweld.testing.jobs.junit import write_job_report
+from wheelweld.testing.jobs.layer import Layer
+from wheelweld.testing.jobs.machine import Gpu, describe_gpus, find_gpus, gpu_fault
+from wheelweld.testing.jobs.proof import prove
+from wheelweld.testing.jobs.releases import admits, release_range
+from wheelweld.testing.jobs.verdict import Selection
+from wheelweld.testing.jobs.wheel_folder import MissingWheelError, torch_wheel, wheel_of
+from wheelweld.testing.suites import suite_of
+from wheelweld.testing.testbed import Testbed, Trial, floors_of, fresh_testbed
 
 RESULTS_FOLDER = "test-results"
 _NEVER_INHERITED = (
-    "WHEELWELD_CUDA_MAJOR",
     "WHEELWELD_REQUIRE_GPU",
     PER_THREAD_VARIABLE,
     "PYTEST_ADDOPTS",
@@ -87,7 +87,7 @@ class JobRunner:
         remove_tree(reports)
         try:
             self._run(result, reports)
-        except (WheelweldError, MergeError) as error:
+        except WheelweldError as error:
             result.error = str(error)
         # No package's name starts with an underscore.
         write_job_report(reports / "_job.xml", job.id, result.loaded, result.error)
@@ -98,27 +98,30 @@ class JobRunner:
         if self._uses_gpu(job):
             result.loaded |= describe_gpus(self._gpus)
         python, tested = self._check_fit(job), self._tested(job)
-        wheels = self._wheels(tested, python)
-        contents = self._contents(job, python, wheels, tested)
+        trial, mode = self._trial(job, tested, python), self._mode(job)
         result.loaded["python"] = f"{python.build.split()[0]} ({python.executable})"
-        with fresh_environment(python) as empty:
-            installation = install_job(job, empty, contents, self._layer, self.progress)
-            environment = installation.environment.with_settings(self._settings(job))
-            with self.progress.task("prove what is loaded"):
-                result.loaded |= prove(job, replace(installation, environment=environment), wheels)
-            self._test(result, environment, tested, reports)
-
-    def _test(
-        self, result: Result, environment: JobEnvironment, tested: Iterable[Package], reports: Path
-    ) -> None:
-        job = result.job
-        selection = Selection(self._mode(job), self._uses_gpu(job), result.cpu_part_only)
-        runs = []
-        for package in (package for package in tested if package.settings.test_paths != ()):
-            runs.append(
-                selection.run(environment, package, reports / f"{package.name}.xml", job.id)
+        selection = Selection(mode, self._uses_gpu(job), result.cpu_part_only)
+        arguments = [*selection.pytest_arguments, "-o", f"junit_suite_name={job.id}"]
+        suites = [
+            suite_of(package, [*arguments, f"--junitxml={reports / package.name}.xml"])
+            for package in tested
+            if package.settings.test_paths != ()
+        ]
+        folder = self.options.wheels
+        torch = torch_wheel(job, folder, python) if folder and job["TORCH_VER"] else None
+        with fresh_testbed(python) as empty:
+            empty = empty.with_settings({"CUDA_PATH": None, "CUDA_HOME": None})
+            installed = install_job(
+                job, trial, empty, mode.requires, self._layer, torch, self.progress
             )
-            result.tests += runs[-1].counts
+            result.loaded["toolkit"] = installed.toolkit
+
+            def record(testbed: Testbed, modules: Modules) -> None:
+                result.loaded |= prove(job, trial, installed.bindings, testbed, modules)
+
+            testbed = installed.testbed.with_settings(self._settings(job))
+            runs = list(exercise(testbed, trial, suites, self.progress, record).runs.values())
+        result.tests = sum((run.counts for run in runs), Counter())
         if faults := list(selection.faults(runs)):
             raise combined(faults)
 
@@ -172,23 +175,12 @@ class JobRunner:
         built = build.build(self.project, tested, self.scratch, options, self.progress)
         return {wheel.package: wheel.path for wheel in built}
 
-    def _contents(
-        self, job: Job, python: Python, wheels: Mapping[Package, Path], tested: Sequence[Package]
-    ) -> Contents:
-        major, folder = major_of(job["CUDA_VER"]), self.options.wheels
-        floors = [floor for p, wheel in wheels.items() if (floor := _floor(p, wheel, major))]
-        declared = (cuda.floor for cuda in self.project.versions.cuda if cuda.major == major)
-        return Contents(
-            requirements=[
-                *(wheel_requirement(wheel, major, p in tested) for p, wheel in wheels.items()),
-                *self._mode(job).requires,
-                "pytest",
-            ],
-            uv_options=[word for package in tested for word in test_group_options(package, major)],
-            components={name for package in wheels for name in components_of(package)},
-            floor=max(floors, key=Version) if floors else next(declared, None),
-            torch_wheel=torch_wheel(job, folder, python) if folder and job["TORCH_VER"] else None,
-        )
+    def _trial(self, job: Job, tested: Sequence[Package], python: Python) -> Trial:
+        major, wheels = major_of(job["CUDA_VER"]), self._wheels(tested, python)
+        for package, wheel in wheels.items():
+            _require_build(package, wheel, major)
+        floor = next((c.floor for c in self.project.versions.cuda if c.major == major), None)
+        return Trial(wheels, Cuda(major, job["CUDA_VER"], floor), job["BINDINGS"], tested)
 
     def _settings(self, job: Job) -> dict[str, str | None]:
         """Whatever the caller's shell has, these are the job's to say."""
@@ -216,21 +208,14 @@ class JobRunner:
         return Layer.of(self._given_python) if self._given_python else None
 
 
-def _floor(package: Package, wheel: Path, major: int) -> str | None:
-    """The oldest bindings that the wheel's build for `major` takes. It must have such a build."""
-    if manifest := read_manifest(wheel):
-        floors = manifest.floors
-    elif stamp := read_stamp(wheel):
-        floors = {stamp.cuda_major: stamp.bindings_floor}
-    elif builds_per_major(package):
+def _require_build(package: Package, wheel: Path, major: int) -> None:
+    majors = list(floors_of(wheel))
+    if not majors and builds_per_major(package):
         raise WheelweldError(
             "the wheel does not say which CUDA major it was built for",
             fix="make it with `wheelweld build` or `wheelweld merge`",
             file=wheel,
         )
-    else:
-        return None
-    if major not in floors:
-        held = ", ".join(map(str, floors))
+    if majors and major not in majors:
+        held = ", ".join(map(str, majors))
         raise WheelweldError(f"the wheel has no build for CUDA {major}, only {held}", file=wheel)
-    return floors[major]

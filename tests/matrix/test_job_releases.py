@@ -4,9 +4,10 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from wheelweld.cuda.bindings import bindings_to_test
 from wheelweld.matrix.jobs import Job
-from wheelweld.testing.machine import Gpu, _driver_of, describe_gpus, gpu_fault
-from wheelweld.testing.needs import bindings_range, loading_faults, pin_on, torch_fault
+from wheelweld.testing.jobs.machine import Gpu, _driver_of, describe_gpus, gpu_fault
+from wheelweld.testing.jobs.releases import loading_faults, pin_on, torch_fault
 
 RELEASES = ["12.8.0", "12.9.1", "12.9.4", "12.9.7", "13.0.1", "13.0.3", "13.2.0", "13.5.1"]
 
@@ -32,7 +33,8 @@ def job(**values):
 def test_bindings_follow_the_toolkit_unless_the_floor_or_torch_forbids(
     values, floor, torch_pin, expected
 ):
-    allowed = bindings_range(job(**values), floor, torch_pin and SpecifierSet(torch_pin))
+    row, pin = job(**values), torch_pin and SpecifierSet(torch_pin)
+    allowed = bindings_to_test(row["BINDINGS"], row["CUDA_VER"], floor, pin)
     assert list(allowed.filter(RELEASES)) == expected
 
 
@@ -60,10 +62,11 @@ def test_the_right_torch(wanted, build, version, cuda, right):
 
 
 def test_the_wrong_bindings_and_numba_cuda_are_both_named():
-    loaded = {"cuda-bindings": "12.9.4", "numba-cuda": "0.29.0"}
+    loaded = {"cuda-bindings": "12.9.4", "numba-cuda": "0.29.0", "numba.cuda": "numba/cuda.py"}
     assert list(loading_faults(job(NUMBA_CUDA="0.30"), SpecifierSet("==13.0.*"), loaded)) == [
         "the job asks for cuda-bindings ==13.0.*, not 12.9.4",
         "the job asks for numba-cuda 0.30, not 0.29.0",
+        "numba.cuda is numba's own, not numba-cuda",
     ]
 
 

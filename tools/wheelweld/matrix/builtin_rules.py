@@ -7,7 +7,7 @@ from typing import TypeVar
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.versions import Versions
 from wheelweld.matrix.keys import ABSENT, major_of
-from wheelweld.matrix.rules import Axes, Law
+from wheelweld.matrix.rules import Axes, BuiltinRule
 
 T = TypeVar("T")
 
@@ -89,31 +89,31 @@ def _wsl(platform: str, flavor: str) -> str | None:
     return None
 
 
-def _needs_gpu(key: str) -> Law:
+def _needs_gpu(key: str) -> BuiltinRule:
     def judge(gpu: str, value: str) -> str | None:
         return f"{key} is {value}, but the job has no GPU" if value and not gpu else None
 
-    return Law(("GPU", key), judge)
+    return BuiltinRule(("GPU", key), judge)
 
 
 def _built(
     key: str, what: str, built: Collection[str], file: str, part: Callable[[str], str] = str
-) -> Law:
+) -> BuiltinRule:
     def judge(value: str) -> str | None:
         if built and part(value) not in built:
             return f"{file} does not build {what} {part(value)}, only {', '.join(built)}"
         return None
 
-    return Law((key,), judge)
+    return BuiltinRule((key,), judge)
 
 
-def laws(versions: Versions | None) -> Iterator[Law]:
-    yield Law(("TORCH_CUDA", "CUDA_VER"), _torch_major)
-    yield Law(("TORCH_VER", "TORCH_CUDA"), _torch_build)
-    yield Law(("GPU", "CUDA_VER"), _dropped_gpu)
-    yield Law(("DRIVER", "CUDA_VER"), driver_fault)
-    yield Law(("PLATFORM", "DRIVER_MODE"), _driver_mode)
-    yield Law(("PLATFORM", "FLAVOR"), _wsl)
+def builtin_rules(versions: Versions | None) -> Iterator[BuiltinRule]:
+    yield BuiltinRule(("TORCH_CUDA", "CUDA_VER"), _torch_major)
+    yield BuiltinRule(("TORCH_VER", "TORCH_CUDA"), _torch_build)
+    yield BuiltinRule(("GPU", "CUDA_VER"), _dropped_gpu)
+    yield BuiltinRule(("DRIVER", "CUDA_VER"), driver_fault)
+    yield BuiltinRule(("PLATFORM", "DRIVER_MODE"), _driver_mode)
+    yield BuiltinRule(("PLATFORM", "FLAVOR"), _wsl)
     yield from map(_needs_gpu, ("GPU_COUNT", "DRIVER", "DRIVER_MODE"))
     if versions and versions.file:
         file, majors = versions.file.name, [str(cuda.major) for cuda in versions.cuda]
@@ -130,20 +130,20 @@ def _is_set_with_gpu(gpu: str, value: str) -> str | None:
     return "GPU_COUNT or DRIVER is missing" if gpu and not value else None
 
 
-def where_they_apply(axes: Axes) -> tuple[dict[str, tuple[str, ...]], list[Law]]:
+def where_they_apply(axes: Axes) -> tuple[dict[str, tuple[str, ...]], list[BuiltinRule]]:
     """Let jobs leave out the axes that mean nothing to them, as DRIVER_MODE on Linux.
 
-    Returns the axes with ABSENT added, and the laws that keep it out of the other jobs.
+    Returns the axes with ABSENT added, and the rules that keep it out of the other jobs.
     """
     widened = {key: tuple(values) for key, values in axes.items()}
     needed = []
-    for key, law in {
-        "GPU_COUNT": Law(("GPU", "GPU_COUNT"), _is_set_with_gpu),
-        "DRIVER": Law(("GPU", "DRIVER"), _is_set_with_gpu),
-        "DRIVER_MODE": Law(("PLATFORM", "GPU", "DRIVER_MODE"), _mode_is_set),
-        "TORCH_CUDA": Law(("TORCH_VER", "TORCH_CUDA"), _torch_build),
+    for key, rule in {
+        "GPU_COUNT": BuiltinRule(("GPU", "GPU_COUNT"), _is_set_with_gpu),
+        "DRIVER": BuiltinRule(("GPU", "DRIVER"), _is_set_with_gpu),
+        "DRIVER_MODE": BuiltinRule(("PLATFORM", "GPU", "DRIVER_MODE"), _mode_is_set),
+        "TORCH_CUDA": BuiltinRule(("TORCH_VER", "TORCH_CUDA"), _torch_build),
     }.items():
         if key in axes and ABSENT not in axes[key]:
             widened[key] += (ABSENT,)
-            needed.append(law)
+            needed.append(rule)
     return widened, needed

@@ -1,4 +1,4 @@
-"""The jobs of a workflow, filtered as CI asks for them."""
+"""Looking up the matrix file, one job by its ID, or the jobs of a workflow that CI asks for."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheelweld.config.project import find_project
 from wheelweld.errors import UsageError, WheelweldError
-from wheelweld.matrix import selecting
+from wheelweld.matrix import filters
 from wheelweld.matrix.changes import affected_packages, changed_files
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.model import MATRIX_FILE, Matrix
@@ -57,20 +57,20 @@ def select_jobs(
 ) -> Plan:
     """The filtered jobs, with the coverage of the whole workflow."""
     plan = plan_workflow(matrix, workflow)
-    jobs = selecting.on_platforms(selecting.in_modes(plan.jobs, modes), platforms)
-    filters = [f"--mode {mode}" for mode in modes] + [f"--platform {name}" for name in platforms]
+    jobs = filters.on_platforms(filters.in_modes(plan.jobs, modes), platforms)
+    given = [f"--mode {mode}" for mode in modes] + [f"--platform {name}" for name in platforms]
     if changed_since:
         project = find_project(cwd)
         files = changed_files(project.root, changed_since)
-        filters.append(f"--changed-since {changed_since} (changed files: {len(files)})")
+        given.append(f"--changed-since {changed_since} (changed files: {len(files)})")
         if project.packages or not files:
-            jobs = selecting.for_packages(jobs, affected_packages(project, files), matrix, project)
+            jobs = filters.for_packages(jobs, affected_packages(project, files), matrix, project)
     if hosted:
-        jobs = selecting.on_hosted_runners(jobs)
+        jobs = filters.on_hosted_runners(jobs)
     if not jobs:
         raise WheelweldError(
             f"the workflow '{workflow}' has no jobs"
-            + (f" left after {' '.join(filters)}" if plan.jobs else ""),
+            + (f" left after {' '.join(given)}" if plan.jobs else ""),
             fix="drop a filter" if plan.jobs else "give it axes or rows",
             file=matrix.file,
         )

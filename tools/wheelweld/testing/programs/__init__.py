@@ -1,0 +1,7 @@
+"""What runs inside a testbed. These files import nothing of wheelweld, and work on Python 3.10."""
+
+from pathlib import Path
+
+IMPORTER = Path(__file__).with_name("importer.py")
+PYTEST_PLUGIN = Path(__file__).with_name("pytest_plugin.py")
+SITE_LISTER = Path(__file__).with_name("site_lister.py")

@@ -1,0 +1,118 @@
+"""The environment in which wheels are tried, and what goes into it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from merge_wheels import Stamp, read_manifest, read_stamp
+from wheelweld.config.project import Package
+from wheelweld.config.versions import Cuda
+from wheelweld.cuda.bindings import bindings_to_test
+from wheelweld.environments.pythons import Python
+from wheelweld.environments.scratch import scratch_folder
+from wheelweld.environments.virtual import Environment, pinned_by_file
+from wheelweld.wheels import merger_errors, read_metadata
+
+
+@dataclass(frozen=True)
+class Testbed(Environment):
+    __test__ = False  # pytest would take it for a class of tests
+
+    settings: Mapping[str, str | None] = field(default_factory=dict)
+    """Environment variables to set, or with None to unset."""
+
+    def variables(self) -> dict[str, str]:
+        merged = {**super().variables(), **self.settings}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def with_settings(self, settings: Mapping[str, str | None]) -> "Testbed":
+        return replace(self, settings={**self.settings, **settings})
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Wheels to try under one major. Those of `tested` get their test requirements too."""
+
+    wheels: Mapping[Package, Path]
+    cuda: Cuda
+    bindings: str = "minor"  # or floor, or newest
+    tested: Sequence[Package] = ()
+
+    @property
+    def floor(self) -> str | None:
+        """The oldest bindings that all the wheels take. None if they need no bindings."""
+        builds = [floors for wheel in self.wheels.values() if (floors := floors_of(wheel))]
+        if not builds:
+            return self.cuda.floor or f"{self.cuda.major}.0"
+        stated = (floor for floors in builds if (floor := floors.get(self.cuda.major)))
+        return max(stated, key=Version, default=None)
+
+    def bindings_range(self, pin: SpecifierSet | None = None) -> SpecifierSet | None:
+        """The bindings to install, within another package's `pin`. None for no bindings."""
+        floor = self.floor
+        if floor is None and self.bindings == "minor":
+            return None
+        return bindings_to_test(self.bindings, self.cuda.toolkit, floor or self.cuda.floor, pin)
+
+
+@contextmanager
+def fresh_testbed(python: Python) -> Iterator[Testbed]:
+    with scratch_folder() as folder:
+        yield Testbed(Environment.create(folder / "env", python).path)
+
+
+def install(
+    testbed: Testbed,
+    trial: Trial,
+    requirements: Iterable[str] = (),
+    uv_options: Iterable[str] = (),
+    bindings_pin: SpecifierSet | None = None,
+) -> None:
+    """Install the trial's bindings and wheels, and more `requirements` beside them."""
+    major, wanted, options = trial.cuda.major, [], list(uv_options)
+    if (allowed := trial.bindings_range(bindings_pin)) is not None:
+        # First in the list, because uv gives the first its newest release.
+        wanted.append(f"cuda-bindings{allowed}")
+        if trial.bindings == "floor":
+            wanted = [_oldest(testbed, wanted[0])]
+    for package, wheel in trial.wheels.items():
+        for_tests = test_extras(major) if package in trial.tested else []
+        offered = read_metadata(wheel).get_all("Provides-Extra", [])
+        wanted.append(
+            pinned_by_file(wheel, [e for e in (f"cu{major}", *for_tests) if e in offered])
+        )
+        groups = package.pyproject.get("dependency-groups", {})
+        options += [f"--group={package.pyproject_file}:{n}" for n in for_tests if n in groups]
+    wanted += [*requirements, *(["pytest"] if trial.tested else [])]
+    testbed.install(wanted, *options, purpose=f"install under CUDA {major}")
+
+
+def test_extras(major: int) -> list[str]:
+    """The extras and dependency groups that hold a package's test requirements."""
+    return ["test", "tests", f"test-cu{major}"]
+
+
+def floors_of(wheel: Path) -> Mapping[int, str | None]:
+    """The oldest bindings that each major's build takes. Empty for a wheel of no one major."""
+    with merger_errors():
+        if manifest := read_manifest(wheel):
+            return {major: manifest.floors.get(major) for major in manifest.majors}
+        stamp = read_stamp(wheel)
+    return {stamp.cuda_major: stamp.bindings_floor} if stamp else {}
+
+
+def stamps_of(wheel: Path) -> list[Stamp]:
+    manifest = read_manifest(wheel)
+    return list(filter(None, manifest.stamps.values() if manifest else [read_stamp(wheel)]))
+
+
+def _oldest(testbed: Testbed, bindings: str) -> str:
+    """Exactly one release, so that nothing else can raise it unnoticed."""
+    # The floor itself may have no wheel for this Python; users then get the next release.
+    lowest = ("--no-deps", "--upgrade", "--resolution=lowest", "--only-binary=cuda-bindings")
+    testbed.install([bindings], *lowest, purpose=f"install the oldest {bindings}")
+    return f"cuda-bindings=={testbed.installed()['cuda-bindings']}"
