@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from support.adopted import init, write
+from support.adopted import init
+from support.projects import write
 from wheelweld.config.project import find_project
 from wheelweld.cuda.bindings import floor_of
 from wheelweld.cuda.toolkit import Toolkit
