@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,11 +11,16 @@ from pathlib import Path
 from wheelweld.config.platforms import Platform, host_platform
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
+from wheelweld.cuda import layout
 from wheelweld.cuda.libraries import extra_in_major
-from wheelweld.environments.cache import cache_folder, made_once
+from wheelweld.environments.cache import cache_folder, locked, made_once
 from wheelweld.environments.uv import UnresolvableError, run_uv
 from wheelweld.errors import WheelweldError, suggest
 from wheelweld.files import remove_tree
+
+FIRST_MAJOR_WITH_NVCC_WHEEL = 13  # the `nvcc` wheel of 12 has headers and ptxas, and no nvcc
+# What nvcc cannot compile and link without.
+_WITH_NVCC = ("crt", "cccl", "nvvm", "culibos")
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,11 @@ class Toolkit:
     @property
     def bindings_requirement(self) -> str:
         return f"cuda-bindings=={self.version}.*"
+
+    @property
+    def nvcc(self) -> Path | None:
+        found = shutil.which("nvcc", path=self.root / "bin")
+        return Path(found) if found else None
 
     @property
     def include_dirs(self) -> list[Path]:
@@ -74,41 +85,84 @@ def provide_toolkit(
     platform: Platform | None = None,
     progress: Progress | None = None,
 ) -> Toolkit:
-    """The toolkit from NVIDIA's wheels. It is fetched once, and then needs no network."""
+    """The toolkit from NVIDIA's wheels. It is fetched once, and then needs no network.
+
+    With `nvcc` among the components it has that compiler, whatever the major.
+    """
     platform = platform or host_platform()
+    with_nvcc = "nvcc" in components
     extras = _extras(cuda, components)
 
     def fetch(folder: Path) -> None:
-        with (progress or Progress()).task(f"CUDA {cuda.toolkit}: fetch {', '.join(extras)}"):
-            _install(cuda, extras, platform, folder / "wheels")
-            _join(folder / "wheels/nvidia", folder)
-            remove_tree(folder / "wheels")
-            if platform.os == "linux" and os.name != "nt":
-                _add_usual_links(folder)
+        parts = ", ".join(sorted({*extras, "nvcc"}) if with_nvcc else extras)
+        with (progress or Progress()).task(f"CUDA {cuda.toolkit}: fetch {parts}"):
+            _fetch(cuda, extras, with_nvcc, platform, folder)
         found = declared_version(folder / "include/cuda.h")
         if found != cuda.minor_release:
             raise WheelweldError(f"cuda-toolkit {cuda.toolkit} holds the headers of CUDA {found}")
 
-    name = "-".join([cuda.toolkit, platform.name, *extras])
-    return Toolkit(made_once(cache_folder("toolkits") / name, fetch), cuda.minor_release)
+    name = "-".join([cuda.toolkit, platform.name, *extras, *["compiler"] * with_nvcc])
+    root = made_once(cache_folder("toolkits") / name, fetch)
+    if not (root / "version.txt").exists():
+        with locked(root):
+            layout.add_missing_parts(root, cuda.minor_release, platform)
+    return Toolkit(root, cuda.minor_release)
 
 
 def toolkit_requirement(cuda: Cuda, components: Collection[str]) -> str:
+    """For the headers and libraries. It brings no nvcc: see `nvcc_requirement`."""
+    return _requirement(cuda, _extras(cuda, components))
+
+
+def nvcc_requirement(cuda: Cuda) -> str:
+    """Any nvcc of the toolkit's minor, since the one that cuda-toolkit pins may be yanked."""
+    return f"nvidia-cuda-nvcc=={cuda.minor_release}.*"
+
+
+def _requirement(cuda: Cuda, extras: list[str]) -> str:
     pin = f"{cuda.toolkit}.*" if cuda.toolkit == cuda.minor_release else cuda.toolkit
-    return f"cuda-toolkit[{','.join(_extras(cuda, components))}]=={pin}"
+    return f"cuda-toolkit[{','.join(extras)}]=={pin}"
+
+
+def _fetch(cuda: Cuda, extras: list[str], with_nvcc: bool, platform: Platform, root: Path) -> None:
+    scratch = root / "fetched"
+    from_wheel = with_nvcc and cuda.major >= FIRST_MAJOR_WITH_NVCC_WHEEL
+    if from_wheel:
+        try:
+            _install(cuda, [*extras, "nvcc"], platform, scratch)
+        except UnresolvableError:
+            _install(cuda, extras, platform, scratch, nvcc_requirement(cuda))
+    else:
+        _install(cuda, extras, platform, scratch)
+    layout.join_wheels(scratch / "nvidia", root)
+    if with_nvcc and not from_wheel:
+        from wheelweld.cuda.conda_forge import unpack_newest
+
+        names = ["cuda-nvcc-tools", *["cuda-nvcc-dev_win-64"] * (platform.os == "windows")]
+        specs = [f"{name} {cuda.minor_release}.*" for name in names]
+        unpack_newest(specs, platform, scratch / "conda")
+        layout.join_conda_nvcc(scratch / "conda", root)
+    remove_tree(scratch)
+    if platform.os == "linux" and os.name != "nt":
+        layout.add_links(root)
+        if with_nvcc:
+            layout.wrap_nvcc(root)
 
 
 def _extras(cuda: Cuda, components: Collection[str]) -> list[str]:
     names = {"cudart", *components}  # cuda.h comes with cudart
+    if "nvcc" in names:
+        names = names.union(_WITH_NVCC) - {"nvcc"}
     return sorted({extra_in_major(name, cuda.major) for name in names})
 
 
-def _install(cuda: Cuda, extras: list[str], platform: Platform, target: Path) -> None:
+def _install(cuda: Cuda, extras: list[str], platform: Platform, target: Path, *more: str) -> None:
     try:
         run_uv(
             *("pip", "install", "--target", target, "--python-platform", platform.uv_target),
             *("--python", sys.executable, "--only-binary=:all:", "--link-mode=copy"),
-            toolkit_requirement(cuda, extras),
+            _requirement(cuda, extras),
+            *more,
             purpose=f"fetch CUDA {cuda.toolkit}",
         )
     except UnresolvableError as error:
@@ -127,21 +181,3 @@ def _install(cuda: Cuda, extras: list[str], platform: Platform, target: Path) ->
             raise WheelweldError(
                 f"CUDA {cuda.toolkit} has no component '{extra}'", fix=suggest(extra, offered)
             )
-
-
-def _join(nvidia: Path, root: Path) -> None:
-    """Lay nvidia/*/ over each other: 12 has a folder for each component, 13 one for all."""
-    for file in sorted(path for path in nvidia.glob("*/*/**/*") if path.is_file()):
-        if file.suffix not in (".py", ".pyc"):
-            target = root.joinpath(*file.relative_to(nvidia).parts[1:])
-            target.parent.mkdir(parents=True, exist_ok=True)
-            file.replace(target)
-
-
-def _add_usual_links(root: Path) -> None:
-    """Build scripts expect lib64/, and linkers the unversioned names. Wheels hold no links."""
-    (root / "lib64").symlink_to("lib")
-    for library in sorted((root / "lib").glob("lib*.so.*")):
-        link = library.with_name(library.name.partition(".so.")[0] + ".so")
-        if not link.exists():
-            link.symlink_to(library.name)

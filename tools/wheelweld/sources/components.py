@@ -1,10 +1,11 @@
 """What a package needs of CUDA, worked out from its sources unless its settings say."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from wheelweld.config.project import Package
+from wheelweld.sources.kernels import compiles_kernels
 from wheelweld.sources.listing import (
     COMPILED_SUFFIXES,
     SOURCE_SUFFIXES,
@@ -49,10 +50,10 @@ def components_of(package: Package, siblings: Iterable[Package] = ()) -> frozens
     """The extras of cuda-toolkit that the package compiles against, through `siblings` too."""
     own = source_files(package.path)
     needed = components_in(package, own + outside_files(package, own))
-    return needed.union(*map(components_of, siblings))
+    return needed.union(*(components_of(sibling) - {"nvcc"} for sibling in siblings))
 
 
-def components_in(package: Package, files: Iterable[Path]) -> frozenset[str]:
+def components_in(package: Package, files: Collection[Path]) -> frozenset[str]:
     """The same for one package whose files are known."""
     if package.settings.toolkit_components is not None:
         return frozenset(package.settings.toolkit_components)
@@ -61,7 +62,8 @@ def components_in(package: Package, files: Iterable[Path]) -> frozenset[str]:
         for file in files
         if _suffix(file) in SOURCE_SUFFIXES and is_built(package.path, file)
     )
-    return frozenset(components_used_by(texts))
+    compiler = {"nvcc"} if compiles_kernels(package, files) else set()
+    return frozenset(components_used_by(texts) | compiler)
 
 
 def components_used_by(texts: Iterable[str]) -> set[str]:

@@ -1,0 +1,34 @@
+#!/bin/sh
+# nvcc, with wheelweld's architectures and host compiler for a call that names none.
+# nvcc's own NVCC_APPEND_FLAGS would add them to every call, against the project's choice.
+
+architectures=$WHEELWELD_NVCC_ARCHITECTURES
+host=$WHEELWELD_NVCC_HOST
+
+set -f
+for word in "$@" $NVCC_PREPEND_FLAGS $NVCC_APPEND_FLAGS; do
+  case $word in
+    # The word after one of these is a file of more words.
+    -optf | --options-file) in_file=next; continue ;;
+    -optf=* | --options-file=*) word=${word#*=} in_file=next ;;
+    @*) word=${word#@} in_file=next ;;
+  esac
+  [ -n "$in_file" ] && [ -f "$word" ] && word=$(tr '"\t\r\n' '    ' <"$word")
+  in_file=
+  case " $word " in
+    *" -"arch[\ =]* | *" -"gencode[\ =]* | *" -"code[\ =]* | *" --"gpu-architecture[\ =]* | \
+      *" --"generate-code[\ =]* | *" --"gpu-code[\ =]*) architectures= ;;
+    # These make one file for one architecture, and nvcc refuses several.
+    *" -"E\ * | *" -"ptx\ * | *" -"cubin\ * | *" -"optix-ir\ * | *" -"ltoir\ * | \
+      *" --"preprocess\ * | *" --"ptx\ * | *" --"cubin\ * | *" --"optix-ir\ * | \
+      *" --"ltoir\ *) architectures= ;;
+    # CMake finds out what nvcc does by default, and then names the architectures itself.
+    *CMakeCUDACompilerId*) architectures= ;;
+  esac
+  case " $word " in
+    *" -"ccbin[\ =]* | *" --"compiler-bindir[\ =]*) host= ;;
+  esac
+done
+
+# shellcheck disable=SC2086 # $architectures is several words
+exec "${WHEELWELD_NVCC:-$(readlink -f "$0").real}" ${host:+-ccbin "$host"} $architectures "$@"
