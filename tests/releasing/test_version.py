@@ -54,7 +54,7 @@ def test_a_pin_moves_and_keeps_its_style(write, pin, version, moved):
 
 def test_every_table_is_edited_and_nothing_else_changes(write, capsys):
     text = (
-        '\ufeff[build-system]\nrequires = [\n  "cython",\n  "demo-base==PIN",  # cimported\n]\n'
+        '[build-system]\nrequires = [\n  "cython",\n  "demo-base==PIN",  # cimported\n]\n'
         '[project]\nname = "top"\nversion = "0.1.0"\nkeywords = ["demo-base==0.1.0"]\n'
         'optional-dependencies.all = ["demo-base[x]==PIN"]\n'
         '[dependency-groups]\ndev = [{ include-group = "x" }, "demo-base==PIN"]\n'
@@ -65,6 +65,14 @@ def test_every_table_is_edited_and_nothing_else_changes(write, capsys):
     assert main(["version", "base", "v0.2.0"]) == 0
     assert top.read_bytes().decode() == text.replace("PIN", "0.2.0")
     assert capsys.readouterr().out.count("packages/top/pyproject.toml") == 4
+
+
+def test_the_top_file_is_edited_as_it_was_saved(write, tmp_path):
+    text = '\ufeff[dependency-groups]\r\ndev = ["demo-base==PIN"]\r\n'
+    write("base", BASE)
+    (tmp_path / "pyproject.toml").write_bytes(text.replace("PIN", "0.1.0").encode())
+    assert main(["version", "base", "0.2.0"]) == 0
+    assert (tmp_path / "pyproject.toml").read_bytes().decode() == text.replace("PIN", "0.2.0")
 
 
 @pytest.mark.parametrize(

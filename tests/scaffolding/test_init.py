@@ -203,18 +203,9 @@ def test_a_pyproject_that_cannot_be_refreshed_is_refused(ready, capsys, old, new
     assert snapshot(ready) == before
 
 
-@pytest.mark.parametrize(
-    "saved",
-    [
-        lambda text: text.replace("\n", "\r\n"),
-        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: text.replace("# The top.\n", "# The top.\r\n"),
-    ],
-    ids=["crlf", "byte-order mark", "mixed"],
-)
-def test_line_endings_stay(tmp_path, saved):
-    assert init(write(tmp_path, {"pyproject.toml": saved(PYPROJECT).encode()})) == 0
-    assert (tmp_path / "pyproject.toml").read_bytes() == saved(ADOPTED).encode()
+def test_line_endings_stay(tmp_path):
+    assert init(write(tmp_path, {"pyproject.toml": PYPROJECT.replace("\n", "\r\n")})) == 0
+    assert (tmp_path / "pyproject.toml").read_bytes() == ADOPTED.replace("\n", "\r\n").encode()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """A repository's packages, in the order in which they build."""
 
+import codecs
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from glob import glob
@@ -120,8 +122,21 @@ def select_packages(targets: Sequence[str], cwd: Path) -> tuple[Project, tuple[P
 
 def load_package(path: Path) -> Package:
     pyproject = read_pyproject(path / "pyproject.toml")
+    if pyproject:
+        _refuse_what_installers_refuse(path / "pyproject.toml")
     name = canonicalize_name(str(pyproject.get("project", {}).get("name", path.name)))
     return Package(name, path, pyproject, read_settings(pyproject, path / "pyproject.toml"))
+
+
+def _refuse_what_installers_refuse(file: Path) -> None:
+    """wheelweld could read these. pip and the back ends cannot, so the package would not build."""
+    data = file.read_bytes()
+    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        cause = "starts with a byte-order mark, which pip and the build back ends refuse"
+        raise WheelweldError(cause, file=file, fix="save it as UTF-8 without a BOM")
+    if re.search(rb"\r(?!\n)", data):
+        cause = "has lines that end in CR alone, which pip and the build back ends refuse"
+        raise WheelweldError(cause, file=file, fix="save it with LF or CRLF line ends")
 
 
 def _is_path(target: str, cwd: Path) -> bool:

@@ -3,11 +3,12 @@
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wheelweld.config.text import read_text
+from wheelweld.config.text import odd_space_error, read_text, with_plain_spaces
 from wheelweld.errors import WheelweldError, suggest
 
 
@@ -55,9 +56,13 @@ def read_pyproject(path: Path) -> dict[str, Any]:
     """The file's tables; none if there is no such file."""
     if not path.exists():
         return {}
+    text = read_text(path)
     try:
-        pyproject = tomllib.loads(read_text(path))
+        pyproject = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        with suppress(tomllib.TOMLDecodeError):
+            tomllib.loads(with_plain_spaces(text))
+            raise odd_space_error(path, text) from error
         raise WheelweldError(f"not valid TOML: {error}", file=path) from error
     for name in ("project", "build-system", "tool"):
         if not isinstance(pyproject.get(name, {}), dict):

@@ -1,25 +1,24 @@
-"""Editing a user's TOML file so that all else in it, comments and line endings too, stays."""
+"""Editing a user's TOML file so that all else in it, comments and layout too, stays."""
 
-import codecs
-import re
 import tomllib
 from contextlib import suppress
-from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Table
+from tomlkit.items import String, Table
 
-from wheelweld.config.text import read_text
 from wheelweld.errors import WheelweldError
 
 Keys = tuple[str, ...]
+Place = tuple[str | int, ...]  # a number is a place in an array
+
+_BYTE_ORDER_MARK = "\ufeff"
 
 
 class TomlEdit:
-    """Makes each edit in the text and in plain data, and insists that the two agree.
+    """Makes each edit in the text and in plain `data`, and insists that the two agree.
 
     tomlkit alone can put a new key into another table, where dotted keys are in use.
     """
@@ -27,13 +26,17 @@ class TomlEdit:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.changed: list[str] = []
-        self._saved = path.read_bytes() if path.exists() else b""
-        self._text = read_text(path) if path.exists() else ""
-        self._data = tomllib.loads(self._text)
+        try:
+            self._saved = path.read_bytes().decode() if path.exists() else ""
+            self._text = self._saved.removeprefix(_BYTE_ORDER_MARK).replace("\r\n", "\n")
+            self.data = tomllib.loads(self._text)
+        except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+            fix = "save it as UTF-8, with LF or CRLF line ends"
+            raise WheelweldError(f"not valid TOML: {error}", file=path, fix=fix) from error
 
     def add_table(self, keys: Keys, comment: str = "") -> None:
         """Add an empty table at the end of the file, unless it is there."""
-        parent = self._data
+        parent = self.data
         for key in keys[:-1]:
             parent = parent.setdefault(key, {})
         if keys[-1] in parent:
@@ -47,28 +50,27 @@ class TomlEdit:
 
     def set(self, keys: Keys, value: object) -> None:
         self.add_table(keys[:-1])
-        table = _find(self._data, keys[:-1])
+        table = _find(self.data, keys[:-1])
         if table.get(keys[-1]) != value:
             table[keys[-1]] = value
             self._accept(self._with(keys, value), keys)
 
     def remove(self, keys: Keys) -> None:
-        del _find(self._data, keys[:-1])[keys[-1]]
+        del _find(self.data, keys[:-1])[keys[-1]]
         self._accept(self._with(keys, None), keys)
 
-    def text(self) -> str:
-        """The edited file. Untouched lines end as they did, and new ones as most do."""
-        endings = [end.decode() for end in re.findall(rb"\r?\n", self._saved)]
-        usual = max(("\n", "\r\n"), key=endings.count)
-        old, new = read_text(self.path).split("\n") if self._saved else [], self._text.split("\n")
-        ends = [usual] * (len(new) - 1) + [""]
-        for start, moved, size in SequenceMatcher(None, old[:-1], new[:-1]).get_matching_blocks():
-            for offset, ending in enumerate(endings[start : start + size]):
-                ends[moved + offset] = ending
-        mark = "\ufeff" if self._saved.startswith(codecs.BOM_UTF8) else ""
-        return mark + "".join(map(str.__add__, new, ends))
+    def replace_string(self, place: Place, value: str) -> None:
+        """In the quotes that it had."""
+        _find(self.data, place[:-1])[place[-1]] = value
+        self._accept(self._with(place, value), place)
 
-    def _with(self, keys: Keys, value: object) -> str:
+    def text(self) -> str:
+        """The edited file. It starts, and its lines end, as its first line did."""
+        mark = _BYTE_ORDER_MARK if self._saved.startswith(_BYTE_ORDER_MARK) else ""
+        windows = self._saved.partition("\n")[0].endswith("\r")
+        return mark + (self._text.replace("\n", "\r\n") if windows else self._text)
+
+    def _with(self, keys: Place, value: object) -> str:
         with suppress(TOMLKitError, KeyError, ValueError):  # `_accept` reports it
             document = tomlkit.parse(self._text)
             _put(_find(document, keys[:-1]), keys[-1], value)
@@ -77,11 +79,12 @@ class TomlEdit:
 
     def _means_the_data(self, text: str) -> bool:
         try:
-            return repr(_sorted(tomllib.loads(text))) == repr(_sorted(self._data))  # nan != nan
+            return repr(_sorted(tomllib.loads(text))) == repr(_sorted(self.data))  # nan != nan
         except tomllib.TOMLDecodeError:
             return False
 
-    def _accept(self, text: str, keys: Keys) -> None:
+    def _accept(self, text: str, place: Place) -> None:
+        keys = [key for key in place if isinstance(key, str)]
         if not self._means_the_data(text):
             raise WheelweldError(
                 f"cannot edit {'.'.join(keys)} without disturbing the rest of the file",
@@ -92,7 +95,7 @@ class TomlEdit:
         self.changed.append(".".join(keys))
 
 
-def _find(table: Any, keys: Keys) -> Any:
+def _find(table: Any, keys: Place) -> Any:
     for key in keys:
         table = table[key]
     return table
@@ -104,7 +107,7 @@ def _sorted(value: object) -> object:
     return value
 
 
-def _put(table: Any, key: str, value: object) -> None:
+def _put(table: Any, key: Any, value: object) -> None:
     if isinstance(value, dict):
         value, entries = tomlkit.inline_table(), value
         value.update(entries)
@@ -114,6 +117,9 @@ def _put(table: Any, key: str, value: object) -> None:
         _update_array(table[key], value)
     elif isinstance(table, Table) and key not in table:
         _append(table, key, value)
+    elif isinstance(value, str) and (isinstance(key, int) or key in table):
+        literal = isinstance(table[key], String) and table[key].as_string().startswith("'")
+        table[key] = tomlkit.string(value, literal=literal and "'" not in value)
     else:
         table[key] = value
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from wheelweld.config.text import read_text
+from wheelweld.config.text import odd_space_error, read_text, with_plain_spaces
 from wheelweld.errors import WheelweldError, suggest
 
 _MERGE_TAG = "tag:yaml.org,2002:merge"
@@ -94,6 +94,8 @@ class Node:
 
 def load(path: Path) -> Node:
     text = read_text(path)
+    if (plain := with_plain_spaces(text)) != text and _outline(plain) not in (None, _outline(text)):
+        raise odd_space_error(path, text)
     try:
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
@@ -105,3 +107,12 @@ def load(path: Path) -> Node:
     if root is None:
         raise WheelweldError("the file is empty", file=path)
     return Node(path, root.start_mark.line + 1, root)
+
+
+def _outline(text: str) -> list[tuple[type, list[str]]] | None:
+    """What `text` says, apart from spacing within values. `None` if it is not YAML."""
+    try:
+        events = yaml.parse(text, Loader=yaml.SafeLoader)
+        return [(type(event), getattr(event, "value", "").split()) for event in events]
+    except yaml.YAMLError:
+        return None

@@ -5,8 +5,9 @@ An sdist or a plain wheel cannot say either of itself, so the join takes no file
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 
@@ -57,7 +58,7 @@ def read(folder: Path) -> dict[str, Entry]:
                 file=path,
                 fix="use one version of wheelweld for every part and for the join",
             )
-        return {name: Entry(**entry).with_imports({}) for name, entry in content["files"].items()}
+        return {name: _parsed(entry) for name, entry in content["files"].items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise WheelweldError(f"is damaged: {error!r}", file=path, fix=_REBUILD) from error
 
@@ -85,5 +86,13 @@ def write(folder: Path, entries: Mapping[str, Entry]) -> None:
     """Record `entries`, and keep what is known of other parts in the same folder."""
     known = {name: entry for name, entry in read(folder).items() if (folder / name).exists()}
     known |= {name: entry.with_those_of(known.values()) for name, entry in entries.items()}
-    content = {"format": _FORMAT, "files": {name: asdict(known[name]) for name in sorted(known)}}
+    content = {"format": _FORMAT, "files": {name: _written(known[name]) for name in sorted(known)}}
     files.write_text(folder / RECORD, json.dumps(content, indent=2) + "\n")
+
+
+def _written(entry: Entry) -> dict[str, Any]:
+    return {"sha256": entry.sha256, "commit": entry.commit, "imports": entry.imports}
+
+
+def _parsed(written: Mapping[str, Any]) -> Entry:
+    return Entry(written["sha256"], written["commit"]).with_imports(written.get("imports", {}))

@@ -1,74 +1,55 @@
 """Setting a package's version, and moving its siblings' pins along with it."""
 
 import re
-from collections.abc import Iterator, Mapping, MutableSequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import tomlkit
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import Specifier
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
-from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import String
 
-from wheelweld import files
 from wheelweld.config.project import Package, Project
+from wheelweld.config.tomledit import Place, TomlEdit
 from wheelweld.errors import UsageError, WheelweldError
+from wheelweld.scaffolding.changes import Change, Outcome, apply
 
-_REQUIREMENT_TABLES = (
-    ("build-system", "requires"),
-    ("project", "dependencies"),
-    ("project", "optional-dependencies"),
-    ("dependency-groups",),
-    ("tool", "wheelweld", "majors"),
+_REQUIREMENT_LISTS = re.compile(
+    r"build-system\.requires|project\.dependencies|project\.optional-dependencies\..+|"
+    r"dependency-groups\..+|tool\.wheelweld\.(majors\..+|cu\d+\.build-requires)"
 )
 _CLAUSE = re.compile(r"(===|==|~=|!=|<=|>=|<|>)(\s*)([\w.!+*-]+)")
-_BYTE_ORDER_MARK = "\ufeff"
 
 
 @dataclass(frozen=True)
-class Change:
+class Replacement:
     file: Path
     old: str
     new: str
 
 
-def set_version(project: Project, package: Package, text: str) -> list[Change]:
+def set_version(project: Project, package: Package, text: str) -> list[Replacement]:
     """Edit the pyproject.toml files, keeping their layout. A refusal leaves all as they were."""
     try:
         new = Version(text)
     except InvalidVersion as error:
         raise UsageError(f"'{text}' is not a version", fix="give one such as 1.2.3") from error
     old = _written_version(package)
-    changes: list[Change] = []
-    contents: dict[Path, str] = {}
+    replaced: list[Replacement] = []
+    edits = []
     folders = dict.fromkeys([package.path, *(p.path for p in project.packages), project.root])
     for file in filter(Path.exists, (folder / "pyproject.toml" for folder in folders)):
-        try:
-            before = file.read_bytes().decode()  # with its own line ends
-            body = before.removeprefix(_BYTE_ORDER_MARK)
-            document: Any = tomlkit.parse(body)
-        except (UnicodeDecodeError, TOMLKitError) as error:
-            fix = "save it as UTF-8, with LF or CRLF line ends"
-            raise WheelweldError(f"not valid TOML: {error}", file=file, fix=fix) from error
-        if file == package.pyproject_file and document["project"]["version"] != str(new):
-            changes.append(Change(file, str(document["project"]["version"]), str(new)))
-            _replace(document["project"], "version", str(new))
-        for array, index in _requirements(document):
-            line = str(array[index])
+        edits.append(edit := TomlEdit(file))
+        if file == package.pyproject_file and edit.data["project"]["version"] != str(new):
+            replaced.append(Replacement(file, edit.data["project"]["version"], str(new)))
+            edit.replace_string(("project", "version"), str(new))
+        for place, line in list(_requirements(edit.data)):
             if _names(line, package.name) and (moved := _moved_pin(line, old, new, file)) != line:
-                changes.append(Change(file, line, moved))
-                _replace(array, index, moved)
-        if (after := before.removesuffix(body) + tomlkit.dumps(document)) != before:
-            contents[file] = after
-    for file, content in contents.items():
-        mode = file.stat().st_mode
-        files.write_text(file.resolve(), content)
-        file.chmod(mode)
-    return changes
+                replaced.append(Replacement(file, line, moved))
+                edit.replace_string(place, moved)
+    apply(Change(edit.path, Outcome.EDITED, edit.text()) for edit in edits if edit.changed)
+    return replaced
 
 
 def _written_version(package: Package) -> Version | None:
@@ -85,19 +66,13 @@ def _written_version(package: Package) -> Version | None:
         return None
 
 
-def _requirements(document: Mapping[str, Any]) -> Iterator[tuple[MutableSequence[Any], int]]:
-    """Each array that holds a requirement, with the requirement's place in it."""
-    pending: list[Any] = []
-    for keys in _REQUIREMENT_TABLES:
-        value: Any = document
-        for key in keys:
-            value = value.get(key) if isinstance(value, Mapping) else None
-        pending.append(value)
-    for value in pending:
-        if isinstance(value, Mapping):
-            pending += value.values()
-        elif isinstance(value, list):
-            yield from ((value, i) for i, item in enumerate(value) if isinstance(item, str))
+def _requirements(value: object, place: Place = ()) -> Iterator[tuple[Place, str]]:
+    """Each requirement in a pyproject.toml, with its place."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _requirements(item, (*place, key))
+    elif isinstance(value, list) and _REQUIREMENT_LISTS.fullmatch(".".join(map(str, place))):
+        yield from (((*place, i), item) for i, item in enumerate(value) if isinstance(item, str))
 
 
 def _names(line: str, name: str) -> bool:
@@ -149,9 +124,3 @@ def _bound(clause: re.Match[str], new: Version) -> str:
 
 def _admits(line: str, version: Version) -> bool:
     return Requirement(line).specifier.contains(version, prereleases=True)
-
-
-def _replace(container: Any, key: str | int, text: str) -> None:
-    item = container[key]
-    literal = isinstance(item, String) and item.as_string().startswith("'")
-    container[key] = tomlkit.string(text, literal=literal)
