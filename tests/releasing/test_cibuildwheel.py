@@ -10,7 +10,7 @@ import pytest
 from cibuildwheel.options import CommandLineArguments, Options
 
 from support.wheels import make_wheel
-from wheelweld.building.container.cibuildwheel import Build, own_complaint, prepare
+from wheelweld.building.container.cibuildwheel import Inputs, own_complaint, prepare
 from wheelweld.building.container.wheelhouse import Wheelhouse, fetch_wheelhouse
 from wheelweld.building.distributions import read_distribution
 from wheelweld.config.platforms import PLATFORMS
@@ -44,7 +44,7 @@ def handed(tmp_path, monkeypatch):
         sibling = make_wheel(home, {"s/libshared.so.1": ""}, name="sibling")
         wheelhouse = Wheelhouse({"cuda-bindings": bindings, "sibling": sibling}, {})
         target, toolkit = Target(PLATFORMS[platform], "3.12"), Toolkit(home / "cuda", "13.5")
-        build = Build(home / "source", home / "source", target, toolkit, wheelhouse, [sibling])
+        build = Inputs(home / "source", home / "source", target, toolkit, wheelhouse, [sibling])
         config_file, variables = prepare(build, home)
         arguments = replace(CommandLineArguments.defaults(), config_file=str(config_file))
         options = Options(target.platform.os, arguments, variables).build_options(target.identifier)

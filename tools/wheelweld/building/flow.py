@@ -1,58 +1,46 @@
-"""From source to merged wheels: build each major, repair, stamp, merge."""
+"""From source to merged wheel: build, guard, repair, stamp and merge, for `build` and `release`."""
 
-import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from merge_wheels import MergeError, Stamp, merge, stamp_wheel
-from wheelweld.building.cache.reuse import Artifact, build_artifact
-from wheelweld.building.compiler import find_compiler
-from wheelweld.building.request import Request
+from merge_wheels import Stamp, merge, stamp_wheel
+from wheelweld.building import guards
+from wheelweld.building.builder import Artifact, Builder, Request
+from wheelweld.building.host.builder import HostBuilder
+from wheelweld.building.spec import BuildSpec, Options
+from wheelweld.building.stamps import stamp_of
+from wheelweld.building.supplies import Supplies
 from wheelweld.config.project import Package, Project
-from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
-from wheelweld.cuda.toolkit import Toolkit, local_toolkit, provide_toolkit
 from wheelweld.environments.pythons import find_python
+from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.files import copy_into
-from wheelweld.sources.components import builds_per_major, components_in
-from wheelweld.sources.snapshot import take_snapshot
+from wheelweld.wheels import merger_errors
 
-
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
-
-
-@dataclass(frozen=True)
-class Options:
-    cuda: Sequence[str] = ()  # as `--cuda` gives them
-    python: str | None = None
-    jobs: int = field(default_factory=usable_cores)
-    repair: bool = False
-    dev: bool = False
-    debug_info: bool = False
-    refresh: bool = False
+__all__ = ["Build", "BuiltWheel", "Flow", "Options", "build"]
 
 
 @dataclass(frozen=True)
 class Build:
-    """One package's build for one major, or the only build of a pure-Python package."""
+    """What came of one spec."""
 
     artifact: Artifact
     stamp: Stamp | None
-    wheel: Path  # as it goes into the merge
+    path: Path  # repaired and stamped, as it goes into the merge
     started: float
     finished: float
 
 
 @dataclass(frozen=True)
 class BuiltWheel:
+    """The builds of one package, Python and platform, as one file."""
+
     package: Package
     path: Path
     builds: tuple[Build, ...]
@@ -83,136 +71,115 @@ def build(
     output_dir = output_dir.resolve()
     if output_dir.exists() and not output_dir.is_dir():
         raise WheelweldError("the output folder is a file", file=output_dir)
-    packages = project.with_siblings(packages)
-    with TemporaryDirectory(prefix="wheelweld-") as scratch:
-        builds = _Run(project, packages, options, Path(scratch), output_dir, progress).build_all()
-        merged = [_merge(package, builds[package], Path(scratch)) for package in packages]
+    majors, python = project.versions.select(options.cuda), find_python(options.python)
+    with scratch_folder() as scratch:
+        flow = Flow(project, options, scratch, output_dir, progress)
+        specs = [
+            BuildSpec(package, cuda, python.version)
+            for package in project.with_siblings(packages)
+            for cuda in (majors if flow.supplies.is_per_major(package) else [None])
+        ]
+        wheels = flow.run(specs, HostBuilder(python, progress))
         if verify:
-            verify(merged)
-        return [replace(wheel, path=copy_into(wheel.path, output_dir)) for wheel in merged]
+            verify(wheels)
+        return [replace(wheel, path=copy_into(wheel.path, output_dir)) for wheel in wheels]
 
 
-def _merge(package: Package, builds: tuple[Build, ...], scratch: Path) -> BuiltWheel:
-    if builds[0].stamp is None:
-        return BuiltWheel(package, builds[0].wheel, builds)
-    try:
-        result = merge([build.wheel for build in builds], scratch / "merged")
-    except MergeError as error:
-        raise WheelweldError(f"cannot merge {package.name}: {error}") from error
-    return BuiltWheel(package, result.wheel, builds, result.notes)
-
-
-class _Run:
-    """All builds of one command. Each starts when its siblings are done and a job is free."""
+class Flow:
+    """The builds of one command. Each starts when its siblings are done and a core is free."""
 
     def __init__(
         self,
         project: Project,
-        packages: Sequence[Package],
         options: Options,
         scratch: Path,
         output_dir: Path,
         progress: Progress,
     ) -> None:
+        self.supplies = Supplies(project, options, output_dir, progress)
         self._project = project
         self._options = options
         self._scratch = scratch
         self._progress = progress
-        self._majors = project.versions.select(options.cuda)
-        self._python = find_python(options.python)
-        self._snapshots = {p: take_snapshot(p, without=output_dir) for p in packages}
-        own = {p: components_in(p, snapshot.files) for p, snapshot in self._snapshots.items()}
-        self._components = {
-            package: own[package].union(*(own[sibling] for sibling in project.siblings_of(package)))
-            for package in packages
-            if builds_per_major(package)
-        }
-        self._compiler = find_compiler(self._python) if self._components else None
-        self._local_toolkit = local_toolkit() if self._components else None
-        self._free_jobs = threading.Semaphore(options.jobs)
-        self._interrupted = False
-        self._futures: dict[Package, dict[Cuda | None, Future[Build]]] = {}
+        self._tokens = tuple(scratch / f"core-{core}" for core in range(options.cores))
+        self._free_cores = threading.Semaphore(options.cores)
+        self._builds: dict[BuildSpec, Future[Build]] = {}
 
-    def build_all(self) -> dict[Package, tuple[Build, ...]]:
-        with ThreadPoolExecutor(len(self._snapshots) * len(self._majors) + 1) as pool:
+    def run(self, specs: Sequence[BuildSpec], builder: Builder) -> list[BuiltWheel]:
+        """Build `specs`, and merge those that differ in their major alone.
+
+        A package must come after its siblings, in `specs` or in an earlier run.
+        """
+        for spec in specs:
+            self.supplies.snapshot(spec.package)  # all now, so that they are of one moment
+        self._build_all(specs, builder)
+        groups = defaultdict(list)
+        for spec in specs:
+            groups[replace(spec, cuda=None)].append(self._builds[spec].result())
+        return [self._merge(spec.package, tuple(builds)) for spec, builds in groups.items()]
+
+    def _build_all(self, specs: Sequence[BuildSpec], builder: Builder) -> None:
+        over = threading.Event()
+        with ThreadPoolExecutor(len(specs) or 1) as pool:
             try:
-                for package in self._snapshots:
-                    majors = self._majors if package in self._components else [None]
-                    self._futures[package] = {
-                        cuda: pool.submit(self._build_one, package, cuda) for cuda in majors
-                    }
-                errors = [f.exception() for fs in self._futures.values() for f in fs.values()]
+                for spec in specs:
+                    self._builds[spec] = pool.submit(self._build_one, spec, builder, over)
+                errors = {
+                    spec: error for spec in specs if (error := self._builds[spec].exception())
+                }
             finally:
-                self._interrupted = True  # after Ctrl-C, the builds that still wait must not start
-        if failures := [error for error in errors if isinstance(error, WheelweldError)]:
-            raise combined(failures)
-        return {p: tuple(f.result() for f in fs.values()) for p, fs in self._futures.items()}
+                over.set()  # after Ctrl-C, the builds that still wait must not start
+        for spec in errors:
+            del self._builds[spec]
+        if errors:
+            ours = [error for error in errors.values() if isinstance(error, WheelweldError)]
+            raise combined(ours) if ours else next(iter(errors.values()))
 
-    def _build_one(self, package: Package, cuda: Cuda | None) -> Build:
-        toolkit = self._toolkit(cuda, self._components[package]) if cuda else None
-        siblings = {
-            p.name: self._sibling_wheel(p, cuda) for p in self._project.siblings_of(package)
-        }
-        unbuilt = dict.fromkeys(p.name for p in self._project.packages if p != package)
-        options = self._options
-        request = Request(
-            self._snapshots[package],
-            self._python,
-            toolkit,
-            self._compiler if cuda else None,
-            siblings={**unbuilt, **siblings},
-            tokens=tuple(self._scratch / f"job-{job}" for job in range(options.jobs)),
-            dev=options.dev and cuda is not None,
-            debug_info=options.debug_info and cuda is not None,
-            refresh=options.refresh,
-        )
-        folder = self._scratch / request.label.replace(" ", "-")
-        with self._free_jobs:
-            if self._interrupted:
+    def _build_one(self, spec: BuildSpec, builder: Builder, over: threading.Event) -> Build:
+        request = self._request(spec)
+        folder = self._scratch / spec.label.replace(" ", "-")
+        with self._free_cores:
+            if over.is_set():
                 raise KeyboardInterrupt
             started = time.monotonic()
-            artifact = build_artifact(request, folder / "built", self._progress)
-            stamp = _stamp(request, artifact, cuda)
-            wheel = self._finish(request, artifact.path, stamp, folder)
-        return Build(artifact, stamp, wheel, started, time.monotonic())
+            artifact = builder.build(request, folder / "built")
+            for warning in guards.inspect(request, artifact):
+                self._progress.note(f"{spec.label}: {warning}")
+            path, stamp = builder.repair(request, artifact.path, folder / "repaired"), None
+            if spec.kind == "wheel" and self.supplies.is_per_major(spec.package):
+                stamp = stamp_of(request, artifact)
+                with merger_errors(f"{spec.label} built a bad wheel"):
+                    path = stamp_wheel(path, stamp, folder)
+        return Build(artifact, stamp, path, started, time.monotonic())
 
-    def _sibling_wheel(self, sibling: Package, cuda: Cuda | None) -> Path:
-        builds = self._futures[sibling]
-        # A pure sibling has one build; a pure package takes the newest of a compiled sibling's.
-        return builds.get(cuda, [*builds.values()][-1]).result().artifact.path
+    def _request(self, spec: BuildSpec) -> Request:
+        toolkit = self.supplies.toolkit(spec)
+        others = dict.fromkeys(p.name for p in self._project.packages if p != spec.package)
+        needed = self._project.siblings_of(spec.package)
+        siblings = others | {p.name: self._sibling_wheel(p, spec) for p in needed}
+        snapshot = self.supplies.snapshot(spec.package)
+        return Request(spec, self._options, snapshot, toolkit, siblings, self._tokens)
 
-    def _toolkit(self, cuda: Cuda, components: frozenset[str]) -> Toolkit:
-        local = self._local_toolkit
-        if local and local.major == cuda.major:
-            minor_was_asked_for = any(v.startswith(f"{cuda.major}.") for v in self._options.cuda)
-            if local.version == cuda.minor_release or not minor_was_asked_for:
-                return replace(local, with_cccl="cccl" in components)
-        return provide_toolkit(cuda, components, progress=self._progress)
+    def _sibling_wheel(self, sibling: Package, spec: BuildSpec) -> Path:
+        """Its unmerged wheel of the same major, or else its last: one of the two may be pure."""
+        built = [s for s in [*self._builds] if s.package == sibling and s.kind == "wheel"]
+        fitting = [other for other in built if other.cuda == spec.cuda] or built
+        wheels = [self._builds[other].result().artifact.path for other in fitting]
+        if target := spec.target:
+            from wheelweld.building.distributions import read_distribution
 
-    def _finish(self, request: Request, wheel: Path, stamp: Stamp | None, folder: Path) -> Path:
-        package = request.snapshot.package
-        if stamp is None and package.settings.per_major is None and "-none-" not in wheel.name:
+            wheels = [wheel for wheel in wheels if read_distribution(wheel).serves(target)]
+        if not wheels:
             raise WheelweldError(
-                f"{package.name} looks like pure Python, but built {wheel.name}",
-                fix="set per-major = true in [tool.wheelweld], or false if it uses no CUDA",
-                file=package.pyproject_file,
+                f"needs {sibling.name}, which has no wheel for {target or 'any target'}",
+                file=spec.package.pyproject_file,
+                fix="make its requires-python no wider than its siblings'",
             )
-        if self._options.repair:
-            from wheelweld.building.repair import repair_wheel
+        return wheels[-1]
 
-            with self._progress.task(f"{request.label}: repair"):
-                siblings = [path for path in request.siblings.values() if path]
-                wheel = repair_wheel(wheel, folder / "repaired", siblings=siblings)
-        try:
-            return stamp_wheel(wheel, stamp, folder) if stamp else wheel
-        except MergeError as error:
-            raise WheelweldError(f"{request.label} built a bad wheel: {error}") from error
-
-
-def _stamp(request: Request, artifact: Artifact, cuda: Cuda | None) -> Stamp | None:
-    if not (cuda and request.toolkit and request.compiler):
-        return None
-    built_with = artifact.requirements | {"compiler": request.compiler.name}
-    bindings = built_with.pop("cuda-bindings")
-    floor = cuda.floor or f"{request.toolkit.version}.0"
-    return Stamp(cuda.major, request.toolkit.version, bindings, floor, request.dev, built_with)
+    def _merge(self, package: Package, builds: tuple[Build, ...]) -> BuiltWheel:
+        if builds[0].stamp is None:
+            return BuiltWheel(package, builds[0].path, builds)
+        with merger_errors(f"cannot merge {package.name}"):
+            result = merge([build.path for build in builds], self._scratch / "merged")
+        return BuiltWheel(package, result.wheel, builds, result.notes)

@@ -7,10 +7,26 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from wheelweld import process
-from wheelweld.building.request import Request
+from wheelweld.building.builder import Artifact, Request
 from wheelweld.cuda.toolkit import Toolkit, declared_version
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.listing import ignored_files, is_built
+
+
+def inspect(request: Request, artifact: Artifact) -> list[str]:
+    """Raise if the artifact is wrong. Returns the warnings that a new one deserves."""
+    if request.spec.kind == "sdist":
+        return []
+    _check_purity(request, artifact.path)
+    with zipfile.ZipFile(artifact.path) as archive:
+        members = [Path(name) for name in archive.namelist() if ".dist-info/" not in name]
+    if request.toolkit and not members:
+        raise WheelweldError(
+            f"{request.label} built a wheel with nothing in it",
+            fix="if its code is outside its folder, list that under `extra-inputs`",
+            file=request.spec.package.pyproject_file,
+        )
+    return _left_out(request, members) if artifact.reason else []
 
 
 def check_nvcc(request: Request, variables: Mapping[str, str]) -> None:
@@ -45,17 +61,19 @@ def check_files_read(toolkit: Toolkit, files: Iterable[str]) -> None:
             )
 
 
-def check_contents(request: Request, wheel: Path) -> list[str]:
-    """Returns a warning for each file that a build in the checkout might have shipped."""
-    with zipfile.ZipFile(wheel) as archive:
-        members = [Path(name) for name in archive.namelist() if ".dist-info/" not in name]
-    package = request.snapshot.package
-    if request.toolkit and not members:
+def _check_purity(request: Request, wheel: Path) -> None:
+    package = request.spec.package
+    if not request.toolkit and package.settings.per_major is None and "-none-" not in wheel.name:
         raise WheelweldError(
-            f"{request.label} built a wheel with nothing in it",
-            fix="if its code is outside its folder, list that under `extra-inputs`",
+            f"{package.name} looks like pure Python, but built {wheel.name}",
+            fix="set per-major = true in [tool.wheelweld], or false if it uses no CUDA",
             file=package.pyproject_file,
         )
+
+
+def _left_out(request: Request, members: list[Path]) -> list[str]:
+    """A warning for each file that a build in the checkout might have shipped."""
+    package = request.snapshot.package
     names, folders = {m.name for m in members}, {m.parent.name for m in members}
     return [
         f"{file} is left out, as git ignores it; `extra-inputs` would bring it in"

@@ -2,7 +2,7 @@
 
 import argparse
 
-from wheelweld.building.flow import Options, usable_cores
+from wheelweld.building.spec import Options, usable_cores
 
 
 def add_build_options(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def build_options(args: argparse.Namespace) -> Options:
     return Options(
         cuda=args.cuda,
         python=args.python,
-        jobs=args.jobs,
+        cores=args.jobs,
         repair=args.repair,
         dev=args.dev,
         debug_info=args.debug_info,

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
 from wheelweld import files
 from wheelweld.building.distributions import Distribution, distribution_files
+from wheelweld.building.stamps import COMMIT
 from wheelweld.checking.flow import check, require_passed, validate_waivers
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Project
@@ -17,9 +17,10 @@ from wheelweld.config.settings import key_error
 from wheelweld.config.targets import Target, select_targets
 from wheelweld.console import Progress
 from wheelweld.environments import programs
+from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.releasing import folder, record, revision, verification
-from wheelweld.releasing.assembly import ReleaseBuilder
+from wheelweld.releasing.assembly import Assembly
 from wheelweld.releasing.imports import import_everything, require_pythons
 from wheelweld.sources.components import builds_per_major
 
@@ -80,18 +81,18 @@ def release(
     # Whatever can be known now is said now, not after an hour of builds.
     _raise_any([*terms.version_faults(_written_versions(project)), *_machine_faults(terms)])
     folder.refuse_foreign_files(output_dir)
-    with TemporaryDirectory(prefix="wheelweld-release-") as scratch:
-        builder = ReleaseBuilder(project, Path(scratch), terms.commit, output_dir, progress)
+    with scratch_folder() as scratch:
+        assembly = Assembly(project, scratch, terms.commit, output_dir, progress)
         for package in project.packages:
-            sdist = builder.build_sdist(package)
+            sdist = assembly.build_sdist(package)
             faults = terms.version_faults({sdist.name: sdist.version})
-            _raise_any([*faults, *verification.pin_faults(builder.finished)])
+            _raise_any([*faults, *verification.pin_faults(assembly.finished)])
             folder.refuse_strays(output_dir, folder.other_versions(output_dir, sdist))
             require_pythons(filter(sdist.supports, targets))
-            builder.build_wheels(package, sdist, targets)
+            assembly.build_wheels(package, sdist, targets)
         if revision.current_commit(project) != terms.commit:
             raise WheelweldError("the checkout changed during the build", fix="build again")
-        found = {d: record.Entry(files.sha256(d.path), terms.commit) for d in builder.finished}
+        found = {d: record.Entry(files.sha256(d.path), terms.commit) for d in assembly.finished}
         return _verify_and_deliver(terms, found, output_dir, progress, must_import=True)
 
 
@@ -179,7 +180,7 @@ def _declaration_faults(
                 wheel.path, stamps[wheel.path], project.versions.cuda
             )
     stamped = (
-        (wheel, stamp.built_with.get(verification.COMMIT))
+        (wheel, stamp.built_with.get(COMMIT))
         for wheel, majors in stamps.items()
         for stamp in filter(None, majors.values())
     )

@@ -9,10 +9,11 @@ from typing import Any
 
 from wheelweld import __version__, files
 from wheelweld.building.distributions import Distribution, distribution_files, read_distribution
+from wheelweld.building.stamps import PYTHON
 from wheelweld.config.targets import Target
 from wheelweld.errors import UsageError, WheelweldError, combined
 from wheelweld.releasing import record
-from wheelweld.releasing.verification import PYTHON, Stamps, commit_faults, read_stamps
+from wheelweld.releasing.verification import Stamps, commit_faults, read_stamps
 
 CHECKSUMS = "SHA256SUMS"
 MANIFEST = "manifest.json"

@@ -20,10 +20,6 @@ Faults = Iterator[WheelweldError]
 # The stamp of each major in each wheel. A wheel that is not merged has none.
 Stamps = Mapping[Path, Mapping[int, Stamp | None]]
 
-# Keys of a stamp's `built_with`.
-COMMIT = "commit"
-PYTHON = "python"
-
 _REBUILD = "build it again with `wheelweld release`"
 
 

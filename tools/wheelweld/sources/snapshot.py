@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelweld.config.project import Package
@@ -89,3 +89,11 @@ def take_snapshot(package: Package, *, without: Path | None = None) -> Snapshot:
     return Snapshot(
         package, root, {file: SourceFile.read(file) for file in files}, scripts, git_state
     )
+
+
+def snapshot_of_sdist(package: Package, unpacked: Path) -> Snapshot:
+    """Every file of an sdist is source, and it reaches for nothing outside itself."""
+    package = replace(package, path=unpacked)
+    paths = sorted(filter(Path.is_file, unpacked.rglob("*")))
+    files = {path: SourceFile.read(path) for path in paths}
+    return Snapshot(package, unpacked, files, build_scripts(package, paths), None)

@@ -10,7 +10,7 @@ from pathlib import Path
 from wheelweld.building import steps
 from wheelweld.building.cache.receipt import digest_of
 from wheelweld.building.cache.slot import Slot
-from wheelweld.building.request import Request
+from wheelweld.building.host.request import HostRequest
 from wheelweld.environments.uv import UnresolvableError, resolver_settings
 from wheelweld.environments.virtual import Environment, pinned_by_file
 from wheelweld.errors import WheelweldError
@@ -32,7 +32,7 @@ class _State:
 
 
 class BuildEnvironment:
-    def __init__(self, request: Request, slot: Slot) -> None:
+    def __init__(self, request: HostRequest, slot: Slot) -> None:
         self._request = request
         self._slot = slot
         self._state_file = slot.environment / "wheelweld-state.json"
@@ -56,9 +56,9 @@ class BuildEnvironment:
         """
         if self._request.toolkit:
             static = [*static, self._request.toolkit.bindings_requirement]
-        state = self._take_state()
+        state, options = self._take_state(), self._request.options
         wanted = digest_of(static, resolver_settings())
-        if state.static != wanted or self._request.refresh:
+        if state.static != wanted or options.refresh or options.for_release:
             self._install(static, upgrade=True)
             state.static, state.asked, state.dynamic = wanted, "", []
         elif state.siblings != self.siblings_in_use():

@@ -13,14 +13,14 @@ Inputs = dict[str, dict[str, str]]
 
 
 @dataclass(frozen=True)
-class Record:
+class Receipt:
     inputs: Inputs
     outside: Dependencies  # system headers, libraries and whatever else the steps read
     artifact: str
     digest: str
 
     @classmethod
-    def read(cls, path: Path) -> "Record | None":
+    def read(cls, path: Path) -> "Receipt | None":
         try:
             fields = json.loads(path.read_bytes())
             return cls(**fields | {"outside": Dependencies(*fields["outside"])})

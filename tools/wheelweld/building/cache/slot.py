@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelweld.building.request import Request
+from wheelweld.building.host.request import HostRequest
 from wheelweld.environments.cache import cache_folder
 
 
@@ -15,7 +15,7 @@ class Slot:
     path: Path
 
     @classmethod
-    def of(cls, request: Request) -> "Slot":
+    def of(cls, request: HostRequest) -> "Slot":
         words = [request.label, request.python.tag, "dev" if request.dev else ""]
         return cls(cache_folder("builds") / re.sub(r"\W+", "-", " ".join(words).strip()))
 
@@ -49,7 +49,7 @@ class Slot:
         return self.path / "busy"
 
     @property
-    def record(self) -> Path:
+    def receipt(self) -> Path:
         return self.path / "record.json"
 
     @property

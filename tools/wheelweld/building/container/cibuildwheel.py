@@ -70,7 +70,7 @@ class PureWheelError(WheelweldError):
 
 
 @dataclass(frozen=True)
-class Build:
+class Inputs:
     """`source` is an unpacked sdist, and is edited. `checkout` is the package's own folder."""
 
     source: Path
@@ -85,21 +85,21 @@ class Build:
         return self.target.platform.os == "linux"
 
 
-def run_cibuildwheel(build: Build, stage: Path, log: Path) -> tuple[Path, dict[str, str]]:
+def run_cibuildwheel(inputs: Inputs, stage: Path, log: Path) -> tuple[Path, dict[str, str]]:
     """The repaired wheel, in `stage`, and its toolchain. A failure is a `CommandError`."""
     command = programs.module_command("cibuildwheel", extra="release")
-    config_file, variables = prepare(build, stage)
-    command += [f"--only={build.target.identifier}", f"--config-file={config_file}"]
+    config_file, variables = prepare(inputs, stage)
+    command += [f"--only={inputs.target.identifier}", f"--config-file={config_file}"]
     command += [f"--output-dir={stage / 'built'}"]
     try:
-        output = process.run(command, cwd=build.source, env=variables, log=log)
+        output = process.run(command, cwd=inputs.source, env=variables, log=log)
     except process.CommandError as error:
         if error.status == _PURE_WHEEL_STATUS:
             raise PureWheelError("cibuildwheel does not build pure-Python wheels") from error
         raise
     (wheel,) = (stage / "built").glob("*.whl")
     toolchain = {k: m[1] for k, pattern in _TOOLCHAIN.items() if (m := re.search(pattern, output))}
-    return repair.finish_repair(wheel, stage / "repaired"), toolchain
+    return wheel, toolchain
 
 
 def own_complaint(output: str) -> tuple[str, str]:
@@ -116,37 +116,37 @@ def own_complaint(output: str) -> tuple[str, str]:
     return said if failed and said else output, ""
 
 
-def prepare(build: Build, stage: Path) -> tuple[Path, dict[str, str]]:
+def prepare(inputs: Inputs, stage: Path) -> tuple[Path, dict[str, str]]:
     """Lay out the inputs. Returns the configuration file and the environment for cibuildwheel."""
-    inputs = build.source / _IN_TRANSIT if build.in_container else stage / "inputs"
-    seen_at = _IN_CONTAINER if build.in_container else inputs
-    _hand_in(build, inputs, seen_at)
+    folder = inputs.source / _IN_TRANSIT if inputs.in_container else stage / "inputs"
+    seen_at = _IN_CONTAINER if inputs.in_container else folder
+    _hand_in(inputs, folder, seen_at)
     config_file = stage / "cibuildwheel.toml"
-    options = _default_options(build, seen_at) | _own_options(build.checkout)
+    options = _default_options(inputs, seen_at) | _own_options(inputs.checkout)
     config_file.write_text(tomlkit.dumps({"tool": {"cibuildwheel": options}}), encoding="utf-8")
-    return config_file, _variables(build, seen_at)
+    return config_file, _variables(inputs, seen_at)
 
 
-def _hand_in(build: Build, inputs: Path, seen_at: PurePath) -> None:
-    shutil.copytree(build.toolkit.root, inputs / "cuda", symlinks=True, copy_function=_link)
-    (inputs / "wheels").mkdir()
+def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
+    shutil.copytree(inputs.toolkit.root, folder / "cuda", symlinks=True, copy_function=_link)
+    (folder / "wheels").mkdir()
     pins = {}
-    for name, wheel in build.wheelhouse.wheels.items():
-        _link(wheel, inputs / "wheels" / wheel.name)
+    for name, wheel in inputs.wheelhouse.wheels.items():
+        _link(wheel, folder / "wheels" / wheel.name)
         pins[name] = f"{name} @ {(seen_at / 'wheels' / wheel.name).as_uri()}"
     # With a file for each requirement, the front end has no need of an index.
-    pyproject = build.source / "pyproject.toml"
+    pyproject = inputs.source / "pyproject.toml"
     document: Any = tomlkit.parse(read_text(pyproject) if pyproject.exists() else "")
-    requires = [*build_requirements(build.source), *pins.values()]
+    requires = [*build_requirements(inputs.source), *pins.values()]
     document.setdefault("build-system", {})["requires"] = requires
     pyproject.write_text(tomlkit.dumps(document), encoding="utf-8")
     # These hold for whatever the back end adds later, and for the package's test-command.
     fixed = [
         pin
         for name, pin in pins.items()
-        if name == "cuda-bindings" or build.wheelhouse.wheels[name] in build.siblings
+        if name == "cuda-bindings" or inputs.wheelhouse.wheels[name] in inputs.siblings
     ]
-    (inputs / "constraints.txt").write_text("\n".join([*fixed, ""]), encoding="utf-8")
+    (folder / "constraints.txt").write_text("\n".join([*fixed, ""]), encoding="utf-8")
 
 
 def build_requirements(source: Path) -> list[str]:
@@ -161,16 +161,16 @@ def _link(source: str | Path, target: str | Path) -> None:
         shutil.copy2(source, target)
 
 
-def _default_options(build: Build, seen_at: PurePath) -> dict[str, Any]:
+def _default_options(inputs: Inputs, seen_at: PurePath) -> dict[str, Any]:
     # A random folder for the requirements would get into `__FILE__` and the debug information.
     options: dict[str, Any] = {
         "build-frontend": {"name": "build", "args": [f"--env-dir={seen_at / 'env'}"]}
     }
-    if build.in_container:
-        arguments = repair.auditwheel_arguments(provided.libraries_in(build.siblings))
+    if inputs.in_container:
+        arguments = repair.auditwheel_arguments(provided.libraries_in(inputs.siblings))
         command = f"auditwheel {shlex.join(arguments)} -w {{dest_dir}} {{wheel}}"
     else:
-        siblings = [f'"%_WHEELWELD_INPUTS%\\wheels\\{wheel.name}"' for wheel in build.siblings]
+        siblings = [f'"%_WHEELWELD_INPUTS%\\wheels\\{wheel.name}"' for wheel in inputs.siblings]
         module = f'"%_WHEELWELD_PYTHON%" -P -m {repair.__name__} "{{wheel}}" "{{dest_dir}}"'
         command = " ".join([module, *siblings])
     return options | {"repair-wheel-command": command}
@@ -184,13 +184,13 @@ def _own_options(checkout: Path) -> dict[str, Any]:
     return options
 
 
-def _variables(build: Build, seen_at: PurePath) -> dict[str, str]:
+def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     """The toolkit's variables come before the package's `environment`, so that it can use them,
     and again after it, so that it cannot point the build at another toolkit.
     """
-    separator = ":" if build.in_container else ";"
+    separator = ":" if inputs.in_container else ";"
     ours = toolkit_variables(
-        build.toolkit, windows=not build.in_container, seen_at=seen_at / "cuda"
+        inputs.toolkit, windows=not inputs.in_container, seen_at=seen_at / "cuda"
     )
     searched = {name: separator.join(folders) for name, folders in ours.search_paths.items()}
     # Values travel in variables of their own, so that none is ever parsed as shell text.
@@ -205,9 +205,9 @@ def _variables(build: Build, seen_at: PurePath) -> dict[str, str]:
 
     variables = dict(os.environ) | passed
     variables.pop("GITHUB_STEP_SUMMARY", None)  # it would list wheels that are never published
-    system = build.target.platform.os
+    system = inputs.target.platform.os
     _extend(variables, f"environment-{system}", "append", " ".join(after))
-    if build.in_container:
+    if inputs.in_container:
         _extend(variables, "environment-pass-linux", "append", " ".join(passed))
         _extend(variables, "before-all-linux", "prepend", f"mv {_IN_TRANSIT} {_IN_CONTAINER}")
         _extend(variables, "before-build-linux", "append", _NAME_THE_COMPILER)

@@ -9,12 +9,12 @@ from wheelweld import process
 from wheelweld.building.cache.environment import BuildEnvironment, steps_digest
 from wheelweld.building.cache.receipt import Inputs, digest_of
 from wheelweld.building.cache.slot import Slot
-from wheelweld.building.compiler import find_launcher
 from wheelweld.building.diagnosis import build_failure
 from wheelweld.building.guards import check_nvcc
-from wheelweld.building.request import Request
+from wheelweld.building.host.compiler import find_launcher
+from wheelweld.building.host.request import HostRequest
+from wheelweld.building.host.variables import build_variables, final_compile_flags
 from wheelweld.building.steps.settings import Settings
-from wheelweld.building.variables import build_variables, final_compile_flags
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.listing import SOURCE_SUFFIXES
 
@@ -22,7 +22,7 @@ from wheelweld.sources.listing import SOURCE_SUFFIXES
 class Backend:
     """Also the `IsolatedEnv` that `build` wants, whose own would be deleted after use."""
 
-    def __init__(self, request: Request, slot: Slot, kept: BuildEnvironment) -> None:
+    def __init__(self, request: HostRequest, slot: Slot, kept: BuildEnvironment) -> None:
         self._request = request
         self._slot = slot
         self._kept = kept
@@ -41,7 +41,7 @@ class Backend:
         try:
             static = sorted(self._fresh_builder().build_system_requires)
             self._kept.prepare(static, self._ask_for_requirements, _question(inputs))
-            return Path(self._fresh_builder().build(request.distribution, self._slot.output))
+            return Path(self._fresh_builder().build(request.spec.kind, self._slot.output))
         except BuildBackendException as error:
             output = getattr(error.exception, "output", None) or str(error)
             copy, checkout = self._slot.source, request.snapshot.root
@@ -52,7 +52,7 @@ class Backend:
             ) from error
 
     def _ask_for_requirements(self) -> list[str]:
-        return sorted(self._fresh_builder().get_requires_for_build(self._request.distribution))
+        return sorted(self._fresh_builder().get_requires_for_build(self._request.spec.kind))
 
     def _fresh_builder(self) -> ProjectBuilder:
         """Each hook gets its own copy, so a build is the same whether or not one ran before it."""
@@ -78,7 +78,7 @@ class Backend:
             store=str(slot.steps),
             journal=str(slot.journal),
             busy=str(slot.busy),
-            tokens=[str(token) for token in request.tokens or [slot.scratch / "job"]],
+            tokens=[str(token) for token in request.tokens],
             cython_salt=digest_of(steps_digest(), request.python.build, cython, scripts),
             compiler_salt=digest_of(steps_digest(), request.compiler),
             compile_flags=final_compile_flags(request, slot),

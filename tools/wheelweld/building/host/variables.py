@@ -5,7 +5,7 @@ import re
 import sys
 
 from wheelweld.building.cache.slot import Slot
-from wheelweld.building.request import Request
+from wheelweld.building.host.request import HostRequest
 from wheelweld.cuda.variables import toolkit_variables
 from wheelweld.environments.virtual import Environment
 from wheelweld.git import without_git_location
@@ -31,7 +31,7 @@ def inherited_variables() -> dict[str, str]:
     return kept | {"PATH": os.pathsep.join(dict.fromkeys(f for f in folders if f != ours))}
 
 
-def build_variables(request: Request, slot: Slot, environment: Environment) -> dict[str, str]:
+def build_variables(request: HostRequest, slot: Slot, environment: Environment) -> dict[str, str]:
     variables = {"PYTHONHASHSEED": "0"} | inherited_variables()
     if request.toolkit:
         of_toolkit = toolkit_variables(request.toolkit, windows=os.name == "nt")
@@ -64,7 +64,7 @@ def build_variables(request: Request, slot: Slot, environment: Environment) -> d
     return variables
 
 
-def final_compile_flags(request: Request, slot: Slot) -> list[str]:
+def final_compile_flags(request: HostRequest, slot: Slot) -> list[str]:
     """Flags that follow the package's own."""
     if request.debug_info:
         # The debugger should open the checkout, not the copy.
@@ -74,19 +74,21 @@ def final_compile_flags(request: Request, slot: Slot) -> list[str]:
     return flags + ["-O0", "-U_FORTIFY_SOURCE"] * request.dev
 
 
-def _optimisation_flags(request: Request, variables: dict[str, str]) -> list[str]:
+def _optimisation_flags(request: HostRequest, variables: dict[str, str]) -> list[str]:
     """For CPPFLAGS, which follow Python's own flags. CFLAGS would replace them, -O3 and all."""
     given = " ".join(variables.get(name, "") for name in ("CFLAGS", "CXXFLAGS", "CPPFLAGS"))
     wanted = request.debug_info or _ASKS_FOR_DEBUG_INFO.search(given)
     return ["-g0"] * (not wanted) + ["-O0"] * request.dev
 
 
-def _launcher_variables(request: Request, slot: Slot, environment: Environment) -> dict[str, str]:
+def _launcher_variables(
+    request: HostRequest, slot: Slot, environment: Environment
+) -> dict[str, str]:
     launcher = f"{environment.python};-I;-m;_wheelweld_steps"
     return {
         **{f"CMAKE_{tool}_LAUNCHER": launcher for tool in _CMAKE_TOOLS},
         # Each back end may start the whole budget; the steps' tokens hold the total to it.
-        "CMAKE_BUILD_PARALLEL_LEVEL": str(len(request.tokens) or 1),
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(len(request.tokens)),
         "CCACHE_BASEDIR": str(slot.path),
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_NODIRECT": "1",  # direct mode misses a new header that shadows an old one

@@ -1,0 +1,36 @@
+"""The builder that runs back ends on this machine."""
+
+from functools import cached_property
+from pathlib import Path
+
+from wheelweld.building.builder import Artifact, Request
+from wheelweld.building.cache.reuse import build_or_reuse
+from wheelweld.building.host.compiler import Compiler, find_compiler
+from wheelweld.building.host.request import HostRequest
+from wheelweld.console import Progress
+from wheelweld.environments.pythons import Python
+
+
+class HostBuilder:
+    def __init__(self, python: Python, progress: Progress) -> None:
+        self.python = python
+        self._progress = progress
+
+    def build(self, request: Request, output_dir: Path) -> Artifact:
+        # What a release compiles, it compiles in a container.
+        compiles = request.toolkit and not request.options.for_release
+        compiler = self._compiler if compiles else None
+        here = HostRequest(**vars(request), python=self.python, compiler=compiler)
+        return build_or_reuse(here, output_dir, self._progress)
+
+    def repair(self, request: Request, built: Path, output_dir: Path) -> Path:
+        if not request.options.repair:
+            return built
+        from wheelweld.building.repair import repair_wheel  # pyelftools is slow to import
+
+        with self._progress.task(f"{request.label}: repair"):
+            return repair_wheel(built, output_dir, siblings=request.sibling_wheels)
+
+    @cached_property
+    def _compiler(self) -> Compiler:
+        return find_compiler(self.python)
