@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
 from packaging.version import Version
 
 from wheelweld.config import yamlfile
+from wheelweld.config.architectures import Architecture, read_architectures
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.yamlfile import Node
 from wheelweld.errors import UsageError, suggest
@@ -18,6 +19,7 @@ VERSIONS_FILE = Path("ci/versions.yml")
 _RELEASE = re.compile(r"\d+\.\d+(\.\d+){0,2}", re.ASCII)
 _PYTHON = re.compile(r"3\.\d\d+t?", re.ASCII)
 _TOP_KEYS = ("cuda", "python", "platforms")
+_MAJOR_KEYS = ("toolkit", "bindings-floor", "architectures")
 _BUILD_KEYS = ("build", "prev_build")
 
 
@@ -28,6 +30,7 @@ class Cuda:
     major: int
     toolkit: str
     floor: str | None = None
+    architectures: tuple[Architecture, ...] = ()  # none for the toolkit's default
 
     @property
     def minor_release(self) -> str:
@@ -57,7 +60,7 @@ class Versions:
                 major = Version(text).major
                 listed = known.get(major, Cuda(major, text))
                 same = text == listed.minor_release
-                cuda = listed if same else Cuda(major, text, listed.floor)
+                cuda = listed if same else replace(listed, toolkit=text)
             else:
                 raise UsageError(
                     f"unknown CUDA version '{text}'",
@@ -93,12 +96,14 @@ def load_versions(path: Path) -> Versions:
 def _read_major(key: str, entry: Node) -> Cuda:
     if not re.fullmatch(r"[1-9]\d*", key, re.ASCII):
         raise entry.error(f"'{key}' is not a CUDA major", "use the number alone, such as 13")
-    fields = entry.mapping(known=("toolkit", "bindings-floor"), required=["toolkit"])
+    fields = entry.mapping(known=_MAJOR_KEYS, required=["toolkit"])
+    listed = fields.pop("architectures", None)
+    architectures = read_architectures(listed) if listed else ()
     releases = {name: _read_release(node) for name, node in fields.items()}
     for name, release in releases.items():
         if Version(release).major != int(key):
             raise fields[name].error(f"{name} {release} does not belong to CUDA {key}")
-    cuda = Cuda(int(key), releases["toolkit"], releases.get("bindings-floor"))
+    cuda = Cuda(int(key), releases["toolkit"], releases.get("bindings-floor"), architectures)
     if Version(cuda.bindings_floor).minor > Version(cuda.toolkit).minor:
         raise fields["bindings-floor"].error(
             f"bindings-floor {cuda.floor} is of a later minor than toolkit {cuda.toolkit}",

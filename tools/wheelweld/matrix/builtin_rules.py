@@ -1,41 +1,23 @@
 """What makes a job impossible, whatever the matrix file says."""
 
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterator
 
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.versions import Versions
+from wheelweld.cuda import gpus
 from wheelweld.matrix.keys import ABSENT, major_of
 from wheelweld.matrix.rules import Axes, BuiltinRule
 
-T = TypeVar("T")
-
-# By CUDA major. A later major than these is held to the last entry.
-_OLDEST_DRIVER = {11: 450, 12: 525, 13: 580}
-_OLDEST_CAPABILITY = {11: (3, 5), 12: (5, 0), 13: (7, 5)}
-
-# The GPUs that some major has dropped.
-_CAPABILITIES = {
-    "k20|k40": (3, 5),
-    "k80": (3, 7),
-    "m10": (5, 0),
-    "m4|m6|m40|m60|gtx9[5-8]0(ti)?": (5, 2),
-    "g?p100": (6, 0),
-    "p4|p6|p40|p[1-6]000|gtx10[5-8]0(ti)?|titanxp": (6, 1),
-    "g?v100s?|titanv": (7, 0),
-}
-
 
 def driver_fault(driver: str, cuda: str) -> str | None:
-    oldest = _of_major(_OLDEST_DRIVER, cuda)
+    oldest = gpus.oldest_driver(major_of(cuda))
     if driver[:1].isdigit() and major_of(driver) < oldest:
         return f"driver {driver} is too old for CUDA {cuda}, which needs {oldest} or newer"
     return None
 
 
 def capability_fault(gpu: str, capability: tuple[int, int], cuda: str) -> str | None:
-    oldest = _of_major(_OLDEST_CAPABILITY, cuda)
+    oldest = min(gpus.compiled_by(gpus.release_of(cuda)), default=capability)
     if capability < oldest:
         return (
             f"CUDA {major_of(cuda)} has dropped the GPU {gpu}: its compute capability is "
@@ -49,18 +31,34 @@ def torch_cuda_version(build: str) -> str | None:
     return f"{build[2:-1]}.{build[-1]}" if build.startswith("cu") else None
 
 
-def _of_major(table: Mapping[int, T], cuda: str) -> T:
-    return table[max(min(major_of(cuda), max(table)), min(table))]
-
-
 def _is_windows(platform: str) -> bool:
     return PLATFORMS[platform].os == "windows"
 
 
-def _dropped_gpu(gpu: str, cuda: str) -> str | None:
-    for models, capability in _CAPABILITIES.items():
-        if re.search(rf"(^|[-_.]|tesla)({models})($|[-_.])", gpu):
-            return capability_fault(gpu, capability, cuda)
+def _toolkit_has_code(gpu: str, cuda: str) -> str | None:
+    if capability := gpus.capability_of(gpu):
+        too_old = capability_fault(gpu, capability, cuda)
+        return too_old or _too_new(gpu, capability, cuda, f"CUDA {cuda}")
+    return None
+
+
+def _torch_has_code(gpu: str, version: str, build: str) -> str | None:
+    capability, cuda = gpus.capability_of(gpu), torch_cuda_version(build)
+    if not (capability and cuda and version):
+        return None
+    torch = (99, 0) if version == "latest" else gpus.release_of(version)
+    if capability < (oldest := gpus.oldest_of_torch(gpus.release_of(cuda), torch)):
+        return (
+            f"the {build} build of torch {version} has no code for the GPU {gpu}: its compute "
+            "capability is {}.{}, and {}.{} is needed".format(*capability, *oldest)
+        )
+    return _too_new(gpu, capability, cuda, f"torch's {build} build")
+
+
+def _too_new(gpu: str, capability: gpus.Capability, cuda: str, what: str) -> str | None:
+    first = gpus.first_toolkit_with_code(capability)
+    if first and gpus.release_of(cuda) < first:
+        return f"{what} has no code for the GPU {gpu}, which needs CUDA {first[0]}.{first[1]}"
     return None
 
 
@@ -110,7 +108,8 @@ def _built(
 def builtin_rules(versions: Versions | None) -> Iterator[BuiltinRule]:
     yield BuiltinRule(("TORCH_CUDA", "CUDA_VER"), _torch_major)
     yield BuiltinRule(("TORCH_VER", "TORCH_CUDA"), _torch_build)
-    yield BuiltinRule(("GPU", "CUDA_VER"), _dropped_gpu)
+    yield BuiltinRule(("GPU", "CUDA_VER"), _toolkit_has_code)
+    yield BuiltinRule(("GPU", "TORCH_VER", "TORCH_CUDA"), _torch_has_code)
     yield BuiltinRule(("DRIVER", "CUDA_VER"), driver_fault)
     yield BuiltinRule(("PLATFORM", "DRIVER_MODE"), _driver_mode)
     yield BuiltinRule(("PLATFORM", "FLAVOR"), _wsl)

@@ -11,6 +11,7 @@ from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
+from wheelweld.cuda.devices import Gpu, find_gpus
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.files import remove_tree
@@ -23,7 +24,7 @@ from wheelweld.testing.flow import Modules, exercise
 from wheelweld.testing.jobs.installing import install_job
 from wheelweld.testing.jobs.junit import write_job_report
 from wheelweld.testing.jobs.layer import Layer
-from wheelweld.testing.jobs.machine import Gpu, describe_gpus, find_gpus, gpu_fault
+from wheelweld.testing.jobs.machine import describe_gpus, gpu_fault
 from wheelweld.testing.jobs.proof import prove
 from wheelweld.testing.jobs.releases import admits, release_range
 from wheelweld.testing.jobs.verdict import Selection
