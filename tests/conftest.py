@@ -4,7 +4,7 @@ import pytest
 
 from support.projects import copy_project
 
-collect_ignore = ["projects"]
+collect_ignore = ["frozen", "projects"]
 
 TIERS = {
     "slow": "long runs, and released wheels from the index",
