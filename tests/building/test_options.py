@@ -76,7 +76,7 @@ def test_how_many_compilers_run_at_once(
     env = {
         "SECOND_SOURCES": " ".join(second),
         "OPTIONS": json.dumps(options),
-        "CC": str(shutil.move(project / "logging_cc.py", tmp_path)),
+        "CC": str(shutil.move(project / "logging_cc.py", tmp_path / "logging-cc")),
         "CALLS": str(tmp_path / "calls"),
         "WAIT_FOR_THE_OTHER": "10" if at_once > 1 else "0.5",
     }
