@@ -1,6 +1,7 @@
 """Progress on stderr and results on stdout. Library code is handed a `Progress`."""
 
 import os
+import re
 import sys
 import threading
 import time
@@ -24,7 +25,7 @@ class PlainProgress(Progress):
     """One line when a task starts and one when it ends, for logs."""
 
     def note(self, message: str) -> None:
-        sys.stderr.write(f"{message}\n")
+        sys.stderr.write(f"{inert(message)}\n")
         sys.stderr.flush()
 
     @contextmanager
@@ -79,6 +80,11 @@ class LiveProgress(PlainProgress):
 def stderr_progress() -> Progress:
     live = sys.stderr.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
     return LiveProgress() if live else PlainProgress()
+
+
+def inert(text: str) -> str:
+    """`text` with no line that starts with `::`, which GitHub Actions would take for a command."""
+    return re.sub(r"(?:^|(?<=[\r\n]))([^\S\r\n]*)::", r"\1\\::", text)
 
 
 def format_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

@@ -8,6 +8,7 @@ from importlib import import_module
 from merge_wheels import MergeError
 from wheelweld import __version__
 from wheelweld.cli.report import print_refusal
+from wheelweld.console import inert
 from wheelweld.errors import WheelweldError
 
 COMMANDS = {
@@ -57,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print_refusal(error)
         if args.debug:
             raise
-        print(f"error: {error}", file=sys.stderr)
+        print(inert(f"error: {error}"), file=sys.stderr)
         return error.exit_status if isinstance(error, WheelweldError) else 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

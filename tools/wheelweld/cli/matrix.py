@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wheelweld.cli.github import set_output, step_summary
-from wheelweld.console import format_table
+from wheelweld.console import format_table, inert
 from wheelweld.matrix.keys import describe
 from wheelweld.matrix.lookup import find_matrix, select_jobs
 from wheelweld.matrix.planning import Part, Plan
@@ -63,9 +63,9 @@ def run(args: argparse.Namespace) -> int:
     report = "\n".join([f"Listed: {_count(len(plan.jobs), 'job')}.", *_report(plan, args.workflow)])
     if args.format == "json":
         print(document)
-        print(report, file=sys.stderr)
+        print(inert(report), file=sys.stderr)
     else:
-        print(format_table(header, rows), report, sep="\n\n")
+        print(inert(f"{format_table(header, rows)}\n\n{report}"))
     set_output("matrix", document)
     step_summary(f"Test jobs: {args.workflow}", header, rows)
     step_summary("Coverage", ["Before filters"], [[line] for line in _report(plan, args.workflow)])
