@@ -39,6 +39,7 @@ class IndexSettings:
         overrides = self.variables.get("UV_OVERRIDE", "").split()
         return [
             *sorted(item for item in self.variables.items() if _STEERING.fullmatch(item[0])),
+            *(("link", file) for file in _listing(self.variables.get("UV_FIND_LINKS", ""))),
             *(("option", option) for option in self.options),
             *(("constraints", text) for text in _texts(self.constraints)),
             *(("build constraints", text) for text in _texts(self.build_constraints)),
@@ -127,6 +128,15 @@ def _texts(locations: Iterable[str]) -> Iterator[str]:
             nested = name if "://" in name else os.path.normpath(Path(location).parent / name)
             if nested not in pending:
                 pending.append(nested)
+
+
+def _listing(links: str) -> Iterator[str]:
+    """A folder's wheels can be built again under the same names, which an index's cannot."""
+    for link in filter(None, links.split(",")):
+        folder = path_of(link) if link.startswith("file:") else Path(link)
+        for file in sorted([*folder.glob("*.whl"), *folder.glob("*.tar.gz")]):
+            if file.exists():
+                yield f"{file.name} {file.stat().st_size} {file.stat().st_mtime_ns}"
 
 
 def path_of(url: str) -> Path:

@@ -58,10 +58,6 @@ def _root_cause(output: str) -> str:
     return str(causes[-1]) if causes else f"\n{process.tail(output)}"
 
 
-def uv_variables() -> dict[str, str]:
-    return dict(index_settings().variables)
-
-
 def resolver_settings() -> list[tuple[str, str]]:
     """What steers the resolver besides the requirements, for a cache key."""
     return index_settings().fingerprint()

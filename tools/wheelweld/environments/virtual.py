@@ -1,15 +1,19 @@
 """Virtual environments, made and filled by uv."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from wheelweld.environments.pythons import Python
-from wheelweld.environments.uv import run_uv
+from wheelweld.environments.uv import UnresolvableError, run_uv
 from wheelweld.files import remove_tree
+
+_SITE_PACKAGES = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
 
 
 @dataclass(frozen=True)
@@ -36,8 +40,10 @@ class Environment:
 
     @property
     def site_packages(self) -> Path:
-        pattern = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
-        return next(self.path.glob(pattern))
+        return next(self.path.glob(_SITE_PACKAGES))
+
+    def exists(self) -> bool:
+        return self.python.exists() and any(self.path.glob(_SITE_PACKAGES))
 
     def install(
         self,
@@ -71,3 +77,24 @@ def pinned_by_file(wheel: Path, extras: Iterable[str] = ()) -> str:
     name = canonicalize_name(wheel.name.split("-")[0])
     bracket = f"[{','.join(extras)}]" if extras else ""
     return f"{name}{bracket} @ {wheel.resolve().as_uri()}"
+
+
+@contextmanager
+def naming_local_wheels(wheels: Iterable[Path]) -> Iterator[None]:
+    """uv speaks of a wheel that is pinned by file as if the index had no other release of it."""
+    try:
+        yield
+    except UnresolvableError as error:
+        said = error.cause.partition("\n")[2]
+        for wheel in wheels:
+            name, version = canonicalize_name(wheel.name.split("-")[0]), wheel.name.split("-")[1]
+            # As the subject of a range, that is: a wheel's own needs are no fault of its version.
+            if re.search(rf"(depends\s+on|require|and)\s+{name}(\[\S*\])?[<>=!~]", said):
+                error.cause += (
+                    f"\n  {name} is this project's own, at {version}, and not the index's"
+                )
+                error.fix = (
+                    f"make that requirement admit {version}; or, if {name} does not serve this "
+                    "CUDA major, list those that it does as cuda-majors in its [tool.wheelweld]"
+                )
+        raise

@@ -16,7 +16,12 @@ from wheelweld.sources.listing import SOURCE_SUFFIXES, source_files
 from wheelweld.sources.script_paths import paths_in_script
 from wheelweld.sources.scripts import BUILD_FILES, build_scripts
 
-_BUILD_TOOLS = ("setuptools", "scikit-build", "hatch", "meson-python", "cython")
+# A folder that one of these names, such as a sibling's or the repository's, is not built from.
+_NOT_BUILD_TOOLS = {
+    *("uv", "pixi", "poetry", "pdm", "rye", "cibuildwheel", "tox", "nox", "wheelweld"),
+    *("setuptools_scm", "vcs-versioning", "versioningit", "towncrier", "codespell"),
+    *("pytest", "coverage", "ruff", "black", "isort", "pylint", "mypy", "pyright", "ty", "pyrefly"),
+}
 _CLIMBING = re.compile(r"""(?<![\w.])\.\.(?:/[^\s"'()<>;,:]*)?(?![\w.])""")
 _QUOTED_CLIMBING = re.compile(r"""(?<![\w.])\.\./[^"'\n]*(?=["'])""")
 _INCLUDED = re.compile(rb"""(?:include|extern\s+from)\s*["'<]+([^"'>\n]+)""")
@@ -80,21 +85,28 @@ def _mentions(
             if not Path(name).anchor:
                 bases = (file.parent, package.path) if ".." in name else ()
                 yield from (base / name for base in (*bases, *above))
-        return
-    if file == package.pyproject_file:
-        tools = package.pyproject.get("tool", {})
-        tables = [package.pyproject.get("project"), *map(tools.get, _BUILD_TOOLS)]
-        text = "\n".join(f'"{value}"' for value in _strings(tables))
+    elif file == package.pyproject_file:
+        yield from _named_in_pyproject(package)
     elif is_script and file.suffix == ".py":
         for name in paths_in_script(file, package.path):
             yield package.path / _before_wildcards(name)
-        return
     elif BUILD_FILES.fullmatch(file.name):
         text = re.sub(r"(?m)^\s*#.*", "", file.read_text(encoding="utf-8", errors="replace"))
-    else:
-        return
+        yield from _climbing(text, file.parent)
+
+
+def _named_in_pyproject(package: Package) -> Iterator[Path]:
+    """Any table may be read by the back end, so each file that one names counts."""
+    tables = {name: table for name, table in package.pyproject.items() if name != "tool"}
+    for name, table in (*tables.items(), *package.pyproject.get("tool", {}).items()):
+        text = "\n".join(f'"{value}"' for value in _strings(table))
+        paths = _climbing(text, package.path)
+        yield from filter(Path.is_file, paths) if name in _NOT_BUILD_TOOLS else paths
+
+
+def _climbing(text: str, folder: Path) -> Iterator[Path]:
     for name in _CLIMBING.findall(text) + _QUOTED_CLIMBING.findall(text):
-        yield file.parent / _before_wildcards(name)
+        yield folder / _before_wildcards(name)
 
 
 def _strings(value: object) -> Iterator[str]:

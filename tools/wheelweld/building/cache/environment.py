@@ -1,6 +1,7 @@
 """A slot's environment, which holds exactly what a fresh one would."""
 
 import json
+import os
 import shutil
 import zipfile
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from wheelweld.building.cache.receipt import digest_of
 from wheelweld.building.cache.slot import Slot
 from wheelweld.building.host.request import HostRequest
 from wheelweld.environments.uv import UnresolvableError, resolver_settings
-from wheelweld.environments.virtual import Environment, pinned_by_file
+from wheelweld.environments.virtual import Environment, naming_local_wheels, pinned_by_file
 from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
 
@@ -24,7 +25,7 @@ class _State:
     """What the environment was filled from. It is on disk only while the environment is whole."""
 
     basis: str = ""
-    contents: dict[str, str] = field(default_factory=dict)
+    files: dict[str, list[int]] = field(default_factory=dict)
     static: str = ""
     siblings: dict[str, str] = field(default_factory=dict)
     asked: str = ""
@@ -36,12 +37,14 @@ class BuildEnvironment:
         self._request = request
         self._slot = slot
         self._state_file = slot.environment / "wheelweld-state.json"
+        self._trusts_uv_cache = True
         self.environment = Environment(slot.environment)
 
     def contents(self) -> dict[str, str]:
         """A digest of each installed distribution."""
         folders = self.environment.site_packages.glob("*.dist-info") if self._exists() else ()
-        return {folder.stem: sha256(folder / "RECORD") for folder in sorted(folders)}
+        records = (folder / "RECORD" for folder in sorted(folders))
+        return {record.parent.stem: sha256(record) for record in records if record.is_file()}
 
     def siblings_in_use(self) -> dict[str, str]:
         """A digest of the present wheel of each sibling that is installed."""
@@ -57,8 +60,8 @@ class BuildEnvironment:
         if self._request.toolkit:
             static = [*static, self._request.toolkit.bindings_requirement]
         state, options = self._take_state(), self._request.options
-        wanted = digest_of(static, resolver_settings())
-        if state.static != wanted or options.refresh or options.for_release:
+        wanted = digest_of(static)
+        if state.static != wanted or options.for_release:
             self._install(static, upgrade=True)
             state.static, state.asked, state.dynamic = wanted, "", []
         elif state.siblings != self.siblings_in_use():
@@ -73,22 +76,40 @@ class BuildEnvironment:
                 state.static, state.dynamic = wanted, dynamic
             state.asked = question
         finally:
-            state.contents, state.siblings = self.contents(), self.siblings_in_use()
+            state.files, state.siblings = self._files(), self.siblings_in_use()
             write_text(self._state_file, json.dumps(vars(state)))
         self._verify()
 
     def _exists(self) -> bool:
-        return self.environment.python.exists()
+        return self.environment.exists()
+
+    def _files(self) -> dict[str, list[int]]:
+        """The size and date of each file, but for those that change with use."""
+        found = {}
+        for folder, folders, names in os.walk(self._slot.environment):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            for name in set(names) - {self._state_file.name, ".lock"}:
+                status = os.lstat(path := os.path.join(folder, name))
+                found[path] = [status.st_size, status.st_mtime_ns]
+        return found
 
     def _take_state(self) -> _State:
         """The kept state, or that of a new environment if the kept one cannot be trusted."""
-        basis = digest_of(self._request.python.build, self._request.python.base, steps_digest())
+        python = self._request.python
+        # uv would keep what it has installed, though another index has other files of that version.
+        basis = digest_of(python.build, python.base, steps_digest(), resolver_settings())
         try:
             state = _State(**json.loads(self._state_file.read_bytes()))
             self._state_file.unlink()
         except (OSError, ValueError, TypeError):
             state = _State()
-        if state.basis == basis and state.contents == self.contents() and self._exists():
+        files = self._files()
+        # The files are hard links into uv's cache, so one that was written to is damaged there too.
+        self._trusts_uv_cache = all(
+            files.get(path, was) == was for path, was in state.files.items()
+        )
+        whole = state.basis == basis and state.files == files and self._exists()
+        if whole and not self._request.options.refresh:
             return state
         self._create()
         return _State(basis)
@@ -105,19 +126,19 @@ class BuildEnvironment:
     def _install(self, requirements: list[str], *, upgrade: bool) -> None:
         # As constraints, siblings are installed only if required, and then from these very files.
         pins = self._slot.scratch / "siblings.txt"
-        wheels = filter(None, self._request.siblings.values())
+        wheels = self._request.sibling_wheels
         write_text(pins, "".join(f"{pinned_by_file(wheel)}\n" for wheel in wheels))
         if not requirements:  # which uv would take for a mistake
             self._create()
             return
+        options = ["--exact", "--constraint", pins.as_uri(), *["--upgrade"] * upgrade]
+        options += [] if self._trusts_uv_cache else ["--no-cache"]
+        purpose = f"install the build requirements of {self._request.label}"
         try:
-            self.environment.install(
-                requirements,
-                *("--exact", "--constraint", pins.as_uri(), *["--upgrade"] * upgrade),
-                purpose=f"install the build requirements of {self._request.label}",
-            )
+            with naming_local_wheels(wheels):
+                self.environment.install(requirements, *options, purpose=purpose, for_build=True)
         except UnresolvableError as error:
-            if self._request.toolkit and "cuda-bindings" in str(error):
+            if self._request.toolkit and "cuda-bindings" in str(error) and not error.fix:
                 error.fix = (
                     f"the headers are CUDA {self._request.toolkit.version}, so the package must "
                     f"allow {self._request.toolkit.bindings_requirement}, and that must exist "
@@ -129,7 +150,8 @@ class BuildEnvironment:
         installed = self.environment.installed()
         package, toolkit = self._request.snapshot.package, self._request.toolkit
         for name, wheel in self._request.siblings.items():
-            if wheel is None and name in installed:
+            # The bindings that go with the toolkit are the index's, unless the package says so.
+            if wheel is None and name in installed and name != "cuda-bindings":
                 raise WheelweldError(
                     f"the build needs its sibling {name}, which would come from the index",
                     fix="name it in build-system.requires, so that it is built first",
