@@ -144,7 +144,7 @@ def test_dev_and_local_versions_pass_only_as_a_snapshot(repo, version, kind):
     assert repo.manifest()["snapshot"] is True
 
 
-def test_versions_must_match_the_tag(repo):
+def test_versions_must_match_the_tag(repo, index):
     repo.declare("2.0rc1")
     repo.all_parts()
     assert "plain is at 1.0, but the tag 'v2.0rc1' says 2.0rc1" in repo.refusal("--tag", "v2.0rc1")
@@ -202,7 +202,7 @@ def test_the_plan_has_one_part_for_each_platform_and_python(empty, capsys, monke
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        ([], 1, "cannot be built on"),
+        (["--platform", "win-64"], 1, "cannot be built on"),
         ([], 1, "core 1.1.dev0 is a dev version"),
         (["--platform", "win-64", "--tag", "v1.0"], 1, "but the tag 'v1.0' says 1.0"),
         (["--platform", "win64"], 2, "did you mean 'win-64'?"),

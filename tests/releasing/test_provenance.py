@@ -18,6 +18,7 @@ from wheelweld.errors import WheelweldError
 from wheelweld.releasing.imports import import_everything
 from wheelweld.releasing.record import RECORD
 from wheelweld.releasing.revision import current_commit
+from wheelweld.releasing.terms import Terms
 
 on_linux_64 = pytest.mark.skipif(HERE != "linux-x86_64", reason="the wheels are for linux-64")
 
@@ -100,9 +101,11 @@ def test_wheels_too_new_for_this_machine_fail_a_part_but_not_a_join(empty):
     empty.declare(pythons="3.11", platforms="linux-64")
     part = empty.part("3.11", "manylinux_2_99_x86_64")
     project, wheels = find_project(empty.root), list(map(read_distribution, part.glob("*.whl")))
-    targets = select_targets(project.versions)
+    terms = Terms.of(
+        project, select_targets(project.versions), complete=True, tag="", snapshot=True
+    )
     with pytest.raises(WheelweldError, match="C library is too old"):
-        import_everything(project, wheels, targets, stderr_progress(), required=True)
+        import_everything(terms, wheels, stderr_progress(), required=True)
     assert empty.join()["files"][0]["imports"] == {"linux-64/3.11": []}
 
 
@@ -168,6 +171,7 @@ def test_a_repository_that_git_cannot_read_is_refused(repo, monkeypatch, broken)
         ("--snapshot", set()),
     ],
 )
+@pytest.mark.usefixtures("index")
 def test_only_the_packages_that_the_tag_names_are_for_upload(repo, monkeypatch, option, packages):
     monkeypatch.setenv("GITHUB_OUTPUT", str(output := repo.root / "dist/output"))
     repo.join(option)

@@ -5,7 +5,6 @@ import tarfile
 import zipfile
 import zlib
 from dataclasses import dataclass
-from email.message import Message
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
@@ -56,10 +55,9 @@ def read_distribution(path: Path) -> Distribution:
     try:
         if path.suffix == ".whl":
             name, version, _, tags = parse_wheel_filename(path.name)
-            metadata = _wheel_metadata(path)
         else:
             (name, version), tags = parse_sdist_filename(path.name), frozenset()
-            metadata = _sdist_metadata(path)
+        metadata = BytesHeaderParser().parsebytes(metadata_of(path))
         inside = canonicalize_name(metadata.get("Name", "")), Version(metadata.get("Version", ""))
         if inside != (name, version):
             raise ValueError(f"its metadata says {inside[0]} {inside[1]}")
@@ -70,19 +68,24 @@ def read_distribution(path: Path) -> Distribution:
     return Distribution(path, name, version, tags, requires, requires_python)
 
 
-def _wheel_metadata(path: Path) -> Message:
-    with zipfile.ZipFile(path) as archive:
-        for member in archive.namelist():
-            if re.fullmatch(r"[^/]+\.dist-info/METADATA", member):
-                return BytesHeaderParser().parsebytes(archive.read(member))
-    raise ValueError("it has no METADATA")
-
-
-def _sdist_metadata(path: Path) -> Message:
-    with tarfile.open(path, "r:gz") as archive:
-        for member in archive.getmembers():  # reads to the end, so a cut-off file is found out
-            if re.fullmatch(r"[^/]+/PKG-INFO", member.name) and (
-                file := archive.extractfile(member)
-            ):
-                return BytesHeaderParser().parsebytes(file.read())
+def metadata_of(path: Path) -> bytes:
+    """A wheel's METADATA, or an sdist's PKG-INFO."""
+    if path.suffix == ".whl":
+        with zipfile.ZipFile(path) as wheel:
+            for name in wheel.namelist():
+                if re.fullmatch(r"[^/]+\.dist-info/METADATA", name):
+                    return wheel.read(name)
+        raise ValueError("it has no METADATA")
+    with tarfile.open(path, "r:gz") as sdist:
+        for name in sdist.getnames():  # reads to the end, so a cut-off file is found out
+            if re.fullmatch(r"[^/]+/PKG-INFO", name) and (file := sdist.extractfile(name)):
+                return file.read()
     raise ValueError("it has no PKG-INFO")
+
+
+def archive_members(path: Path) -> list[str]:
+    if path.suffix == ".whl":
+        with zipfile.ZipFile(path) as wheel:
+            return wheel.namelist()
+    with tarfile.open(path, "r:gz") as sdist:
+        return sdist.getnames()

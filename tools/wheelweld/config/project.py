@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from glob import glob
 from graphlib import CycleError, TopologicalSorter
@@ -14,7 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from wheelweld.config.settings import Settings, key_error, read_pyproject, read_settings
-from wheelweld.config.versions import VERSIONS_FILE, Versions, load_versions
+from wheelweld.config.versions import VERSIONS_FILE, Cuda, Versions, load_versions
 from wheelweld.errors import UsageError, WheelweldError, suggest
 
 
@@ -31,6 +31,12 @@ class Package:
     @property
     def pyproject_file(self) -> Path:
         return self.path / "pyproject.toml"
+
+    def serves(self, major: int) -> bool:
+        return self.settings.cuda_majors is None or major in self.settings.cuda_majors
+
+    def majors_among(self, declared: Iterable[Cuda]) -> list[Cuda]:
+        return [cuda for cuda in declared if self.serves(cuda.major)]
 
     @property
     def build_requires(self) -> frozenset[str]:
@@ -88,6 +94,11 @@ class Project:
         """The siblings that `package` needs, directly or not, in build order."""
         return tuple(other for other in self.with_siblings([package]) if other != package)
 
+    def only(self, names: Collection[str]) -> "Project":
+        """The project as if its other packages were on the index, and not here."""
+        kept = (package for package in self.packages if package.name in names)
+        return replace(self, packages=_in_build_order(kept))
+
 
 def find_project(start: Path) -> Project:
     """The project that the folder `start` is in. It may have no packages."""
@@ -124,8 +135,9 @@ def load_package(path: Path) -> Package:
     pyproject = read_pyproject(path / "pyproject.toml")
     if pyproject:
         _refuse_what_installers_refuse(path / "pyproject.toml")
-    name = canonicalize_name(str(pyproject.get("project", {}).get("name", path.name)))
-    return Package(name, path, pyproject, read_settings(pyproject, path / "pyproject.toml"))
+    settings = read_settings(pyproject, path / "pyproject.toml")
+    name = settings.wheel_name or str(pyproject.get("project", {}).get("name", path.name))
+    return Package(canonicalize_name(name), path, pyproject, settings)
 
 
 def _refuse_what_installers_refuse(file: Path) -> None:

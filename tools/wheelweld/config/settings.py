@@ -24,12 +24,20 @@ class Settings:
     waive: Mapping[str, str] = field(default_factory=dict)
     test_paths: tuple[str, ...] | None = None
     skip_imports: tuple[str, ...] = ()
+    cuda_majors: tuple[int, ...] | None = None
+    wheel_name: str | None = None
+    tag_prefix: str | None = None
+    upload_limit_mib: int = 100  # PyPI's, until it grants a project more
     build_backend: str | None = None
     majors: Mapping[str, Any] = field(default_factory=dict)
 
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip())
+
+
+def _is_count(value: object) -> bool:
+    return type(value) is int and value > 0
 
 
 _Kind = tuple[str, Callable[[Any], bool]]
@@ -47,6 +55,13 @@ _KINDS: dict[str, _Kind] = {
     ),
     "test-paths": _STRINGS,
     "skip-imports": _STRINGS,
+    "cuda-majors": (
+        "a list of numbers, such as [13]",
+        lambda v: isinstance(v, list) and bool(v) and all(map(_is_count, v)),
+    ),
+    "wheel-name": ("a string", _is_text),
+    "tag-prefix": ("a string", _is_text),
+    "upload-limit-mib": ("a whole number", _is_count),
     "build-backend": ("a string", _is_text),
     "majors": ("a table", lambda v: isinstance(v, dict)),
 }

@@ -11,9 +11,13 @@ from wheelweld.errors import WheelweldError
 
 def module_command(name: str, *, extra: str) -> list[str]:
     """The command that runs the Python program `name`, whatever the current folder holds."""
+    require_module(name, extra=extra)
+    return [sys.executable, "-P", "-m", name]
+
+
+def require_module(name: str, *, extra: str) -> None:
     if find_spec(name) is None:
         raise _missing(name, extra)
-    return [sys.executable, "-P", "-m", name]
 
 
 def search_path() -> str:

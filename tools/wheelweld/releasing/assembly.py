@@ -15,11 +15,13 @@ from wheelweld.building.flow import Flow
 from wheelweld.building.host.builder import HostBuilder
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.config.project import Package, Project
+from wheelweld.config.settings import key_error
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import find_python
 from wheelweld.errors import WheelweldError
+from wheelweld.releasing import sdists
 from wheelweld.sources.snapshot import snapshot_of_sdist
 
 
@@ -37,6 +39,8 @@ class Assembly:
         self.finished: list[Distribution] = []
         self._majors = project.versions.cuda
         self._scratch = scratch
+        self._progress = progress
+        self._left_out: dict[Package, list[str]] = {}
         options = Options(for_release=True, commit=commit)
         self._flow = Flow(project, options, scratch, output_dir, progress)
         self._here = _PortableBuilder(find_python(), progress)
@@ -44,27 +48,38 @@ class Assembly:
 
     def build_sdist(self, package: Package) -> Distribution:
         # A setup.py may cythonize whatever it is asked for, so this build gets a toolkit too.
-        cuda = self._majors[-1] if self._flow.supplies.is_per_major(package) else None
+        cuda = self._majors_of(package)[-1] if self._flow.supplies.is_per_major(package) else None
         spec = BuildSpec(package, cuda, self._here.python.version, kind="sdist")
         sdist = self._build([spec], self._here)
         if sdist.name != package.name:
-            raise WheelweldError(
-                f"builds {sdist.name}, and a release must know that name beforehand",
-                file=package.path,
-                fix=f'set name = "{sdist.name}" in the [project] table of its pyproject.toml',
-            )
+            raise _unnamed(package, sdist)
         source = archives.unpack_sdist(sdist.path, self._scratch / "sdists" / package.name)
-        self._flow.supplies.substitute(package, snapshot_of_sdist(package, source))
+        snapshot = snapshot_of_sdist(package, source)
+        self._left_out[package] = sdists.left_out(self._flow.supplies.snapshot(package), snapshot)
+        self._flow.supplies.substitute(package, snapshot)
         self.finished.append(sdist)
         return sdist
 
     def build_wheels(
         self, package: Package, sdist: Distribution, targets: Sequence[Target]
     ) -> None:
+        try:
+            self._build_wheels(package, sdist, targets)
+        except WheelweldError as error:
+            sdists.blame(error, self._left_out[package])
+            raise
+        # A build that lists its sources by a wildcard would not have missed them.
+        if sources := sdists.sources_among(self._left_out[package]):
+            self._progress.note(f"{package.name}: {sdists.lacking(sources)}")
+
+    def _build_wheels(
+        self, package: Package, sdist: Distribution, targets: Sequence[Target]
+    ) -> None:
         per_major = self._flow.supplies.is_per_major(package)
         if not per_major and (wheel := self._build_here(package, [None])).is_portable:
             self.finished.append(wheel)
-        majors = self._majors if per_major else self._majors[-1:]
+        served = self._majors_of(package)
+        majors = served if per_major else served[-1:]
         for target in filter(sdist.supports, targets):
             if any(done.name == package.name and done.serves(target) for done in self.finished):
                 continue  # by a pure wheel, or an older Python's abi3 wheel
@@ -72,7 +87,15 @@ class Assembly:
             try:
                 self.finished.append(self._build(specs, self._container))
             except PureWheelError:  # Python code that differs between the majors
+                if sources := sdists.sources_among(self._left_out[package]):
+                    raise WheelweldError(f"{package.name} did not compile {sources[0]}") from None
                 self.finished.append(self._build_here(package, majors))
+
+    def _majors_of(self, package: Package) -> list[Cuda]:
+        if majors := package.majors_among(self._majors):
+            return majors
+        cause = f"{package.name} serves none of the majors that are declared"
+        raise key_error(package.pyproject_file, "cuda-majors", cause)
 
     def _build_here(self, package: Package, majors: Iterable[Cuda | None]) -> Distribution:
         python = self._here.python.version
@@ -94,6 +117,19 @@ class _PortableBuilder(HostBuilder):
     def repair(self, request: Request, built: Path, output_dir: Path) -> Path:
         repack = archives.repack_sdist if request.spec.kind == "sdist" else archives.repack_wheel
         return repack(built, output_dir)
+
+
+def _unnamed(package: Package, sdist: Distribution) -> WheelweldError:
+    if package.settings.wheel_name:
+        fix = f"have the back end name the sdist {package.name}, as its merged wheels are"
+    elif "project" in package.pyproject:
+        fix = f'set name = "{sdist.name}" in the [project] table of its pyproject.toml'
+    else:
+        # A [project] table would make setuptools drop each field that it does not call dynamic.
+        lines = f'[tool.wheelweld]\n    wheel-name = "{sdist.name}"'
+        fix = f"put these lines in a pyproject.toml beside its setup.py:\n    {lines}"
+    cause = f"builds {sdist.name}, and a release must know that name beforehand"
+    return WheelweldError(cause, file=package.path, fix=fix)
 
 
 def _retagged(wheel: Path, folder: Path) -> Path:

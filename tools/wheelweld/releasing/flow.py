@@ -1,27 +1,25 @@
 """A release: built whole or in parts, verified, and only then put where it can be uploaded."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-from packaging.version import InvalidVersion, Version
 
 from wheelweld import files
 from wheelweld.building.distributions import Distribution, distribution_files
 from wheelweld.building.stamps import COMMIT
-from wheelweld.checking.flow import check, require_passed, validate_waivers
+from wheelweld.checking.flow import check, require_passed
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Project
-from wheelweld.config.settings import key_error
-from wheelweld.config.targets import Target, select_targets
+from wheelweld.config.targets import select_targets
 from wheelweld.console import Progress
 from wheelweld.environments import programs
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
-from wheelweld.releasing import folder, record, revision, verification
+from wheelweld.releasing import folder, machine, pypi, record, revision, siblings, verification
 from wheelweld.releasing.assembly import Assembly
-from wheelweld.releasing.imports import import_everything, require_pythons
+from wheelweld.releasing.imports import import_everything
+from wheelweld.releasing.terms import Terms
 from wheelweld.sources.components import builds_per_major
 
 
@@ -30,37 +28,7 @@ class Release:
     folder: Path
     complete: bool  # False for a part
     manifest: dict[str, Any]
-    notes: list[str]  # what was not verified
-
-
-@dataclass(frozen=True)
-class _Terms:
-    """What a set of files is held to."""
-
-    project: Project
-    targets: list[Target]
-    complete: bool
-    snapshot: bool
-    tags: list[str]
-    commit: str | None
-
-    @classmethod
-    def of(
-        cls, project: Project, targets: list[Target], *, complete: bool, tag: str, snapshot: bool
-    ) -> "_Terms":
-        if not project.packages:
-            raise WheelweldError(f"there is no package in {project.root}")
-        validate_waivers(project)
-        from_head = complete and not snapshot and not tag
-        tags = revision.release_tags_at_head(project) if from_head else [tag] * bool(tag)
-        return cls(project, targets, complete, snapshot, tags, revision.current_commit(project))
-
-    def version_faults(self, versions: dict[str, Version]) -> list[WheelweldError]:
-        """A part with no tag is not judged: the join knows whether it is for a snapshot."""
-        if not self.tags and (self.snapshot or not self.complete):
-            return []
-        faults = list(revision.version_faults(self.project, versions, self.tags))
-        return faults + list(revision.checkout_faults(self.project, self.commit, self.tags))
+    notes: list[str]  # what was not verified, is missing, or may not go up
 
 
 def release(
@@ -73,27 +41,57 @@ def release(
     snapshot: bool = False,
     progress: Progress,
 ) -> Release:
-    """Build and verify the whole release, or with `platforms` or `pythons`, that part of it."""
+    """Build and verify the part that `platforms` and `pythons` name, or else all that can be."""
     if pythons and not platforms:
         platforms = [host_platform().name]
     targets = select_targets(project.versions, platforms, pythons)
-    terms = _Terms.of(project, targets, complete=not platforms, tag=tag, snapshot=snapshot)
+    terms = Terms.of(project, targets, complete=not platforms, tag=tag, snapshot=snapshot)
     # Whatever can be known now is said now, not after an hour of builds.
-    _raise_any([*terms.version_faults(_written_versions(project)), *_machine_faults(terms)])
+    _raise_any(terms.version_faults(terms.written_versions()))
+    compiles = any(map(builds_per_major, terms.to_build().packages))
+    if compiles:
+        programs.require_module("cibuildwheel", extra="release")
+        if terms.complete:
+            reached = machine.within_reach(targets)
+            terms = replace(terms, targets=reached, complete=reached == targets)
+        machine.require_system(terms.targets)
     folder.refuse_foreign_files(output_dir)
     with scratch_folder() as scratch:
-        assembly = Assembly(project, scratch, terms.commit, output_dir, progress)
-        for package in project.packages:
-            sdist = assembly.build_sdist(package)
+        built = _build(
+            terms, scratch, output_dir, progress, must_import=compiles or bool(platforms)
+        )
+        found = {d: record.Entry(files.sha256(d.path), terms.commit) for d in built}
+        result = _verify_and_deliver(terms, found, output_dir, progress, built_here=True)
+    missing = [target for target in targets if target not in terms.targets]
+    commands = machine.commands_for(missing, terms.tags[0].name if len(terms.tags) == 1 else "")
+    notes = [f"missing, and not to be made on this machine: `{command}`" for command in commands]
+    return replace(result, notes=[*result.notes, *notes])
+
+
+def _build(
+    terms: Terms, scratch: Path, output_dir: Path, progress: Progress, *, must_import: bool
+) -> list[Distribution]:
+    """The files of the released packages. A sibling that only serves to build them is dropped."""
+    project = terms.to_build()
+    assembly = Assembly(project, scratch, terms.commit, output_dir, progress)
+
+    def released() -> list[Distribution]:
+        return [done for done in assembly.finished if done.name in terms.released]
+
+    for package in project.packages:
+        sdist = assembly.build_sdist(package)
+        if package.name in terms.released:
             faults = terms.version_faults({sdist.name: sdist.version})
-            _raise_any([*faults, *verification.pin_faults(assembly.finished)])
+            faults += verification.pin_faults(released())
+            _raise_any(faults or _upload_faults(terms, [sdist]))
             folder.refuse_strays(output_dir, folder.other_versions(output_dir, sdist))
-            require_pythons(filter(sdist.supports, targets))
-            assembly.build_wheels(package, sdist, targets)
-        if revision.current_commit(project) != terms.commit:
-            raise WheelweldError("the checkout changed during the build", fix="build again")
-        found = {d: record.Entry(files.sha256(d.path), terms.commit) for d in assembly.finished}
-        return _verify_and_deliver(terms, found, output_dir, progress, must_import=True)
+        for target in filter(sdist.supports, terms.targets):
+            if must_import and target.platform == host_platform():
+                machine.python_of(target)
+        assembly.build_wheels(package, sdist, terms.targets)
+    if revision.current_commit(terms.project) != terms.commit:
+        raise WheelweldError("the checkout changed during the build", fix="build again")
+    return released()
 
 
 def join(
@@ -107,22 +105,22 @@ def join(
 ) -> Release:
     """Verify the files in `parts` as one release."""
     targets = select_targets(project.versions)
-    terms = _Terms.of(project, targets, complete=True, tag=tag, snapshot=snapshot)
+    terms = Terms.of(project, targets, complete=True, tag=tag, snapshot=snapshot)
     folder.refuse_foreign_files(output_dir)
     if output_dir.resolve() == parts.resolve():
         folder.unseal(output_dir)  # or a refusal would leave an earlier verdict standing
     _raise_any(list(revision.checkout_faults(project, terms.commit, terms.tags)))
     found = folder.gather(parts, terms.commit)
-    return _verify_and_deliver(terms, found, output_dir, progress, must_import=False)
+    return _verify_and_deliver(terms, found, output_dir, progress, built_here=False)
 
 
 def _verify_and_deliver(
-    terms: _Terms,
+    terms: Terms,
     found: Mapping[Distribution, record.Entry],
     output_dir: Path,
     progress: Progress,
     *,
-    must_import: bool,
+    built_here: bool,
 ) -> Release:
     if terms.complete:
         names = {distribution.path.name for distribution in found}
@@ -131,10 +129,11 @@ def _verify_and_deliver(
     wheels = [distribution for distribution in found if distribution.is_wheel]
     stamps = {wheel.path: verification.read_stamps(wheel.path) for wheel in wheels}
     _raise_any(_declaration_faults(terms, list(found), stamps))
+    # Parts that were built with no tag hold every package.
+    released = [distribution for distribution in found if distribution.name in terms.released]
+    _raise_any([*verification.pin_faults(released)] or _upload_faults(terms, released))
     require_passed(check([wheel.path for wheel in wheels], terms.project, progress=progress))
-    imported = import_everything(
-        terms.project, wheels, terms.targets, progress, required=must_import
-    )
+    imported = import_everything(terms, released, progress, required=built_here)
     found = {d: entry.with_imports(imported.get(d, {})) for d, entry in found.items()}
 
     is_final = terms.complete and not terms.snapshot
@@ -142,8 +141,8 @@ def _verify_and_deliver(
         found,
         stamps,
         targets=terms.targets,
-        uploaded=revision.tagged_packages(terms.project, terms.tags) if is_final else (),
-        tags=terms.tags,
+        uploaded=terms.released if is_final else (),
+        tags=[tag.name for tag in terms.tags],
         commit=terms.commit,
         snapshot=terms.snapshot,
     )
@@ -154,11 +153,15 @@ def _verify_and_deliver(
     record.write(output_dir, {d.path.name: entry for d, entry in found.items()})
     if terms.complete:
         folder.seal(output_dir, manifest)
-    return Release(output_dir, terms.complete, manifest, _notes(terms, manifest))
+    notes = _notes(terms, manifest)
+    for distribution in released:
+        notes += pypi.upload_warnings(terms.project.package(distribution.name), distribution)
+    return Release(output_dir, terms.complete, manifest, list(dict.fromkeys(notes)))
 
 
-def _notes(terms: _Terms, manifest: dict[str, Any]) -> list[str]:
-    imports = (item for entry in manifest["files"] for item in entry["imports"].items())
+def _notes(terms: Terms, manifest: dict[str, Any]) -> list[str]:
+    entries = (entry for entry in manifest["files"] if entry["package"] in terms.released)
+    imports = (item for entry in entries for item in entry["imports"].items())
     left_out = sorted({label for label, bindings in imports if not bindings})
     notes = [f"not every wheel was imported on {', '.join(left_out)}"] if left_out else []
     if terms.complete and not terms.snapshot and not terms.tags:
@@ -167,18 +170,16 @@ def _notes(terms: _Terms, manifest: dict[str, Any]) -> list[str]:
 
 
 def _declaration_faults(
-    terms: _Terms, found: list[Distribution], stamps: verification.Stamps
+    terms: Terms, found: list[Distribution], stamps: verification.Stamps
 ) -> list[WheelweldError]:
-    project = terms.project
+    project = terms.project.only(terms.released | {distribution.name for distribution in found})
     faults = list(verification.set_faults(project, found, terms.targets))
     faults += terms.version_faults({d.name: d.version for d in found})
-    faults += verification.pin_faults(found)
     compiled = {package.name for package in project.packages if builds_per_major(package)}
     for wheel in found:
         if wheel.is_wheel and wheel.name in compiled:
-            faults += verification.major_faults(
-                wheel.path, stamps[wheel.path], project.versions.cuda
-            )
+            majors = project.package(wheel.name).majors_among(project.versions.cuda)
+            faults += verification.major_faults(wheel.path, stamps[wheel.path], majors)
     stamped = (
         (wheel, stamp.built_with.get(COMMIT))
         for wheel, majors in stamps.items()
@@ -187,32 +188,16 @@ def _declaration_faults(
     return faults + list(verification.commit_faults(stamped, terms.commit))
 
 
-def _written_versions(project: Project) -> dict[str, Version]:
-    versions = {}
-    for package in project.packages:
-        if (written := package.pyproject.get("project", {}).get("version")) is not None:
-            try:
-                versions[package.name] = Version(str(written))
-            except InvalidVersion as error:
-                raise key_error(package.pyproject_file, "version", str(error)) from error
-    return versions
-
-
-def _machine_faults(terms: _Terms) -> list[WheelweldError]:
-    if not any(map(builds_per_major, terms.project.packages)):
-        return []
-    programs.module_command("cibuildwheel", extra="release")
-    here = host_platform()
-    elsewhere = {t.platform.name for t in terms.targets if t.platform.os != here.os}
-    if not elsewhere:
-        return []
-    return [
-        WheelweldError(
-            f"the wheels for {' and '.join(sorted(elsewhere))} cannot be built on {here.name}",
-            fix=f"build a part on each system (`wheelweld release --platform {here.name}` here), "
-            "then run `wheelweld release --join DIR`",
-        )
-    ]
+def _upload_faults(terms: Terms, released: Sequence[Distribution]) -> list[WheelweldError]:
+    """Why the index would refuse these files, or could not install them."""
+    project, faults = terms.project, []
+    for distribution in released:
+        faults += pypi.upload_faults(project.package(distribution.name), distribution)
+    left_out = {package.name for package in project.packages} - terms.released
+    # A package's files mostly require the same, and each question is a trip to the index.
+    for distribution in {(d.name, frozenset(d.requires)): d for d in released}.values():
+        faults += siblings.index_faults(distribution, left_out, terms.targets)
+    return faults
 
 
 def _raise_any(faults: Sequence[WheelweldError]) -> None:

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ CHECKSUMS = "SHA256SUMS"
 MANIFEST = "manifest.json"
 
 _FORMAT = 1
-_STAMP_KEYS = ("toolkit", "bindings", "bindings_floor", "built_with")
 
 
 def gather(folder: Path, head: str | None) -> dict[Distribution, record.Entry]:
@@ -136,7 +134,12 @@ def describe(
                     for target in filter(distribution.serves, targets)
                 },
                 "majors": {
-                    str(major): {k: v for k, v in asdict(stamp).items() if k in _STAMP_KEYS}
+                    str(major): {
+                        "toolkit": stamp.toolkit,
+                        "bindings": stamp.bindings,
+                        "bindings_floor": stamp.bindings_floor,
+                        "built_with": dict(stamp.built_with),
+                    }
                     for major, stamp in sorted(stamps.get(distribution.path, {}).items())
                     if stamp
                 },

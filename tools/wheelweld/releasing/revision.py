@@ -1,22 +1,21 @@
 """The commit and the tags that a release is made from, and the versions that they call for."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
-from wheelweld.config.project import Project
+from wheelweld.config.project import Package, Project
 from wheelweld.config.versions import VERSIONS_FILE
-from wheelweld.errors import WheelweldError, suggest
+from wheelweld.errors import WheelweldError
 from wheelweld.git import git, git_root
 from wheelweld.releasing.folder import is_output
+from wheelweld.releasing.tags import Tag, has_version_from_git, read_tag, tag_to_make
 from wheelweld.sources.listing import source_files
 from wheelweld.sources.outside import outside_files
 
 _EDITED = "-dirty"
-_TAG = re.compile(r"(?:(?P<package>.+?)[-/@])??v?(?P<version>\d+(?:\.\d+)+[\w.!+-]*)")
 
 
 def current_commit(project: Project) -> str | None:
@@ -41,77 +40,60 @@ def _inputs(project: Project) -> set[Path]:
     return found.union(*(file.parents for file in found))
 
 
-def release_tags_at_head(project: Project) -> list[str]:
+def release_tags_at_head(project: Project) -> list[Tag]:
     """The tags of HEAD that name a version of this project's packages."""
-    names = {None, *_names(project)}
-    return [tag for tag in _tags_at_head(project) if (parsed := _parse(tag)) and parsed[0] in names]
-
-
-def tagged_packages(project: Project, tags: Sequence[str]) -> set[str]:
-    """The packages that `tags` release. No tag at all leaves none of them out."""
-    names = _names(project)
-    named = {parsed[0] for tag in tags if (parsed := _parse(tag))}
-    return {name for alias, name in names.items() if not tags or named & {None, alias}}
+    tags = []
+    for name in _tags_at_head(project):
+        with suppress(WheelweldError):
+            tags.append(read_tag(project, name))
+    return tags
 
 
 def version_faults(
-    project: Project, versions: Mapping[str, Version], tags: Sequence[str]
+    project: Project, versions: Mapping[str, Version], tags: Sequence[Tag]
 ) -> Iterator[WheelweldError]:
     """Why packages at these `versions` cannot be published under `tags`."""
     for name, version in versions.items():
-        if version.is_devrelease or version.local:
+        package = project.package(name)
+        tagged = [tag for tag in tags if package in tag.packages]
+        for tag in tagged:
+            if version != tag.version:
+                yield WheelweldError(
+                    f"{name} is at {version}, but the tag '{tag.name}' says {tag.version}",
+                    fix=_way_to(project, package, tag.version),
+                )
+        if (version.is_devrelease or version.local) and all(t.version == version for t in tagged):
             yield WheelweldError(
                 f"{name} {version} is a {'local' if version.local else 'dev'} version",
-                fix=f"run `wheelweld version {name} {version.base_version}`; "
+                fix=f"{_way_to(project, package, Version(version.base_version))}; "
                 "or pass --snapshot for a set that will not be published",
             )
-    names = _names(project)
-    for tag in tags:
-        if (parsed := _parse(tag)) is None:
-            fix = "write v1.2.3 for every package, or NAME-v1.2.3 for one"
-            yield WheelweldError(f"the tag '{tag}' names no version", fix=fix)
-            continue
-        package, tagged = parsed
-        if package and package not in names:
-            yield WheelweldError(f"the tag '{tag}' names no package", fix=suggest(package, names))
-            continue
-        for name, version in versions.items():
-            if version != tagged and (package is None or names[package] == name):
-                yield WheelweldError(
-                    f"{name} is at {version}, but the tag '{tag}' says {tagged}",
-                    fix=f"run `wheelweld version {name} {tagged}`, commit, and tag again",
-                )
+
+
+def _way_to(project: Project, package: Package, version: Version) -> str:
+    if not has_version_from_git(package):
+        written = "version" in package.pyproject.get("project", {})
+        step = f"run `wheelweld version {package.name} {version}`"
+        step = step if written else f"set {version} where its back end reads the version"
+        return f"{step}, commit, and tag again"
+    tag = tag_to_make(project, package, version)
+    if tag in _tags_at_head(project):
+        return "have its version plug-in match only its own tags, or remove the others from HEAD"
+    return f"its version comes from git: run `git tag {tag}`"
 
 
 def checkout_faults(
-    project: Project, commit: str | None, tags: Sequence[str]
+    project: Project, commit: str | None, tags: Sequence[Tag]
 ) -> Iterator[WheelweldError]:
     """Why the checkout, at `commit`, is not what `tags` stand for. A tag need not exist yet."""
-    for tag in tags:
-        name = tag.removeprefix("refs/tags/")
+    for name in (tag.name for tag in tags):
         if commit and commit.endswith(_EDITED):
-            cause = f"the checkout has changes that are not committed, so this is not '{tag}'"
+            cause = f"the checkout has changes that are not committed, so this is not '{name}'"
             yield WheelweldError(cause, fix="commit or remove them, or pass --snapshot")
         elif name in _git(project, "tag").split() and name not in _tags_at_head(project):
             yield WheelweldError(
-                f"HEAD is not the commit that has the tag '{tag}'", fix="check it out"
+                f"HEAD is not the commit that has the tag '{name}'", fix="check it out"
             )
-
-
-def _parse(tag: str) -> tuple[str | None, Version] | None:
-    if match := _TAG.fullmatch(tag.removeprefix("refs/tags/")):
-        try:
-            return match["package"] and canonicalize_name(match["package"]), Version(
-                match["version"]
-            )
-        except InvalidVersion:
-            pass
-    return None
-
-
-def _names(project: Project) -> dict[str, str]:
-    by_folder = {str(canonicalize_name(p.path.name)): p.name for p in project.packages}
-    return by_folder | {package.name: package.name for package in project.packages}
 
 
 def _tags_at_head(project: Project) -> list[str]:

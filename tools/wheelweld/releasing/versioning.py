@@ -12,7 +12,8 @@ from packaging.version import InvalidVersion, Version
 
 from wheelweld.config.project import Package, Project
 from wheelweld.config.tomledit import Place, TomlEdit
-from wheelweld.errors import UsageError, WheelweldError
+from wheelweld.errors import WheelweldError
+from wheelweld.releasing.tags import has_version_from_git, tag_to_make, version_read_from
 from wheelweld.scaffolding.changes import Change, Outcome, apply
 
 _REQUIREMENT_LISTS = re.compile(
@@ -29,19 +30,22 @@ class Replacement:
     new: str
 
 
-def set_version(project: Project, package: Package, text: str) -> list[Replacement]:
-    """Edit the pyproject.toml files, keeping their layout. A refusal leaves all as they were."""
-    try:
-        new = Version(text)
-    except InvalidVersion as error:
-        raise UsageError(f"'{text}' is not a version", fix="give one such as 1.2.3") from error
-    old = _written_version(package)
+def set_version(project: Project, package: Package, new: Version) -> list[Replacement]:
+    """Edit the pyproject.toml files, keeping their layout. A refusal leaves all as they were.
+
+    Where the version comes from git, only the pins on it move.
+    """
+    from_git = has_version_from_git(package)
+    if from_git:
+        _require_readable_tag(project, package, new)
+    old = None if from_git else _written_version(package)
     replaced: list[Replacement] = []
     edits = []
     folders = dict.fromkeys([package.path, *(p.path for p in project.packages), project.root])
     for file in filter(Path.exists, (folder / "pyproject.toml" for folder in folders)):
         edits.append(edit := TomlEdit(file))
-        if file == package.pyproject_file and edit.data["project"]["version"] != str(new):
+        holds_version = file == package.pyproject_file and not from_git
+        if holds_version and edit.data["project"]["version"] != str(new):
             replaced.append(Replacement(file, edit.data["project"]["version"], str(new)))
             edit.replace_string(("project", "version"), str(new))
         for place, line in list(_requirements(edit.data)):
@@ -50,6 +54,16 @@ def set_version(project: Project, package: Package, text: str) -> list[Replaceme
                 edit.replace_string(place, moved)
     apply(Change(edit.path, Outcome.EDITED, edit.text()) for edit in edits if edit.changed)
     return replaced
+
+
+def _require_readable_tag(project: Project, package: Package, version: Version) -> None:
+    tag = tag_to_make(project, package, version)
+    if (read := version_read_from(package, tag)) not in (None, str(version)):
+        raise WheelweldError(
+            f"its tag_regex reads the tag '{tag}' as {read or 'no version'}",
+            file=package.pyproject_file,
+            fix="choose another version" if read else "set tag-prefix in [tool.wheelweld]",
+        )
 
 
 def _written_version(package: Package) -> Version | None:

@@ -1,0 +1,1 @@
+from tagged_base import NEW  # noqa: F401

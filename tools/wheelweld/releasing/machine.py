@@ -1,0 +1,68 @@
+"""Which targets this machine can build and import."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from wheelweld.config.platforms import Platform, host_platform
+from wheelweld.config.targets import Target
+from wheelweld.environments.pythons import Python, find_python
+from wheelweld.errors import WheelweldError, combined
+from wheelweld.process import quote
+
+_EMULATORS = Path("/proc/sys/fs/binfmt_misc")
+
+
+def within_reach(targets: Sequence[Target]) -> list[Target]:
+    """Those of the declared `targets` that can be compiled here; at least one."""
+    here = host_platform()
+    reached, errors = [], []
+    for target in targets:
+        try:
+            if target.platform == here:
+                python_of(target)
+            elif not _is_emulated(target.platform):
+                raise _elsewhere([target.platform])
+            reached.append(target)
+        except WheelweldError as error:
+            errors.append(error)
+    if errors and not reached:
+        raise combined(errors)
+    return reached
+
+
+def require_system(targets: Iterable[Target]) -> None:
+    """Another processor is left to the container engine, which may well emulate it."""
+    if others := {t.platform for t in targets if t.platform.os != host_platform().os}:
+        raise _elsewhere(others)
+
+
+def python_of(target: Target) -> Python:
+    try:
+        return find_python(target.python)
+    except WheelweldError as error:
+        raise WheelweldError(
+            f"the wheels for {target} cannot be imported here: {error.cause}",
+            fix=f"put python{target.python} on PATH, or run `uv python install {target.python}`",
+        ) from error
+
+
+def commands_for(missing: Sequence[Target], tag: str) -> Iterator[str]:
+    """What builds the parts that are `missing`, one command for each platform."""
+    for platform in dict.fromkeys(target.platform for target in missing):
+        pythons = [target.python for target in missing if target.platform == platform]
+        command = ["wheelweld", "release", "--platform", platform.name, "--python", *pythons]
+        yield quote([*command, "--tag", tag] if tag else command)
+
+
+def _is_emulated(platform: Platform) -> bool:
+    same_system = platform.os == host_platform().os
+    return same_system and (_EMULATORS / f"qemu-{platform.machine}").exists()
+
+
+def _elsewhere(platforms: Iterable[Platform]) -> WheelweldError:
+    names, here = " and ".join(sorted(p.name for p in platforms)), host_platform().name
+    return WheelweldError(
+        f"the wheels for {names} cannot be built on {here}",
+        fix="build a part on each system with `wheelweld release --platform P`, "
+        "then run `wheelweld release --join DIR`",
+    )

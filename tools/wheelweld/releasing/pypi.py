@@ -1,0 +1,108 @@
+"""What PyPI would refuse. `twine check` sees little of it, and an upload stops half way."""
+
+import io
+import re
+from collections.abc import Iterator
+from email.utils import getaddresses
+from urllib.parse import urlsplit
+
+from packaging.metadata import Metadata
+
+from wheelweld.building.distributions import Distribution, archive_members, metadata_of
+from wheelweld.config.project import Package
+from wheelweld.environments.programs import require_module
+from wheelweld.errors import WheelweldError, suggest
+
+_LONGEST_SUMMARY = 512
+_LONGEST_LABEL = 32
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
+_PRIVATE = "Private ::"
+_MIB = 2**20
+
+Faults = Iterator[tuple[str, str]]  # the cause, and a fix if there is one
+
+
+def upload_faults(package: Package, distribution: Distribution) -> list[WheelweldError]:
+    """The same words for each file of a package, so that a shared fault is told once."""
+    try:
+        metadata = Metadata.from_email(metadata_of(distribution.path))
+    except ExceptionGroup as invalid:
+        faults = [(f"its metadata: {error}", "") for error in invalid.exceptions]
+    else:
+        faults = [*_field_faults(metadata), *_classifier_faults(metadata)]
+        faults += [*_description_faults(metadata), *_licence_faults(metadata, distribution)]
+    return [
+        WheelweldError(f"PyPI refuses {cause}", file=package.pyproject_file, fix=fix)
+        for cause, fix in faults
+    ]
+
+
+def upload_warnings(package: Package, distribution: Distribution) -> Iterator[str]:
+    """What PyPI refuses as a rule, though the user may have arranged otherwise."""
+    size, limit = distribution.path.stat().st_size, package.settings.upload_limit_mib
+    if size > limit * _MIB:
+        yield (
+            f"{distribution.path.name} is {size / _MIB:.1f} MiB, over PyPI's limit of {limit} MiB. "
+            f"Ask PyPI to raise it for {package.name}, and set upload-limit-mib in [tool.wheelweld]"
+        )
+    if f"\nClassifier: {_PRIVATE}".encode() in metadata_of(distribution.path):
+        yield f"{package.name} has a '{_PRIVATE}' classifier, so PyPI will refuse it"
+
+
+def _field_faults(metadata: Metadata) -> Faults:
+    if len(metadata.summary or "") > _LONGEST_SUMMARY:
+        yield f"a description of over {_LONGEST_SUMMARY} characters", "move some to the readme"
+    for _, address in getaddresses([metadata.author_email or "", metadata.maintainer_email or ""]):
+        if address and not _ADDRESS.fullmatch(address):
+            yield f"the e-mail address '{address}'", "correct it"
+    urls = metadata.project_urls or {}
+    for label in urls:
+        if len(label) > _LONGEST_LABEL:
+            yield f"the URL label '{label}'", f"keep it to {_LONGEST_LABEL} characters"
+    for url in (*urls.values(), metadata.home_page, metadata.download_url):
+        if url is not None and (urlsplit(url).scheme not in ("http", "https") or " " in url):
+            yield f"the URL '{url}'", "start it with https://, and leave no space in it"
+
+
+def _classifier_faults(metadata: Metadata) -> Faults:
+    if not metadata.classifiers:
+        return
+    require_module("trove_classifiers", extra="release")
+    from trove_classifiers import classifiers, deprecated_classifiers
+
+    for classifier in metadata.classifiers:
+        if classifier in deprecated_classifiers:
+            instead = " or ".join(f"'{other}'" for other in deprecated_classifiers[classifier])
+            yield f"the old classifier '{classifier}'", f"use {instead}" if instead else "remove it"
+        elif classifier not in classifiers and not classifier.startswith(_PRIVATE):
+            nearest = suggest(classifier, classifiers)
+            fix = nearest if nearest.endswith("?") else "remove it."
+            yield f"the classifier '{classifier}'", f"{fix} If it is new, upgrade trove-classifiers"
+
+
+def _description_faults(metadata: Metadata) -> Faults:
+    """Markdown and plain text always render. With no type stated, it is reStructuredText."""
+    kind = metadata.description_content_type or "text/x-rst"
+    if not (metadata.description or "").strip() or not kind.startswith("text/x-rst"):
+        return
+    require_module("readme_renderer", extra="release")
+    from readme_renderer import rst
+
+    complaints = io.StringIO()
+    if rst.render(metadata.description or "", stream=complaints) is None:
+        first = complaints.getvalue().strip().partition("\n")[0].replace("<string>:", "line ")
+        fix = "correct it; or, if it is Markdown, give it the content type text/markdown"
+        yield f"a readme that is not valid reStructuredText ({first})", fix
+
+
+def _licence_faults(metadata: Metadata, distribution: Distribution) -> Faults:
+    if metadata.license_expression and metadata.license:
+        yield "both License and License-Expression", "state the licence as an expression alone"
+    if tuple(map(int, metadata.metadata_version.split("."))) < (2, 4):
+        return
+    folder = r"[^/]+\.dist-info/licenses/" if distribution.is_wheel else "[^/]+/"
+    members = archive_members(distribution.path)
+    for name in metadata.license_files or ():
+        if not any(re.fullmatch(folder + re.escape(name), member) for member in members):
+            kind = "a wheel" if distribution.is_wheel else "an sdist"
+            yield f"{kind} that lacks the licence file '{name}'", "have the back end pack it"

@@ -1,0 +1,43 @@
+"""What an sdist leaves out. A release builds from it, where `build` has the whole checkout."""
+
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from wheelweld.errors import WheelweldError
+from wheelweld.sources.listing import COMPILED_SUFFIXES, is_built
+from wheelweld.sources.snapshot import Snapshot
+
+_MOST_NAMED = 3
+
+
+def left_out(checkout: Snapshot, sdist: Snapshot) -> list[str]:
+    """By path from the package. The files of tests, docs and examples are not missed."""
+    folder = checkout.package.path
+    names = checkout.by_name().keys() - sdist.by_name().keys()
+    return sorted(name for name in names if is_built(folder, folder / name))
+
+
+def sources_among(names: Sequence[str]) -> list[str]:
+    return [name for name in names if PurePosixPath(name).suffix in COMPILED_SUFFIXES]
+
+
+def blame(error: WheelweldError, names: Sequence[str]) -> None:
+    """If a failed build speaks of one of the `names` that its sdist lacks, have it say so."""
+    words = {*re.findall(r"[\w*?.+-]+(?:[/\\][\w*?.+-]+)*", error.cause.replace("**/", ""))}
+    files = {re.split(r"[/\\]", word)[-1].rstrip(".") for word in words}
+    patterns = [file for file in files if re.search(r"\w", file)]
+    if missed := [name for name in names if any(map(PurePosixPath(name).match, patterns))]:
+        error.cause += f"\n  {lacking(missed)}"
+        error.fix = cure(missed)
+
+
+def lacking(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return f"the sdist, which a release builds from, lacks {', '.join(names[:_MOST_NAMED])}{more}"
+
+
+def cure(names: Sequence[str]) -> str:
+    if names[0].startswith("../"):
+        return "an sdist holds only its own folder: move the file there, or link to it from there"
+    return f"have the sdist hold it: with setuptools, put `include {names[0]}` in MANIFEST.in"
