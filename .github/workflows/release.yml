@@ -105,7 +105,6 @@ jobs:
     outputs:
       # A name can be given to another artifact, and an id cannot.
       artifact: ${{ steps.upload.outputs.artifact-id }}
-      uploads: ${{ steps.join.outputs.uploads }}
     steps:
       - *checkout
       - *python
@@ -114,8 +113,7 @@ jobs:
         with:
           pattern: part-*
           path: dist/parts
-      - id: join
-        run: wheelweld release --join dist/parts --tag "$TAG" -o dist/wheels
+      - run: wheelweld release --join dist/parts --tag "$TAG" -o dist/wheels
       - id: upload
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
@@ -154,7 +152,8 @@ jobs:
           path: test-results
           overwrite: true
 
-  # This job can publish, so it runs none of the repository's code.
+  # This job can publish, so it installs nothing, and of the repository it has only one script.
+  # If it stops half way, run it again.
   publish:
     name: publish
     if: inputs.publish
@@ -163,18 +162,20 @@ jobs:
     timeout-minutes: 30
     environment: pypi
     permissions:
+      contents: read
       id-token: write # for trusted publishing and attestations
     steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          sparse-checkout: /ci/resume_upload.py
+          sparse-checkout-cone-mode: false
+          persist-credentials: false
+      - *python
       - *wheels
-      - name: Verify the files, and take those of the packages that the tag names
-        run: |
-          sha256sum --check --strict SHA256SUMS
-          mkdir ../upload
-          while read -r file; do mv -- "$file" ../upload; done <<< "$UPLOADS"
-        working-directory: dist/wheels
-        env:
-          UPLOADS: ${{ needs.join.outputs.uploads }}
-      - uses: pypa/gh-action-pypi-publish@cef221092ed1bacb1cc03d23a2d87d1d172e277b # v1.14.0
+      - name: Verify the files, and take those that PyPI does not have yet
+        run: python ci/resume_upload.py dist/wheels dist/upload
+      - if: hashFiles('dist/upload/*') != ''
+        uses: pypa/gh-action-pypi-publish@dc37677b2e1c63e2034f94d8a5b11f265b73ba33 # v1.14.2
         with:
           packages-dir: dist/upload
           attestations: true

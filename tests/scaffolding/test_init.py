@@ -19,6 +19,7 @@ REPOSITORY = Path(__file__).parents[2]
 BACKEND = ".wheelweld/wheelweld_backend.py"
 STARTERS = {
     "noxfile.py",
+    "ci/resume_upload.py",
     "ci/versions.yml",
     "ci/test-matrix.yml",
     "ci/wheelweld-requirements.txt",
@@ -90,6 +91,21 @@ def test_a_package_for_python_3_10_gets_a_toml_reader(tmp_path):
     text = PYPROJECT.replace("[project]", '[project]\nrequires-python = ">=3.10"')
     assert init(write(tmp_path, {"pyproject.toml": text})) == 0
     assert "tomli; python_version < '3.11'" in pyproject_of(tmp_path)["build-system"]["requires"]
+
+
+@pytest.mark.parametrize(
+    ("admitted", "default", "written", "toolkit"),
+    [
+        (">=3.12.4,<3.14", "3.12 3.13", "3.12 3.13", "13.5"),
+        (">=3.8,<3.12", "3.11", "3.10 3.11", "13.4"),
+    ],
+)
+def test_the_pythons_follow_requires_python(tmp_path, admitted, default, written, toolkit):
+    write(tmp_path, {"pyproject.toml": f'[project]\nname = "a"\nrequires-python = "{admitted}"'})
+    assert find_project(tmp_path).versions.pythons == tuple(default.split())
+    assert init(tmp_path) == 0
+    versions = find_project(tmp_path).versions
+    assert (versions.pythons, versions.cuda[-1].minor_release) == (tuple(written.split()), toolkit)
 
 
 def test_packages_in_other_folders_are_pointed_out(tmp_path, capsys):

@@ -1,6 +1,5 @@
 """The workflows' steps, run by a real shell and read by the real command line."""
 
-import hashlib
 import json
 import os
 import re
@@ -14,7 +13,8 @@ import yaml
 from support.adopted import init
 from support.projects import write
 from wheelweld.cli import main, make_parser
-from wheelweld.scaffolding.starters import WORKFLOWS, fixed_starters
+from wheelweld.config.versions import Versions
+from wheelweld.scaffolding.starters import UPLOAD_SCRIPT, WORKFLOWS, starter_files
 
 pytestmark = pytest.mark.skipif(os.name == "nt" or not shutil.which("bash"), reason="needs bash")
 
@@ -46,10 +46,10 @@ def arguments(job, step, values):
     return done.stdout.split("\0")[:-1]
 
 
-@pytest.mark.parametrize("path", WORKFLOWS, ids=str)
+@pytest.mark.parametrize("path", [*WORKFLOWS, UPLOAD_SCRIPT], ids=str)
 def test_ours_are_those_that_init_writes(path):
-    assert (REPOSITORY / path).read_text() == fixed_starters()[path], (
-        "edit the template in tools/wheelweld/scaffolding/templates, and copy it to .github"
+    assert (REPOSITORY / path).read_text() == starter_files(Versions())[path], (
+        "edit the template in tools/wheelweld/scaffolding/templates, and copy it here"
     )
 
 
@@ -113,11 +113,16 @@ def test_no_value_is_pasted_into_a_script():
     assert not [step["run"] for _, step in STEPS if "${{" in step.get("run", "")]
 
 
-def test_only_the_publishing_job_may_write_and_it_runs_none_of_our_code():
+def test_only_the_publishing_job_may_write_and_it_runs_one_script_of_ours():
     assert all(workflow["permissions"] == {} for workflow in LOADED.values())
     writers = [name for name, job in JOBS.items() if "write" in job.get("permissions", {}).values()]
     assert writers == ["release/publish"]
-    assert "actions/checkout" not in str(JOBS["release/publish"])
+    checkout, *others = JOBS["release/publish"]["steps"]
+    script = UPLOAD_SCRIPT.as_posix()
+    assert checkout["with"]["sparse-checkout"] == f"/{script}"
+    (command,) = (step["run"].split() for step in others if "run" in step)
+    folders = [others[1]["with"]["path"], others[-1]["with"]["packages-dir"]]
+    assert command == ["python", script, *folders]
 
 
 def test_a_release_is_a_dry_run_by_default_and_publishes_what_was_tested():
@@ -127,26 +132,8 @@ def test_a_release_is_a_dry_run_by_default_and_publishes_what_was_tested():
     publish = JOBS["release/publish"]
     assert publish["if"] == "inputs.publish"
     assert "test" in publish["needs"]
-    assert "artifact-ids" in publish["steps"][0]["with"]
-    assert publish["steps"][0] in JOBS["release/test"]["steps"]
-
-
-@pytest.mark.parametrize(
-    ("uploads", "content", "passes"),
-    [("a-1.whl\na-1.tar.gz", "", True), ("", "", False), ("a-1.whl", "changed", False)],
-)
-def test_only_the_files_that_the_join_names_are_published(tmp_path, uploads, content, passes):
-    _, choose, upload = JOBS["release/publish"]["steps"]
-    assert choose["env"] == {"UPLOADS": "${{ needs.join.outputs.uploads }}"}
-    assert JOBS["release/join"]["outputs"]["uploads"] == "${{ steps.join.outputs.uploads }}"
-    assert "skip-existing" not in upload["with"]
-    names = ["a-1.whl", "a-1.tar.gz", "sibling-2.whl"]
-    sums = "".join(f"{hashlib.sha256().hexdigest()}  {name}\n" for name in names)
-    files = dict.fromkeys([*names, "manifest.json", "wheelweld-record.json"], content)
-    folder = write(tmp_path / choose["working-directory"], files | {"SHA256SUMS": sums})
-    assert (bash(choose["run"], {"UPLOADS": uploads}, folder).returncode == 0) == passes
-    published = {path.name for path in tmp_path.glob(upload["with"]["packages-dir"] + "/*")}
-    assert published == (set(uploads.split()) if passes else set())
+    assert "artifact-ids" in publish["steps"][2]["with"]
+    assert publish["steps"][2] in JOBS["release/test"]["steps"]
 
 
 def test_publishing_with_no_gpu_test_must_be_asked_for():

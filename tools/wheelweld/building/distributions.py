@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from packaging.version import Version
 
 from wheelweld.config.targets import Target
+from wheelweld.config.versions import admits_python
 from wheelweld.errors import WheelweldError
 
 _DAMAGE = (ValueError, EOFError, OSError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
@@ -39,9 +40,7 @@ class Distribution:
         return all(tag.platform == "any" for tag in self.tags)
 
     def supports(self, target: Target) -> bool:
-        # `>=3.11.4` supports 3.11, and so does `<=3.11`.
-        patches = (f"{target.python_version}.{patch}" for patch in (0, 99))
-        return any(map(self.requires_python.contains, patches))
+        return admits_python(self.requires_python, target.python)
 
     def serves(self, target: Target) -> bool:
         return self.supports(target) and target.is_served_by(self.tags)

@@ -6,16 +6,16 @@ import sys
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from wheelweld import process
-from wheelweld.building import archives
+from wheelweld.building import archives, msvc_runtime
 from wheelweld.cuda import libraries as provided
 from wheelweld.environments import programs
+from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError
 
 
@@ -37,16 +37,16 @@ def repair_wheel(
         return archives.repack_wheel(wheel, output_dir)
     repair = _delvewheel if platform.startswith("win") else _auditwheel
     folders = [str(folder.resolve()) for folder in library_dirs]
-    with TemporaryDirectory(prefix="wheelweld-repair-") as scratch:
+    with scratch_folder() as scratch:
         try:
-            repair(wheel.resolve(), Path(scratch), folders, provided.libraries_in(siblings))
+            repair(wheel.resolve(), scratch, folders, provided.libraries_in(siblings))
         except process.CommandError as error:
             variable = "PATH" if repair is _delvewheel else "LD_LIBRARY_PATH"
             raise WheelweldError(
                 f"cannot repair {wheel.name}:\n{process.tail(error.output, lines=1)}",
                 fix=f"if a library was not found, put its folder on {variable}",
             ) from error
-        (repaired,) = Path(scratch).glob("*.whl")
+        (repaired,) = scratch.glob("*.whl")
         return finish_repair(repaired, output_dir)
 
 
@@ -60,6 +60,7 @@ def finish_repair(wheel: Path, output_dir: Path) -> Path:
             "which the driver, the CUDA toolkit or torch provides",
             fix="add --exclude for each to repair-wheel-command, or remove that setting",
         )
+    msvc_runtime.require_new_enough(wheel)
     return archives.repack_wheel(wheel, output_dir, _without_foreign_search_paths)
 
 
@@ -105,8 +106,10 @@ def _auditwheel(wheel: Path, output_dir: Path, folders: list[str], exclude: list
 def _delvewheel(wheel: Path, output_dir: Path, folders: list[str], exclude: list[str]) -> None:
     with zipfile.ZipFile(wheel) as archive:
         namespaces = _namespace_packages(archive.namelist())
+    runtime = output_dir / "runtime"
+    msvc_runtime.gather_newest(folders, _platform_of(wheel), runtime)
     lists = {
-        "--add-path": folders,
+        "--add-path": [str(runtime), *folders],
         "--exclude": [*provided.WINDOWS_PATTERNS, *exclude],
         "--namespace-pkg": namespaces,
     }
@@ -153,8 +156,8 @@ def _without_foreign_search_paths(content: bytes) -> bytes:
     change = ["--set-rpath", ":".join(kept)] if kept else ["--remove-rpath"]
     if kept and not is_runpath:
         change.append("--force-rpath")
-    with TemporaryDirectory(prefix="wheelweld-repair-") as scratch:
-        binary = Path(scratch, "binary")
+    with scratch_folder() as scratch:
+        binary = scratch / "binary"
         binary.write_bytes(content)
         process.run([programs.patchelf(), *change, binary])
         return binary.read_bytes()

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from wheelweld.config.settings import Settings, key_error, read_pyproject, read_settings
-from wheelweld.config.versions import VERSIONS_FILE, Cuda, Versions, load_versions
+from wheelweld.config.versions import VERSIONS_FILE, Cuda, Versions, admits_python, load_versions
 from wheelweld.errors import UsageError, WheelweldError, suggest
 
 
@@ -45,6 +46,14 @@ class Package:
     @property
     def run_requires(self) -> frozenset[str]:
         return self._required_names("project", "dependencies")
+
+    @property
+    def requires_python(self) -> SpecifierSet:
+        try:
+            return SpecifierSet(self.pyproject.get("project", {}).get("requires-python", ""))
+        except (InvalidSpecifier, TypeError, AttributeError) as error:
+            cause = "requires-python is not a range of versions"
+            raise key_error(self.pyproject_file, "requires-python", cause) from error
 
     @property
     def backend_path(self) -> list[str]:
@@ -106,7 +115,17 @@ def find_project(start: Path) -> Project:
     root = _find_root(start)
     versions_file = root / VERSIONS_FILE
     versions = load_versions(versions_file) if versions_file.exists() else Versions()
-    return Project(root, versions, _in_build_order(map(load_package, _package_folders(root))))
+    packages = _in_build_order(map(load_package, _package_folders(root)))
+    if not versions.states_pythons:
+        versions = replace(versions, pythons=default_pythons(packages))
+    return Project(root, versions, packages)
+
+
+def default_pythons(packages: Sequence[Package]) -> tuple[str, ...]:
+    """The usual ones, less those that no package admits."""
+    ranges = [package.requires_python for package in packages]
+    admitted = (v for v in Versions.pythons if any(admits_python(r, v) for r in ranges))
+    return tuple(admitted) or Versions.pythons
 
 
 def select_packages(targets: Sequence[str], cwd: Path) -> tuple[Project, tuple[Package, ...]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from wheelweld.config import yamlfile
@@ -48,6 +49,7 @@ class Versions:
     pythons: tuple[str, ...] = ("3.11", "3.12", "3.13", "3.14")
     platforms: tuple[str, ...] = tuple(PLATFORMS)
     file: Path | None = None
+    states_pythons: bool = False
 
     def select(self, wanted: Sequence[str]) -> tuple[Cuda, ...]:
         """The majors that `--cuda X` and `--cuda X.Y` ask for; all of them if none does."""
@@ -74,6 +76,11 @@ class Versions:
         return tuple(chosen[major] for major in sorted(chosen)) or self.cuda
 
 
+def admits_python(requires_python: SpecifierSet, python: str) -> bool:
+    """`>=3.11.4` admits 3.11 and 3.11t, and so does `<=3.11`."""
+    return any(f"{python.removesuffix('t')}.{patch}" in requires_python for patch in (0, 99))
+
+
 def load_versions(path: Path) -> Versions:
     root = yamlfile.load(path)
     section = root.mapping().get("cuda")
@@ -90,6 +97,7 @@ def load_versions(path: Path) -> Versions:
         pythons=_read_list(top.get("python"), _read_python) or Versions.pythons,
         platforms=_read_list(top.get("platforms"), _read_platform) or Versions.platforms,
         file=path,
+        states_pythons="python" in top,
     )
 
 

@@ -17,11 +17,12 @@ from wheelweld.sources.components import builds_per_major
 
 def plan_setup(project: Project, requirement: Requirement | None, *, force: bool) -> list[Change]:
     """All that the repository lacks; with `force`, all that differs from a new set-up."""
+    versions = starters.starter_versions(project.packages)
     if force or project.versions.file is None:
-        project = replace(project, versions=starters.VERSIONS)
+        project = replace(project, versions=versions)
     changes = [
         _starter(project.root / path, text, force)
-        for path, text in starters.fixed_starters().items()
+        for path, text in starters.starter_files(versions).items()
     ]
     changes.append(_requirements_file(project.root, requirement, force))
     for package in project.packages:

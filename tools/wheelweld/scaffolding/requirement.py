@@ -36,6 +36,8 @@ def parse_requirement(text: str) -> Requirement:
     # Anything else could end the line or the string that it is written into.
     if requirement.url and not re.fullmatch(r"[a-z][a-z0-9+]+:[!#-\[\]-~]+", requirement.url):
         raise UsageError(f"{requirement.url!r} is not a URL", fix=_FIX)
+    if requirement.url:  # pip 23 wants a host in it
+        requirement.url = re.sub(r"^(\w+\+file://)(?=/)", r"\1localhost", requirement.url)
     return requirement
 
 

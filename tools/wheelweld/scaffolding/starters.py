@@ -1,26 +1,43 @@
 """The files that init gives a repository to start from. From then on they are the user's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from wheelweld.config.versions import VERSIONS_FILE, Versions
+from wheelweld.config.project import Package, default_pythons
+from wheelweld.config.versions import VERSIONS_FILE, Versions, admits_python
 from wheelweld.cuda.bindings import floor_of
 
 NOXFILE = Path("noxfile.py")
 REQUIREMENTS_FILE = Path("ci/wheelweld-requirements.txt")
 WORKFLOWS = tuple(Path(f".github/workflows/{name}.yml") for name in ("ci", "nightly", "release"))
-VERSIONS = Versions(tuple(replace(cuda, floor=floor_of(cuda)) for cuda in Versions.cuda))
+UPLOAD_SCRIPT = Path("ci/resume_upload.py")
+
+# cuda-bindings has no wheels for it after these toolkits, and none at all for older Pythons.
+_OLDEST_PYTHON = "3.10"
+_ITS_TOOLKITS = {13: "13.4.3"}
 
 
-def fixed_starters() -> dict[Path, str]:
-    """Those that are the same in every repository."""
+def starter_versions(packages: Sequence[Package]) -> Versions:
+    """The defaults, for the Pythons that `requires-python` admits."""
+    pythons, majors = default_pythons(packages), Versions.cuda
+    ranges = [package.requires_python for package in packages]
+    if ranges and all(stated and admits_python(stated, _OLDEST_PYTHON) for stated in ranges):
+        pythons = (_OLDEST_PYTHON, *pythons)
+        majors = tuple(replace(c, toolkit=_ITS_TOOLKITS.get(c.major, c.toolkit)) for c in majors)
+    return Versions(tuple(replace(cuda, floor=floor_of(cuda)) for cuda in majors), pythons)
+
+
+def starter_files(versions: Versions) -> dict[Path, str]:
+    """All but the versions file are the same in every repository."""
     copied = (Path("ci/test-matrix.yml"), *WORKFLOWS)
     return {
-        VERSIONS_FILE: _versions(VERSIONS),
+        VERSIONS_FILE: _versions(versions),
         **{path: _template(path.name) for path in copied},
+        UPLOAD_SCRIPT: resources.files(__package__).joinpath(UPLOAD_SCRIPT.name).read_text("utf-8"),
         NOXFILE: _template("noxfile.py.in"),
     }
 
@@ -42,6 +59,8 @@ def _versions(versions: Versions) -> str:
             for cuda in versions.cuda
         ),
         "",
+        *[f"# cuda-bindings for a later toolkit has no wheels for Python {_OLDEST_PYTHON}."]
+        * (_OLDEST_PYTHON in versions.pythons),
         f"python: [{', '.join(versions.pythons)}]",
         "",
         f"platforms: [{', '.join(versions.platforms)}]",

@@ -1,0 +1,78 @@
+"""Microsoft's C++ runtime, which a repair bundles. An old one crashes code of a newer compiler."""
+
+import os
+import re
+import shutil
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+import pefile
+
+from wheelweld.errors import WheelweldError
+
+# With or without the hash that delvewheel puts in the name.
+_RUNTIME = re.compile(r"(msvcp|vcruntime|concrt|vcomp)140\w*(-\w+)?\.dll", re.IGNORECASE)
+_MACHINES = {"win_amd64": 0x8664, "win_arm64": 0xAA64, "win32": 0x14C}
+
+
+def gather_newest(folders: Iterable[str], platform: str, target: Path) -> None:
+    """Copy the newest of each runtime DLL in `folders` and on PATH into `target`.
+
+    delvewheel takes the first that it finds, which on GitHub's runners is Java's old one.
+    """
+    target.mkdir()
+    newest: dict[str, tuple[int, int]] = {}
+    for folder in filter(None, (*folders, *os.environ.get("PATH", "").split(os.pathsep))):
+        for file in Path(folder).glob("*140*.[dD][lL][lL]"):
+            name = file.name.lower()
+            image = _read(file.read_bytes()) if _RUNTIME.fullmatch(name) else None
+            fits = image and image.FILE_HEADER.Machine == _MACHINES.get(platform)
+            if fits and _toolset(image) > newest.get(name, (0, 0)):
+                newest[name] = _toolset(image)
+                shutil.copyfile(file, target / name)
+
+
+def require_new_enough(wheel: Path) -> None:
+    """delvewheel only warns of this, in a log that nobody reads."""
+    with zipfile.ZipFile(wheel) as archive:
+        paths = {PurePosixPath(member).name.lower(): member for member in archive.namelist()}
+        runtimes = {n: _read(archive.read(paths[n])) for n in paths if _RUNTIME.fullmatch(n)}
+        binaries = [path for path in paths.values() if path.lower().endswith((".pyd", ".dll"))]
+        for member in binaries if runtimes else ():
+            if (binary := _read(archive.read(member))) is None:
+                continue
+            for name in _imports(binary):
+                if (runtime := runtimes.get(name)) and _series(runtime) < _series(binary):
+                    raise WheelweldError(
+                        f"the repair of {wheel.name} bundled {name} of MSVC {_named(runtime)}, "
+                        f"too old for {member}, which MSVC {_named(binary)} built",
+                        fix="install the newest Visual C++ Redistributable, or put the compiler's "
+                        "own Redist folder first on PATH",
+                    )
+
+
+def _read(content: bytes) -> pefile.PE | None:
+    try:
+        return pefile.PE(data=content, fast_load=True)
+    except pefile.PEFormatError:
+        return None
+
+
+def _imports(image: pefile.PE) -> list[str]:
+    image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"]])
+    return [entry.dll.decode().lower() for entry in getattr(image, "DIRECTORY_ENTRY_IMPORT", [])]
+
+
+def _toolset(image: pefile.PE) -> tuple[int, int]:
+    return image.OPTIONAL_HEADER.MajorLinkerVersion, image.OPTIONAL_HEADER.MinorLinkerVersion
+
+
+def _series(image: pefile.PE) -> tuple[int, int]:
+    """A runtime serves the compilers of its own ten: 14.40 those up to 14.49."""
+    major, minor = _toolset(image)
+    return major, minor // 10
+
+
+def _named(image: pefile.PE) -> str:
+    return ".".join(map(str, _toolset(image)))
