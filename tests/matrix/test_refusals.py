@@ -14,6 +14,15 @@ IMPOSSIBLE = [
     ({"TORCH_VER": "2.9.1"}, "must be given together"),
     ({"GPU": "V100"}, "CUDA 13 has dropped the GPU v100"),
     ({"GPU": "tesla-p100-16gb"}, "CUDA 13 has dropped the GPU tesla-p100-16gb"),
+    ({"GPU": "b200", "CUDA_VER": "12.6.3"}, "CUDA 12.6.3 has no code for the GPU b200"),
+    (
+        {"GPU": "rtx-pro-6000", "CUDA_VER": "12.9.1", "TORCH_VER": "2.9.1", "TORCH_CUDA": "cu126"},
+        "torch's cu126 build has no code for the GPU rtx-pro-6000, which needs CUDA 12.8",
+    ),
+    (
+        {"GPU": "v100", "CUDA_VER": "12.9.1", "TORCH_VER": "2.11.0", "TORCH_CUDA": "cu128"},
+        "the cu128 build of torch 2.11.0 has no code for the GPU v100",
+    ),
     ({"GPU": "k80", "CUDA_VER": "12.9.1"}, "CUDA 12 has dropped the GPU k80"),
     ({"DRIVER": "575.57.08"}, "driver 575.57.08 is too old for CUDA 13.0.2, which needs 580"),
     ({"DRIVER": "520", "CUDA_VER": "12.9.1"}, "needs 525"),

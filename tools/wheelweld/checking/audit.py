@@ -8,6 +8,7 @@ from pathlib import Path
 from wheelweld.checking.archive import Archive, ArchiveError
 from wheelweld.checking.findings import Code, Finding, Report
 from wheelweld.checking.rules import (
+    kernels,
     layout,
     loadable,
     majors,
@@ -25,6 +26,8 @@ _RULES = (
     majors.missing_majors,
     majors.missing_modules,
     majors.wrong_majors,
+    kernels.one_sided_kernels,
+    kernels.uncovered_gpus,
     loadable.bad_binaries,
     outside_libraries.bundled_libraries,
     outside_libraries.shared_cudart,
@@ -44,12 +47,15 @@ def audit(wheel: Wheel, expected: Expectations, providers: Sequence[Wheel]) -> R
     """Judge `wheel`. `providers` are the wheels that it will be installed beside."""
     if len(expected.majors) == 1 and not wheel.majors:
         wheel = replace(wheel, views=(replace(wheel.views[0], major=expected.majors[0]),))
-    findings = _in_order(_findings(Subject(wheel, expected, providers)))
+    subject = Subject(wheel, expected, providers)
+    findings = _in_order(_findings(subject))
+    damaged = any(found.code in (Code.BAD_ARCHIVE, Code.BAD_RECORD) for found in findings)
     return Report(
         wheel.archive.path,
         wheel.majors,
         findings=tuple(found for found in findings if found.code not in expected.waivers),
         waived={f: expected.waivers[f.code] for f in findings if f.code in expected.waivers},
+        gpu_code=() if damaged else tuple(kernels.gpu_code(subject)),
     )
 
 

@@ -3,11 +3,13 @@
 import mmap
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from wheelweld.cuda.fatbins import Fatbin, read_fatbins
 
 ELF_MAGIC = b"\x7fELF"
 PE_MAGIC = b"MZ"
@@ -38,6 +40,7 @@ class Binary:
     soname: str | None = None
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
+    fatbins: tuple[Fatbin, ...] = ()
 
     @cached_property
     def is_module(self) -> bool:
@@ -49,11 +52,13 @@ def read_binary(path: Path) -> Binary | None:
     with path.open("rb") as stream:
         is_elf = stream.read(4) == ELF_MAGIC
     try:
-        return _read_elf(path) if is_elf else _read_pe(path)
+        binary = _read_elf(path) if is_elf else _read_pe(path)
     except (BinaryError, MemoryError):
         raise
     except Exception as error:  # Both parsers let damaged input raise nearly anything.
         raise BinaryError(str(error) or type(error).__name__) from error
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return binary and replace(binary, fatbins=tuple(read_fatbins(data)))
 
 
 def _read_elf(path: Path) -> Binary | None:

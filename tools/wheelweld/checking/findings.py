@@ -14,6 +14,8 @@ class Code(StrEnum):
     MISSING_MAJOR = "missing-major"
     MISSING_MODULE = "missing-module"
     WRONG_MAJOR = "wrong-major"
+    MISSING_KERNELS = "missing-kernels"
+    UNCOVERED_GPU = "uncovered-gpu"
     BUNDLED_DRIVER = "bundled-driver"
     BUNDLED_CUDART = "bundled-cudart"
     BUNDLED_LIBRARY = "bundled-library"
@@ -44,6 +46,17 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class GpuCode:
+    """The kernels of one major: each architecture that any of them has, and their bytes."""
+
+    major: int | None
+    machine_code: tuple[str, ...]
+    ptx: tuple[str, ...]
+    size: int
+    unknown_gpus: tuple[str, ...]  # named by the matrix and not in the GPU table, so not judged
+
+
+@dataclass(frozen=True)
 class Report:
     """The verdict on one wheel. `waived` maps each waived finding to the package's reason."""
 
@@ -51,6 +64,7 @@ class Report:
     majors: tuple[int, ...]
     findings: tuple[Finding, ...]
     waived: Mapping[Finding, str]
+    gpu_code: tuple[GpuCode, ...] = ()
 
     @property
     def ok(self) -> bool:

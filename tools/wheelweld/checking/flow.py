@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from wheelweld.checking.archive import ArchiveError, open_archive
 from wheelweld.checking.audit import audit, installs_beside, unreadable
 from wheelweld.checking.findings import UNWAIVABLE, Code, Report
+from wheelweld.checking.gpu_targets import GpuTargets
 from wheelweld.checking.subject import Expectations
 from wheelweld.checking.views import Wheel, read_wheel
 from wheelweld.config.project import Package, Project
@@ -35,6 +37,7 @@ def check(
     if project:
         validate_waivers(project)
     reports: dict[Path, Report] = {}
+    gpus = GpuTargets(project)
     with ExitStack() as stack:
         providers = [read_wheel(stack.enter_context(open_archive(path))) for path in against]
         opened: list[Wheel] = []
@@ -46,7 +49,7 @@ def check(
         _refuse_idle_providers(providers, opened)
         for wheel in opened:
             with progress.task(f"check {wheel.archive.path.name}"):
-                expected = _expectations(wheel, project, majors)
+                expected = replace(_expectations(wheel, project, majors), gpus=gpus)
                 beside = _providers_of(wheel, providers, opened)
                 reports[wheel.archive.path] = audit(wheel, expected, beside)
     return [reports[path] for path in dict.fromkeys(wheels)]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from wheelweld.checking.archive import Archive
 from wheelweld.checking.binaries import Binary
+from wheelweld.checking.gpu_targets import GpuTargets
 from wheelweld.checking.loader import Load, loads_of
 from wheelweld.checking.views import View, Wheel
 
@@ -17,6 +18,7 @@ class Expectations:
     majors: tuple[int, ...] = ()
     static_cudart: bool = False
     waivers: Mapping[str, str] = field(default_factory=dict)
+    gpus: GpuTargets = field(default_factory=GpuTargets)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from wheelweld.checking.findings import Finding, Report
+from wheelweld.checking.findings import Finding, GpuCode, Report
 from wheelweld.checking.flow import check
 from wheelweld.cli.github import step_summary
 from wheelweld.config.project import find_project
-from wheelweld.console import Progress, stderr_progress
+from wheelweld.console import Progress, format_size, stderr_progress
 from wheelweld.errors import UsageError
 
 
@@ -82,6 +82,17 @@ def _as_json(report: Report) -> dict[str, object]:
         "majors": list(report.majors),
         "findings": [_finding_as_json(finding) for finding in report.findings],
         "waived": [_finding_as_json(f) | {"reason": why} for f, why in report.waived.items()],
+        **({"gpu_code": [*map(_gpu_code_as_json, report.gpu_code)]} if report.gpu_code else {}),
+    }
+
+
+def _gpu_code_as_json(code: GpuCode) -> dict[str, object]:
+    return {
+        "major": code.major,
+        "machine_code": list(code.machine_code),
+        "ptx": list(code.ptx),
+        "bytes": code.size,
+        "unknown_gpus": list(code.unknown_gpus),
     }
 
 
@@ -99,11 +110,23 @@ def _lines(report: Report) -> Iterator[str]:
     verdict = "ok" if report.ok else f"{count} finding{'s' * (count > 1)}"
     majors = f" (CUDA {', '.join(map(str, report.majors))})" if report.majors else ""
     yield f"{report.wheel.name}{majors}: {verdict}"
+    yield from (line for code in report.gpu_code for line in _gpu_code_lines(code))
     for fix, findings in groupby(report.findings, key=lambda finding: finding.fix):
         yield from (f"  {found.code}: {found.file}: {found.message}" for found in findings)
         yield f"    fix: {fix}"
     for finding, reason in report.waived.items():
         yield f"  waived {finding.code}: {finding.file}: {reason}"
+
+
+def _gpu_code_lines(code: GpuCode) -> Iterator[str]:
+    held = (
+        f"machine code for {', '.join(code.machine_code) or 'nothing'}; "
+        f"PTX for {', '.join(code.ptx) or 'nothing'}; {format_size(code.size)}"
+    )
+    whose = f" of CUDA {code.major}" if code.major else ""
+    yield f"  kernels{whose}: {held if code.size else 'none'}"
+    if unknown := ", ".join(code.unknown_gpus):
+        yield f"    not judged for {unknown}, which the GPU table does not have"
 
 
 def _printable(line: str) -> str:

@@ -1,0 +1,104 @@
+"""Kernels must be there under every major, and run on every GPU that the project names."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from wheelweld.checking.findings import Code, Finding, GpuCode
+from wheelweld.checking.gpu_targets import GpuTarget
+from wheelweld.checking.subject import Subject
+from wheelweld.checking.views import View
+from wheelweld.config.architectures import Architecture
+from wheelweld.cuda.fatbins import Fatbin, Image
+from wheelweld.cuda.gpus import driver_for_ptx
+
+
+def gpu_code(subject: Subject) -> Iterator[GpuCode]:
+    """What each major holds, if any holds kernels."""
+    kernels = [(view, _kernels(subject, view)) for view in subject.wheel.views]
+    for view, found in kernels if any(found for _, found in kernels) else ():
+        images = [image for fatbins in found.values() for fatbin in fatbins for image in fatbin]
+        targets = _targets(subject, view)
+        yield GpuCode(
+            view.major,
+            machine_code=_names(i.architecture for i in images if not i.architecture.ptx),
+            ptx=_names(i.architecture for i in images if i.architecture.ptx),
+            size=sum(image.size for image in images),
+            unknown_gpus=tuple(sorted({t.name for t in targets if t.capability is None})),
+        )
+
+
+def uncovered_gpus(subject: Subject) -> Iterator[Finding]:
+    for view in subject.wheel.views:
+        for member, fatbins in _kernels(subject, view).items():
+            targets = _targets(subject, view)
+            for fatbin in {_without_sizes(fatbin) for fatbin in fatbins}:
+                if failing := [t for t in targets if t.capability and not _runs(fatbin, t)]:
+                    yield _uncovered(member, view, fatbin, failing)
+
+
+def one_sided_kernels(subject: Subject) -> Iterator[Finding]:
+    views = subject.wheel.views
+    kernels = {view.major: _kernels(subject, view) for view in views}
+    lacking = defaultdict(list)
+    for view in views:
+        for path, member in view.files.items():
+            for other in views if member in kernels[view.major] else ():
+                # A library may have another name under another major, and then hold them there.
+                same = other.files.get(path)
+                if not kernels[other.major] or (same and same not in kernels[other.major]):
+                    lacking[member].append(str(other.major))
+    for member, majors in lacking.items():
+        yield Finding(
+            Code.MISSING_KERNELS,
+            member,
+            f"has kernels, and the build for CUDA {' and '.join(majors)} has none",
+            "make the build fail when it cannot run nvcc, or waive this code if that is meant",
+        )
+
+
+def _kernels(subject: Subject, view: View) -> dict[str, tuple[Fatbin, ...]]:
+    binaries = ((member, subject.archive.binary(member)) for member in sorted(view.members))
+    return {member: binary.fatbins for member, binary in binaries if binary and binary.fatbins}
+
+
+def _targets(subject: Subject, view: View) -> list[GpuTarget]:
+    return subject.expected.gpus.of(view.major, subject.archive.platforms)
+
+
+def _without_sizes(fatbin: Fatbin) -> Fatbin:
+    return tuple(Image(image.architecture, 0, image.toolkit) for image in fatbin)
+
+
+def _runs(fatbin: Fatbin, target: GpuTarget) -> bool:
+    return any(_fits(image, target) and _driver_knows(image, target) for image in fatbin)
+
+
+def _fits(image: Image, target: GpuTarget) -> bool:
+    return target.capability is not None and image.architecture.runs_on(target.capability)
+
+
+def _driver_knows(image: Image, target: GpuTarget) -> bool:
+    if image.toolkit is None:
+        return True
+    needed = driver_for_ptx(image.toolkit)
+    return target.driver is None or (needed is not None and target.driver >= needed)
+
+
+def _uncovered(member: str, view: View, fatbin: Fatbin, failing: list[GpuTarget]) -> Finding:
+    names = ", ".join(dict.fromkeys(target.name for target in failing))
+    held = ", ".join(_names(image.architecture for image in fatbin))
+    under = f"under CUDA {view.major}, " if view.major else ""
+    message = f"{under}kernels for {held} cannot run on {names}"
+    too_new = [i.toolkit for i in fatbin if i.toolkit and any(_fits(i, t) for t in failing)]
+    if too_new:
+        message += ": their PTX needs a driver of CUDA {}.{} or newer".format(*min(too_new))
+    wanted = _names(Architecture(target.capability) for target in failing if target.capability)
+    fix = (
+        f"compile them for {', '.join(wanted)}: in `architectures` of the versions file, or in "
+        "the build's own flags if it names any"
+    )
+    return Finding(Code.UNCOVERED_GPU, member, message, fix)
+
+
+def _names(architectures: Iterable[Architecture]) -> tuple[str, ...]:
+    return tuple(map(str, sorted(set(architectures))))
