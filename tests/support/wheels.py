@@ -60,7 +60,7 @@ def make_wheel(
 
 
 def make_sdist(folder, *, name="demo", version="1.0", requires=(), metadata=()):
-    """An sdist that holds only its metadata. The same arguments give the same bytes."""
+    """An sdist that holds no code. The same arguments give the same bytes."""
     stem = _stem(name, version)
     content = _metadata("2.2", name, version, requires, metadata).encode()
     entry = tarfile.TarInfo(f"{stem}/PKG-INFO")
@@ -69,6 +69,7 @@ def make_sdist(folder, *, name="demo", version="1.0", requires=(), metadata=()):
     sdist.parent.mkdir(parents=True, exist_ok=True)
     with gzip.GzipFile(sdist, "wb", mtime=0) as file, tarfile.open(None, "w", file) as archive:
         archive.addfile(entry, io.BytesIO(content))
+        archive.addfile(tarfile.TarInfo(f"{stem}/pyproject.toml"))
     return sdist
 
 
