@@ -59,10 +59,23 @@ register()
 def tests(session: nox.Session) -> None:
     """Test wheelweld itself. `-- --tier NAME` runs one of the slower tiers."""
     session.install(*TOOL, "--group=tests")
+    run_pytest(session)
+
+
+@nox.session(default=False, venv_backend="uv")
+def oldest(session: nox.Session) -> None:
+    """Test wheelweld on the oldest dependencies that it declares, and on old build tools."""
+    session.install("--resolution=lowest-direct", *TOOL, "--group=tests")
+    # uv splits this variable at spaces, which a URL does not have.
+    session.env["UV_CONSTRAINT"] = (ROOT / "tests/oldest/build-tools.txt").as_uri()
+    run_pytest(session, "--tier=oldest")
+
+
+def run_pytest(session: nox.Session, *arguments: str) -> None:
     # The tests start wheelweld hundreds of times, and the longest files have the fewest tests.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
     workers = ["--numprocesses=auto", "--dist=loadfile", "--no-loadscope-reorder"]
-    session.run("pytest", *workers, *session.posargs)
+    session.run("pytest", *workers, *arguments, *session.posargs)
 
 
 @nox.session(default=False, venv_backend="uv", reuse_venv=True)

@@ -11,7 +11,26 @@ TIERS = {
     "torch": "real CPU builds of PyTorch, from conda-forge",
     "docker": "cibuildwheel in a container",
     "wine": "a Windows Python under Wine",
+    "oldest": "the oldest dependencies, which `nox -s oldest` installs",
 }
+# The oldest tier repeats the default one, less these: they are costly, and use no dependency in a
+# way that the others do not.
+NOT_REPEATED = (
+    "tests/docs/",
+    "tests/matrix/test_generating.py",
+    "tests/matrix/test_selecting.py",
+    "tests/matrix/test_size.py",
+    "tests/merging/test_extensions.py",
+    "tests/merging/test_installers.py",
+    "tests/merging/test_libraries.py",
+    "tests/merging/test_properties.py",
+    "tests/merging/test_python_modules.py",
+    "tests/merging/test_selector.py",
+    "tests/merging/test_tools.py",
+    "tests/packages/",
+    "tests/releasing/test_join.py",
+    "tests/releasing/test_provenance.py",
+)
 
 
 @pytest.fixture
@@ -32,16 +51,21 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    wanted = config.getoption("--tier") or [None]
+    wanted = set(config.getoption("--tier") or [None])
     chosen, others = [], []
     for item in items:
-        marker = item.get_closest_marker("tier")
-        tier = marker.args[0] if marker else None
-        if marker and tier not in TIERS:
-            raise pytest.UsageError(f"{item.nodeid} names the unknown tier {tier!r}")
-        (chosen if tier in wanted else others).append(item)
+        (chosen if wanted & tiers_of(item) else others).append(item)
     config.hook.pytest_deselected(items=others)
     items[:] = chosen
+
+
+def tiers_of(item):
+    """None is the default tier."""
+    if not (marker := item.get_closest_marker("tier")):
+        return {None} if item.nodeid.startswith(NOT_REPEATED) else {None, "oldest"}
+    if (tier := marker.args[0]) not in TIERS:
+        raise pytest.UsageError(f"{item.nodeid} names the unknown tier {tier!r}")
+    return {tier, "oldest"} if item.get_closest_marker("oldest") else {tier}
 
 
 @pytest.hookimpl(wrapper=True)

@@ -31,6 +31,7 @@ def test_optimised_and_without_debug_information_unless_asked(wheelweld, c_proje
 
 
 @pytest.mark.tier("slow")
+@pytest.mark.oldest
 def test_dev_is_unoptimised_and_no_release(wheelweld, c_project):
     edit(c_project / "setup.py", '.c"]', '.c"], extra_compile_args=["-O3"]')
     write(c_project, {"demo.c": c_module("__OPTIMIZE__", OPTIMISED)})

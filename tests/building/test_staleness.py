@@ -34,6 +34,7 @@ def test_an_edit_that_keeps_size_and_date(wheelweld, c_project):
     "compiler", ["cc -B /usr/bin", "cc -save-temps=obj"], ids=["conda", "opaque"]
 )
 @pytest.mark.tier("slow")
+@pytest.mark.oldest
 def test_headers_outside_the_package(wheelweld, c_project, tmp_path, compiler):
     early, late = tmp_path / "early", write(tmp_path / "late", {"sub/n.h": "#define N 1"})
     (early / "sub").mkdir(parents=True)
@@ -50,6 +51,7 @@ def test_headers_outside_the_package(wheelweld, c_project, tmp_path, compiler):
 
 
 @pytest.mark.tier("slow")
+@pytest.mark.oldest
 def test_a_static_library_outside_the_package(wheelweld, c_project, tmp_path):
     edit(c_project / "setup.py", '.c"]', '.c"], libraries=["n"]')
     write(c_project, {"demo.c": c_module("n()", "int n(void);")})
@@ -72,6 +74,7 @@ def test_a_variable_that_setup_py_reads(wheelweld, sample):
 
 
 @pytest.mark.tier("slow")
+@pytest.mark.oldest
 def test_what_cython_itself_does_not_track(wheelweld, sample):
     project = sample("cython-pxd")
     wheelweld.build(project)

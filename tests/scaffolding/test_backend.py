@@ -23,7 +23,7 @@ TOOLKITS = {12: ("12.9", "12.9.1", "cuda_runtime"), 13: ("13.5", "13.5.1", "cu13
 def python_for(major, *more):
     bindings, toolkit, _ = TOOLKITS[major]
     cuda = f"cuda-bindings=={bindings}.*", f"cuda-toolkit[cudart]=={toolkit}"
-    return environment("setuptools", "cython", *cuda, *more)
+    return environment("setuptools", "wheel", "cython", *cuda, *more)
 
 
 def toolkit(major):
@@ -45,6 +45,12 @@ def call(package, hook, *args, python, **variables):
         package, system["build-backend"], system["backend-path"], runner, str(python)
     )
     return getattr(hooks, hook)(*args)
+
+
+def asked_for(package, kind="wheel", **options):
+    """The build requirements, less the one that setuptools adds for itself before 70.1."""
+    asked = call(package, f"get_requires_for_build_{kind}", **options)
+    return [requirement for requirement in asked if requirement != "wheel"]
 
 
 def build(package, major, kind="wheel", *, local=True, python=None, **variables):
@@ -87,7 +93,7 @@ def cython_package(tmp_path):
 
 @pytest.mark.parametrize("kind", ["wheel", "editable", "sdist"])
 def test_with_no_toolkit_it_asks_for_the_newest_without_running_setup_py(package, kind):
-    asked = call(package, f"get_requires_for_build_{kind}", python=environment("setuptools"))
+    asked = asked_for(package, kind, python=environment("setuptools"))
     assert asked == ["cuda-bindings==13.5.*", "cuda-toolkit[cudart]==13.5.1"]
 
 
@@ -95,7 +101,7 @@ def test_with_no_toolkit_it_asks_for_the_newest_without_running_setup_py(package
 def test_with_a_toolkit_it_asks_for_the_bindings_of_its_minor(package, tmp_path, variable):
     older = write(tmp_path / "cuda", {"include/cuda.h": "#define CUDA_VERSION 12080\n"})
     python = environment("setuptools")
-    asked = call(package, "get_requires_for_build_wheel", python=python, **{variable: str(older)})
+    asked = asked_for(package, python=python, **{variable: str(older)})
     assert asked == ["cuda-bindings==12.8.*"]
 
 
@@ -113,6 +119,7 @@ def test_switching_majors_in_one_tree_is_never_stale(package):
 
 @pytest.mark.filterwarnings("ignore:Editable installation")
 @pytest.mark.tier("slow")
+@pytest.mark.oldest
 def test_an_editable_build_leaves_no_module_of_the_other_major(package):
     bystander = write(package, {"vendored.abi3.so": "not ours"}) / "vendored.abi3.so"
     build(package, 13, "editable", local=False)
@@ -126,6 +133,7 @@ def test_an_editable_build_leaves_no_module_of_the_other_major(package):
 
 
 @pytest.mark.tier("slow")
+@pytest.mark.oldest
 def test_cython_runs_again_for_another_major_and_its_output_stays_out_of_the_sdist(cython_package):
     with tarfile.open(build(cython_package, 13, "sdist", local=False)) as sdist:
         names = {name.partition("/")[2] for name in sdist.getnames()}
@@ -133,7 +141,8 @@ def test_cython_runs_again_for_another_major_and_its_output_stays_out_of_the_sdi
     assert {"probe.pyx", ".wheelweld/wheelweld_backend.py"} <= names
     assert "probe.c" not in names
     assert metadata.get_all("Requires-Dist") == ["packaging"]
-    assert "Requires-Dist" in metadata.get_all("Dynamic")
+    # Before 2.2, every field of an sdist is dynamic.
+    assert metadata["Metadata-Version"] < "2.2" or "Requires-Dist" in metadata.get_all("Dynamic")
 
     assert (cython_package / "probe.c").exists()
     assert version_in(build(cython_package, 12)) == "(12, 12090)"
@@ -155,15 +164,13 @@ def seen_by(package):
 
 
 def test_an_in_tree_back_end_keeps_its_own_requirements(in_tree):
-    asked = call(
-        in_tree, "get_requires_for_build_wheel", python=python_for(12), CUDA_PATH=toolkit(12)
-    )
+    asked = asked_for(in_tree, python=python_for(12), CUDA_PATH=toolkit(12))
     assert asked == ["for-cuda-12", "cuda-bindings==12.9.*"]
 
 
 def test_an_in_tree_back_end_may_ask_setuptools_before_there_is_a_toolkit(in_tree):
     copy_project(in_tree, "overlays/probe-setuptools", "overlays/probe-asks-setuptools")
-    asked = call(in_tree, "get_requires_for_build_wheel", python=environment("setuptools"))
+    asked = asked_for(in_tree, python=environment("setuptools"))
     assert asked == ["extra", "cuda-bindings==13.5.*", "cuda-toolkit[cudart]==13.5.1"]
 
 

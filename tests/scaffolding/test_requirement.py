@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from packaging.requirements import Requirement
 
 from support.adopted import init
 from support.projects import snapshot, write
@@ -10,7 +11,7 @@ from wheelweld.cli import main
 
 
 def installed_by(root):
-    return (root / "ci/wheelweld-requirements.txt").read_text().splitlines()[-1]
+    return Requirement((root / "ci/wheelweld-requirements.txt").read_text().splitlines()[-1])
 
 
 @pytest.fixture
@@ -52,7 +53,7 @@ def install(tmp_path_factory, monkeypatch):
 def test_the_default_is_where_the_running_one_came_from(tmp_path, install, capsys, origin, url):
     install(origin)
     assert main(["init", str(tmp_path)]) == 0
-    assert installed_by(tmp_path) == f"wheelweld[nox,release] @ {url}"
+    assert installed_by(tmp_path) == Requirement(f"wheelweld[nox,release] @ {url}")
     assert ("other machines cannot reach" in capsys.readouterr().out) == url.startswith("file:")
 
 
@@ -80,7 +81,7 @@ def test_the_option_takes_what_pip_takes(tmp_path, monkeypatch, given, written):
     (tmp_path / "my tool").mkdir()
     monkeypatch.chdir(tmp_path)
     assert init(tmp_path, "--requirement", given) == 0
-    assert installed_by(tmp_path) == written.format(tmp_path.as_uri())
+    assert installed_by(tmp_path) == Requirement(written.format(tmp_path.as_uri()))
 
 
 @pytest.mark.parametrize(

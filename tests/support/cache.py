@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 from uv import find_uv_bin
 
 HOME = user_cache_path("wheelweld-tests", appauthor=False)
+OLD_BUILD_TOOLS = Path(__file__).parents[1] / "oldest/build-tools.txt"
 
 
 def kept(name, make):
@@ -66,7 +67,10 @@ def environment(*requirements):
             install = [*uv, "pip", "install", "--compile-bytecode", "-p", folder / python]
             subprocess.run([*install, *requirements], check=True)
 
-    return Path(kept(f"venv-{_digest(*requirements)}", make), python)
+    # The oldest tier holds setuptools and Cython back, and must not share what it installs.
+    held_back = os.environ.get("UV_CONSTRAINT") == OLD_BUILD_TOOLS.as_uri()
+    constraints = [OLD_BUILD_TOOLS.read_text()] if held_back else []
+    return Path(kept(f"venv-{_digest(*requirements, *constraints)}", make), python)
 
 
 def _digest(*parts):
