@@ -25,6 +25,7 @@ def test_a_traceback_is_shown_only_on_request(tmp_path, monkeypatch, capsys):
 
 def test_clean_frees_our_entries_and_says_how_much(tmp_path, monkeypatch, capsys):
     files = {"v1/builds/a/x": "x" * 2500, "v0/toolkits/b/y": "y" * 500, "v1/theirs/c/z": ""}
+    files |= {"v1/builds/a.lock": "", "v0/toolkits/b.lock": ""}
     monkeypatch.setenv("WHEELWELD_CACHE_DIR", str(write(tmp_path, files)))
     assert main(["clean", "--keep-downloads"]) == main(["clean"]) == 0
     assert capsys.readouterr().out.splitlines() == [
