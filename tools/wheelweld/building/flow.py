@@ -16,6 +16,7 @@ from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.stamps import stamp_of
 from wheelweld.building.supplies import Supplies
 from wheelweld.config.project import Package, Project
+from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import find_python
 from wheelweld.environments.scratch import scratch_folder
@@ -76,13 +77,26 @@ def build(
         flow = Flow(project, options, scratch, output_dir, progress)
         specs = [
             BuildSpec(package, cuda, python.version)
-            for package in project.with_siblings(packages)
-            for cuda in (majors if flow.supplies.is_per_major(package) else [None])
+            for package, served in _to_build(project, packages, majors, progress).items()
+            for cuda in (served if flow.supplies.is_per_major(package) else [None])
         ]
         wheels = flow.run(specs, HostBuilder(python, progress))
         if verify:
             verify(wheels)
         return [replace(wheel, path=copy_into(wheel.path, output_dir)) for wheel in wheels]
+
+
+def _to_build(
+    project: Project, packages: Iterable[Package], majors: Sequence[Cuda], progress: Progress
+) -> dict[Package, list[Cuda]]:
+    """Each package with those of `majors` that it serves, if there are any."""
+    wanted, named = list(packages), ", ".join(str(cuda.major) for cuda in majors)
+    if not (serving := [package for package in wanted if package.majors_among(majors)]):
+        raise wanted[0].unserved_error(majors)
+    for package in (package for package in wanted if package not in serving):
+        progress.note(f"{package.name}: not built, as it does not serve CUDA {named}")
+    served = {p: p.majors_among(majors) for p in project.with_siblings(serving)}
+    return {package: own for package, own in served.items() if own}
 
 
 class Flow:
@@ -110,8 +124,8 @@ class Flow:
 
         A package must come after its siblings, in `specs` or in an earlier run.
         """
-        for spec in specs:
-            self.supplies.snapshot(spec.package)  # all now, so that they are of one moment
+        for package in self._project.with_siblings(spec.package for spec in specs):
+            self.supplies.snapshot(package)  # all now, so that they are of one moment
         self._build_all(specs, builder)
         groups = defaultdict(list)
         for spec in specs:
@@ -154,9 +168,13 @@ class Flow:
 
     def _request(self, spec: BuildSpec) -> Request:
         toolkit = self.supplies.toolkit(spec)
-        others = dict.fromkeys(p.name for p in self._project.packages if p != spec.package)
+        majors = [spec.cuda] if spec.cuda else self._project.versions.select(self._options.cuda)
         needed = self._project.siblings_of(spec.package)
-        siblings = others | {p.name: self._sibling_wheel(p, spec) for p in needed}
+        siblings = {
+            other.name: self._sibling_wheel(other, spec) if other in needed else None
+            for other in self._project.packages
+            if other != spec.package and other.majors_among(majors)  # else the index's will do
+        }
         snapshot = self.supplies.snapshot(spec.package)
         return Request(spec, self._options, snapshot, toolkit, siblings, self._tokens)
 
@@ -178,8 +196,15 @@ class Flow:
         return wheels[-1]
 
     def _merge(self, package: Package, builds: tuple[Build, ...]) -> BuiltWheel:
-        if builds[0].stamp is None:
+        if builds[0].stamp is None or package.is_the_bindings:
             return BuiltWheel(package, builds[0].path, builds)
+        name, wheels = package.settings.wheel_name, [build.path for build in builds]
+        if not name and len(names := {wheel.name.partition("-")[0] for wheel in wheels}) > 1:
+            raise WheelweldError(
+                f"{package.name} builds {' and '.join(sorted(names))}, and a wheel has one name",
+                fix="choose it with `build --name`, or as wheel-name in [tool.wheelweld]",
+                file=package.pyproject_file,
+            )
         with merger_errors(f"cannot merge {package.name}"):
-            result = merge([build.path for build in builds], self._scratch / "merged")
+            result = merge(wheels, self._scratch / "merged", name=name)
         return BuiltWheel(package, result.wheel, builds, result.notes)

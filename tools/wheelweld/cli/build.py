@@ -10,6 +10,8 @@ from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.config.project import select_packages
 from wheelweld.console import format_size, format_table, stderr_progress
+from wheelweld.errors import UsageError
+from wheelweld.sources.components import builds_per_major
 
 _HEADER = ("package", "majors", "size", "time", "wheel")
 
@@ -17,6 +19,9 @@ _HEADER = ("package", "majors", "size", "time", "wheel")
 def configure(parser: argparse.ArgumentParser) -> None:
     add_build_options(parser)
     parser.add_argument("-o", "--output-dir", type=Path, metavar="DIR", help="default: dist/")
+    parser.add_argument(
+        "--name", help="the merged wheel's, where the builds are named NAME-cu12 and NAME-cu13"
+    )
     parser.add_argument(
         "--import-all",
         action="store_true",
@@ -26,6 +31,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     project, packages = select_packages(args.targets, Path.cwd())
+    if args.name:
+        if len(packages) > 1 or not builds_per_major(packages[0]):
+            raise UsageError(
+                "--name is for one package that is built for each major",
+                fix="give that package, or set wheel-name in each one's [tool.wheelweld]",
+            )
+        project = project.with_wheel_name(packages[0], args.name)
     progress = stderr_progress()
     inside = Path.cwd().resolve().is_relative_to(project.root)
     output_dir = args.output_dir or (project.root if inside else Path.cwd()) / "dist"

@@ -37,7 +37,24 @@ class Package:
         return self.settings.cuda_majors is None or major in self.settings.cuda_majors
 
     def majors_among(self, declared: Iterable[Cuda]) -> list[Cuda]:
-        return [cuda for cuda in declared if self.serves(cuda.major)]
+        served = [cuda for cuda in declared if self.serves(cuda.major)]
+        if self.is_the_bindings and len(served) > 1:
+            raise WheelweldError(
+                "cuda-bindings has a release for each CUDA major, and cannot be welded",
+                fix=f"name this checkout's in [tool.wheelweld]: cuda-majors = [{served[-1].major}]",
+                file=self.pyproject_file,
+            )
+        return served
+
+    def unserved_error(self, declared: Iterable[Cuda]) -> WheelweldError:
+        majors = " or ".join(str(cuda.major) for cuda in declared)
+        cause = f"{self.name} does not serve CUDA {majors}"
+        return key_error(self.pyproject_file, "cuda-majors", cause)
+
+    @property
+    def is_the_bindings(self) -> bool:
+        """The package that merged wheels choose by, as in cuda-python's own repository."""
+        return self.name == "cuda-bindings"
 
     @property
     def build_requires(self) -> frozenset[str]:
@@ -102,6 +119,10 @@ class Project:
     def siblings_of(self, package: Package) -> tuple[Package, ...]:
         """The siblings that `package` needs, directly or not, in build order."""
         return tuple(other for other in self.with_siblings([package]) if other != package)
+
+    def with_wheel_name(self, package: Package, name: str) -> "Project":
+        named = replace(package, settings=replace(package.settings, wheel_name=name))
+        return replace(self, packages=tuple(named if p == package else p for p in self.packages))
 
     def only(self, names: Collection[str]) -> "Project":
         """The project as if its other packages were on the index, and not here."""

@@ -15,7 +15,6 @@ from wheelweld.building.flow import Flow
 from wheelweld.building.host.builder import HostBuilder
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.config.project import Package, Project
-from wheelweld.config.settings import key_error
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
@@ -94,8 +93,7 @@ class Assembly:
     def _majors_of(self, package: Package) -> list[Cuda]:
         if majors := package.majors_among(self._majors):
             return majors
-        cause = f"{package.name} serves none of the majors that are declared"
-        raise key_error(package.pyproject_file, "cuda-majors", cause)
+        raise package.unserved_error(self._majors)
 
     def _build_here(self, package: Package, majors: Iterable[Cuda | None]) -> Distribution:
         python = self._here.python.version

@@ -175,7 +175,7 @@ def _declaration_faults(
     project = terms.project.only(terms.released | {distribution.name for distribution in found})
     faults = list(verification.set_faults(project, found, terms.targets))
     faults += terms.version_faults({d.name: d.version for d in found})
-    compiled = {package.name for package in project.packages if builds_per_major(package)}
+    compiled = {p.name for p in project.packages if builds_per_major(p) and not p.is_the_bindings}
     for wheel in found:
         if wheel.is_wheel and wheel.name in compiled:
             majors = project.package(wheel.name).majors_among(project.versions.cuda)

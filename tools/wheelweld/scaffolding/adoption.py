@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from wheelweld.config.project import Package, Project
 from wheelweld.config.settings import key_error
 from wheelweld.config.tomledit import TomlEdit
+from wheelweld.config.versions import admits_python
 from wheelweld.cuda.toolkit import toolkit_requirement
 from wheelweld.scaffolding.backend import TABLE_FORMAT
 from wheelweld.scaffolding.changes import Change, Outcome
@@ -79,7 +79,7 @@ def _majors_table(project: Project, package: Package) -> dict[str, Any]:
             **({"bindings-floor": cuda.floor} if cuda.floor else {}),
             "toolkit": toolkit_requirement(cuda, components),
         }
-        for cuda in project.versions.cuda
+        for cuda in package.majors_among(project.versions.cuda)
     }
 
 
@@ -130,12 +130,7 @@ def _implied_requirements(package: Package) -> list[str]:
 
 
 def _admits_python_without_tomllib(package: Package) -> bool:
-    try:
-        admitted = SpecifierSet(package.pyproject.get("project", {}).get("requires-python", ""))
-    except (InvalidSpecifier, TypeError, AttributeError) as error:
-        cause = "requires-python is not a range of versions"
-        raise key_error(package.pyproject_file, "requires-python", cause) from error
-    return bool(admitted) and "3.10.99" in admitted
+    return bool(package.requires_python) and admits_python(package.requires_python, "3.10")
 
 
 def _name(requirement: str) -> str:

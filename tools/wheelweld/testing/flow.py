@@ -75,16 +75,20 @@ def try_wheels(
 ) -> list[PackageOutcome]:
     """One trial under each major that was built, or `under` one."""
     python, wheels = find_python(options.python), {wheel.package: wheel.path for wheel in built}
-    suites = [suite_of(package, pytest_arguments) for package in tested]
     stamps = [stamp for wheel in wheels.values() for stamp in stamps_of(wheel)]
     found = []
     for cuda in project.versions.select(options.cuda):
-        if under not in (None, cuda.major):
+        serving = {
+            package: wheel for package, wheel in wheels.items() if package.serves(cuda.major)
+        }
+        if under not in (None, cuda.major) or not serving:
             continue
         # A toolkit at CUDA_PATH may be of another minor than the versions file's.
         toolkits = (stamp.toolkit for stamp in stamps if stamp.cuda_major == cuda.major)
         as_built = replace(cuda, toolkit=max(toolkits, key=Version, default=cuda.toolkit))
-        outcome = try_trial(Trial(wheels, as_built, tested=tested), python, progress, suites)
+        here = [package for package in tested if package in serving]
+        suites = [suite_of(package, pytest_arguments) for package in here]
+        outcome = try_trial(Trial(serving, as_built, tested=here), python, progress, suites)
         for package, modules in outcome.modules.items():
             tests = outcome.runs[package.name].verdict if package in tested else "not run"
             found.append(
