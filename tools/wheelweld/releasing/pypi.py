@@ -17,6 +17,8 @@ _LONGEST_SUMMARY = 512
 _LONGEST_LABEL = 32
 _ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
 _PRIVATE = "Private ::"
+_UNKNOWN = re.compile("unrecognized field|not a valid metadata version")
+_UPGRADE = "if that is newer than the `packaging` beside wheelweld, upgrade packaging"
 _MIB = 2**20
 
 Faults = Iterator[tuple[str, str]]  # the cause, and a fix if there is one
@@ -27,7 +29,10 @@ def upload_faults(package: Package, distribution: Distribution) -> list[Wheelwel
     try:
         metadata = Metadata.from_email(metadata_of(distribution.path))
     except ExceptionGroup as invalid:
-        faults = [(f"its metadata: {error}", "") for error in invalid.exceptions]
+        faults = [
+            (f"its metadata: {error}", _UPGRADE if _UNKNOWN.search(str(error)) else "")
+            for error in invalid.exceptions
+        ]
     else:
         faults = [*_field_faults(metadata), *_classifier_faults(metadata)]
         faults += [*_description_faults(metadata), *_licence_faults(metadata, distribution)]
