@@ -14,6 +14,7 @@ from wheelweld.building.container.cibuildwheel import Inputs, own_complaint, pre
 from wheelweld.building.container.wheelhouse import Wheelhouse, fetch_wheelhouse
 from wheelweld.building.distributions import read_distribution
 from wheelweld.config.platforms import PLATFORMS
+from wheelweld.config.project import load_package
 from wheelweld.config.targets import Target
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.errors import WheelweldError
@@ -44,7 +45,9 @@ def handed(tmp_path, monkeypatch):
         sibling = make_wheel(home, {"s/libshared.so.1": ""}, name="sibling")
         wheelhouse = Wheelhouse({"cuda-bindings": bindings, "sibling": sibling}, {})
         target, toolkit = Target(PLATFORMS[platform], "3.12"), Toolkit(home / "cuda", "13.5")
-        build = Inputs(home / "source", home / "source", target, toolkit, wheelhouse, [sibling])
+        build = Inputs(
+            home / "source", load_package(home / "source"), target, toolkit, wheelhouse, [sibling]
+        )
         config_file, variables = prepare(build, home)
         arguments = replace(CommandLineArguments.defaults(), config_file=str(config_file))
         options = Options(target.platform.os, arguments, variables).build_options(target.identifier)

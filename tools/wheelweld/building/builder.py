@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from wheelweld.building.spec import BuildSpec, Options
+from wheelweld.building.toolchain import Toolchain
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.sources.snapshot import Snapshot
 
@@ -46,6 +47,7 @@ class Artifact:
 
     path: Path
     built_with: Mapping[str, str]  # the version of each build requirement and tool
+    toolchain: Toolchain
     reason: str | None  # why the back end ran, if it did
     steps_run: Counter[str] = field(default_factory=Counter)  # by kind: cython, compile, link
 

@@ -1,37 +1,46 @@
-"""Finding the first real error in a failed build's log."""
+"""Finding the first real error in a failed build's log and, where its cause is known, the cure."""
 
+import glob
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from wheelweld import process
+from wheelweld.building.builder import Request
 from wheelweld.errors import WheelweldError
+from wheelweld.sources.components import components_used_by
+from wheelweld.sources.listing import ignored_files
 
 _CYTHON_FRAME = "Error compiling Cython file:"
 _CYTHON_MESSAGE = re.compile(r"(?!warning:)\S.*\.(pyx|pxd|pxi|py):\d+:\d+: ")
 _TOOL_ERROR = re.compile(
-    r":\d+(:\d+)?: (fatal )?error\b|\): (fatal )?error \w+|error LNK\d+|undefined reference to|"
-    r"\bld(\.\w+)?: (error|cannot)|^\S+: (fatal )?error: |^CMake Error"
+    r":\d+(:\d+)?: (fatal )?error\b|\): (fatal |catastrophic )?error\b|error LNK\d+|"
+    r"undefined reference to|\bld(\.\w+)?: (error|cannot)|^\S+: (fatal )?error: |^CMake Error|"
+    r"^(nvcc|ptxas|nvlink|fatbinary|cicc) .*?(fatal|error) *:|meson\.build:\d+:\d+: ERROR"
 )
+_MISSING = re.compile(
+    r"No such file|not found|[Cc]annot (find|open)|could not find|doesn't match any files|"
+    r"does not exist|doesn't exist"
+)
+_MISSING_HEADER = re.compile(r"([\w/.]+)'?:? (?:No such file|file not found)")
 _FIXES = {
     r"Python\.h: No such file": "install this Python's headers (Debian: python3-dev)",
     r"Microsoft Visual C\+\+ .* is required": "install the Visual Studio C++ build tools",
-    r"\b(cu|nv|crt/)[\w/]*\.h(pp)?\W+(No such file|file not found)": (
-        "if the CUDA toolkit has this header, add its component to `toolkit-components` "
-        "in [tool.wheelweld]"
-    ),
-    r"No such file|not found|doesn't match any files|does not exist": (
-        "if that file is outside the package or ignored by git, add it to `extra-inputs` "
-        "in [tool.wheelweld]"
-    ),
 }
 
 
-def build_failure(label: str, output: str, log: Path, copy: Path, checkout: Path) -> WheelweldError:
-    """`copy` stands for `checkout`, which is where the user will want to look."""
-    excerpt = process.tail("\n".join(first_error(output.splitlines())), lines=20)
-    excerpt = excerpt.replace(str(copy), str(checkout))
-    fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, excerpt)), "")
-    return WheelweldError(f"{label} failed to build:\n{excerpt}\n  full log: {log}", fix=fix)
+def build_failure(request: Request, output: str, log: Path, copy: Path) -> WheelweldError:
+    """`copy` is the folder in which the back end saw the package."""
+    said = "\n".join(first_error(output.splitlines()))
+    fix = next(_fixes(request, said, copy), "")
+    # The checkout is where the user will want to look.
+    depth = len(request.snapshot.package.path.relative_to(request.snapshot.root).parts)
+    checkout = request.spec.package.path
+    copy_root, root = (str([folder, *folder.parents][depth]) for folder in (copy, checkout))
+    excerpt = process.tail(said.replace(copy_root, root), lines=20)
+    cause = f"{request.label} failed to build:\n{excerpt}\n  full log: {log}"
+    return WheelweldError(cause, fix=fix)
 
 
 def first_error(lines: list[str]) -> list[str]:
@@ -42,6 +51,54 @@ def first_error(lines: list[str]) -> list[str]:
             return [line, *filter(None, rest[: end + 1])]
         if _TOOL_ERROR.search(line):
             # Compilers and CMake indent the lines that belong to a message.
-            end = next((i for i, text in enumerate(rest) if not text.startswith(" ")), len(rest))
-            return [line, *rest[: min(end, 6)]]
+            ends = (i for i, text in enumerate(rest) if text and not text.startswith(" "))
+            return [line, *[*filter(None, rest[: next(ends, len(rest))])][:6]]
     return lines[-8:]
+
+
+def _fixes(request: Request, said: str, copy: Path) -> Iterator[str]:
+    package = request.spec.package
+    yield from (fix for pattern, fix in _FIXES.items() if re.search(pattern, said))
+    if _MISSING.search(said) and (name := next(_left_behind(request, said, copy), None)):
+        if request.snapshot.package.path == package.path:
+            yield f"{name} was not copied: add it to `extra-inputs` in [tool.wheelweld]"
+        else:
+            yield (
+                f"a release is built from the sdist, which lacks {name}: have the back end "
+                "include it (setuptools: in MANIFEST.in)"
+            )
+    for header in _MISSING_HEADER.findall(said) if request.toolkit else ():
+        if components := sorted(components_used_by([f"#include <{header}>"]) - {"cudart"}):
+            names = " and ".join(f'"{component}"' for component in components)
+            yield f"list {names} under `toolkit-components` in [tool.wheelweld]"
+    if hidden := re.search(r"No module named '(\w+)\.", said):
+        for folder in package.backend_path:
+            if (package.path / folder / hidden[1]).is_dir():
+                yield (
+                    f"backend-path puts the package's own {hidden[1]}/ in place of the installed "
+                    "namespace: move the back end into a folder of its own, and name that there"
+                )
+
+
+def _left_behind(request: Request, said: str, copy: Path) -> Iterator[str]:
+    """The files that the message names which the checkout has, and its copy had not."""
+    checkout, snapshot = request.spec.package.path, request.snapshot
+    copied = {os.path.relpath(file, snapshot.package.path) for file in snapshot.files}
+    # A compiler names a header without its folder.
+    unlisted = [
+        file
+        for path in (ignored_files(checkout) if snapshot.package.path == checkout else [checkout])
+        for file in (path, *path.rglob("*"))
+    ]
+    lines = "\n".join(line for line in said.splitlines() if not line.startswith('  File "'))
+    for word in re.findall(r"(?<=')[^'\n]+(?=')|[\w./*+-]*\w", lines):
+        name = os.path.relpath(word, copy) if word.startswith(str(copy.anchor)) else word
+        if word.startswith(os.sep) and os.path.exists(word):
+            continue
+        found = [checkout / match for match in glob.glob(name, root_dir=checkout)]
+        found += [file for file in unlisted if "." in name and file.as_posix().endswith(f"/{name}")]
+        for path in found:
+            relative = os.path.relpath(path, checkout)
+            is_copied = any(f"{n}{os.sep}".startswith(f"{relative}{os.sep}") for n in copied)
+            if not is_copied and not checkout.is_relative_to(os.path.normpath(path)):
+                yield relative

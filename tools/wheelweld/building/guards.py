@@ -3,14 +3,21 @@
 import re
 import shutil
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from wheelweld import process
 from wheelweld.building.builder import Artifact, Request
-from wheelweld.cuda.toolkit import Toolkit, declared_version
+from wheelweld.building.toolchain import Toolchain
+from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.listing import ignored_files, is_built
+
+_BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
+_NO_COMPILE_SEEN = (
+    "the wheel has binaries, but no call of gcc, clang or nvcc was seen: "
+    "it is never reused, and what it was compiled against is not checked"
+)
 
 
 def inspect(request: Request, artifact: Artifact) -> list[str]:
@@ -18,6 +25,8 @@ def inspect(request: Request, artifact: Artifact) -> list[str]:
     if request.spec.kind == "sdist":
         return []
     _check_purity(request, artifact.path)
+    if request.toolkit:
+        _check_releases(request.toolkit, artifact.toolchain)
     with zipfile.ZipFile(artifact.path) as archive:
         members = [Path(name) for name in archive.namelist() if ".dist-info/" not in name]
     if request.toolkit and not members:
@@ -26,7 +35,17 @@ def inspect(request: Request, artifact: Artifact) -> list[str]:
             fix="if its code is outside its folder, list that under `extra-inputs`",
             file=request.spec.package.pyproject_file,
         )
-    return _left_out(request, members) if artifact.reason else []
+    if not artifact.reason:
+        return []
+    unseen = [_NO_COMPILE_SEEN] * was_compiled_unseen(artifact.path, artifact.toolchain)
+    return unseen + _left_out(request, members)
+
+
+def was_compiled_unseen(wheel: Path, toolchain: Toolchain) -> bool:
+    if wheel.suffix != ".whl" or toolchain.compilers:
+        return False
+    with zipfile.ZipFile(wheel) as archive:
+        return any(map(_BINARY.search, archive.namelist()))
 
 
 def check_nvcc(request: Request, variables: Mapping[str, str]) -> None:
@@ -43,20 +62,12 @@ def check_nvcc(request: Request, variables: Mapping[str, str]) -> None:
             )
 
 
-def check_files_read(toolkit: Toolkit, files: Iterable[str]) -> None:
-    """Another toolkit may have been put ahead of ours on a search path."""
-    for file in sorted(files):
-        name = file.rpartition("/")[2]
-        if name in ("cuda.h", "cuda_runtime_api.h"):
-            header = Path(file)
-        elif name.startswith("libcudart"):
-            header = Path(file).resolve().parent.parent / "include/cuda.h"
-        else:
-            continue
-        found = declared_version(header) if header.exists() else None
-        if found not in (None, toolkit.version):
+def _check_releases(toolkit: Toolkit, toolchain: Toolchain) -> None:
+    """Another toolkit, or other bindings, may have been put ahead of ours on a search path."""
+    for file, release in sorted(toolchain.releases.items()):
+        if not all(map(str.__eq__, release.split("."), toolkit.version.split("."))):
             raise WheelweldError(
-                f"the CUDA {toolkit.version} build used {file}, of CUDA {found}",
+                f"the CUDA {toolkit.version} build used {file}, of CUDA {release}",
                 fix="take that folder out of the build's flags, and use CUDA_PATH in its place",
             )
 

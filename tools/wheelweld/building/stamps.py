@@ -14,6 +14,9 @@ def stamp_of(request: Request, artifact: Artifact) -> Stamp:
     assert cuda
     assert toolkit
     built_with = {**artifact.built_with, **({COMMIT: commit} if commit else {})}
-    bindings = built_with.pop("cuda-bindings")
+    installed = built_with.pop("cuda-bindings")
+    bindings = artifact.toolchain.bindings or installed
+    if artifact.toolchain.compilers:
+        built_with["compiler"] = "; ".join(artifact.toolchain.compilers)
     floor = floor_of(cuda, toolkit.version)
     return Stamp(cuda.major, toolkit.version, bindings, floor, request.dev, built_with)

@@ -1,6 +1,5 @@
 """Git's state, lent to a copy of the source for back ends that take a version from it."""
 
-import os
 import re
 import time
 from dataclasses import dataclass
@@ -18,20 +17,22 @@ class GitState:
     root: Path
     branch: str  # empty on a detached HEAD
     commit: str  # empty before the first commit
+    short_commit: str  # as long as the checkout's settings and size make it
     refs: str
+    shallow: str  # the commits at which a shallow clone's history ends
+    settings: list[str]  # the user's and the system's, which hold in the copy too
     index: str
     modified: frozenset[str]
     dirty: bool
     submodules: dict[str, "GitState"]
 
-    def facts(self, copied: set[Path]) -> list[object]:
-        """All that a version or a file list can be made from."""
-        tags = [line for line in self.refs.splitlines() if " refs/tags/" in line]
+    def facts(self) -> list[object]:
+        """All that is lent to a copy, which is all that git can answer from there."""
         # The version of a dirty tree holds the date.
         today = time.strftime("%Y%m%d", time.gmtime()) if self.dirty else ""
-        names = {os.path.relpath(path, self.root).replace(os.sep, "/") for path in copied}
-        below = [submodule.facts(copied) for submodule in self.submodules.values()]
-        return [self.branch, self.commit, tags, today, sorted(self._tracked() & names), below]
+        heads = [self.branch, self.commit, self.short_commit, self.refs, self.shallow]
+        files = [self.index, sorted(self.modified), today]
+        return [*heads, *files, self.settings, [one.facts() for one in self.submodules.values()]]
 
     def lend_to(self, copy: Path) -> None:
         """Make `copy` a repository that borrows our objects, so that git never writes to ours."""
@@ -40,12 +41,11 @@ class GitState:
         create = ["init", "--quiet", "--template=", f"--object-format={object_format}"]
         git(copy, "-c", "init.defaultRefFormat=files", *create)
         head = f"ref: refs/heads/{self.branch}" if self.branch else self.commit
-        shallow = Path(real, "shallow")
         contents = {
             "objects/info/alternates": f"{real}/objects\n",
             "packed-refs": self.refs,
             "HEAD": f"{head}\n",
-            "shallow": shallow.read_text(encoding="ascii") if shallow.exists() else "",
+            "shallow": self.shallow,
         }
         for name, text in contents.items():
             if text:
@@ -55,6 +55,8 @@ class GitState:
         unmodified = "".join(f"{name}\0" for name in self._tracked() - self.modified)
         git(copy, "update-index", "-z", "--assume-unchanged", "--stdin", stdin=unmodified)
         git(copy, "config", "submodule.active", ".")
+        if self.short_commit:
+            git(copy, "config", "core.abbrev", str(len(self.short_commit)))
         for name, submodule in self.submodules.items():
             if (copy / name).is_dir():
                 submodule.lend_to(copy / name)
@@ -75,10 +77,16 @@ def git_state_for(package: Package, scripts: list[Path]) -> GitState | None:
 def _read(root: Path) -> GitState:
     index = git(root, "ls-files", "-z", "--stage")
     submodules = re.findall(r"(?:^|\0)160000 [^\t]+\t([^\0]+)", index)
+    commit = git(root, "rev-list", "--ignore-missing", "-1", "HEAD", "--").strip()
+    shallow = root / git(root, "rev-parse", "--git-path", "shallow").strip()
+    settings = git(root, "config", "--list", "--show-scope").splitlines()
     return GitState(
         root,
         branch=git(root, "branch", "--show-current").strip(),
-        commit=git(root, "rev-list", "--ignore-missing", "-1", "HEAD", "--").strip(),
+        commit=commit,
+        short_commit=commit and git(root, "rev-parse", "--short", commit).strip(),
+        shallow=shallow.read_text(encoding="ascii") if shallow.exists() else "",
+        settings=[line for line in settings if not line.startswith(("local", "worktree"))],
         refs=git(root, "for-each-ref", "--format=%(objectname) %(refname)"),
         index=index,
         modified=frozenset(git(root, "ls-files", "-z", "--modified").split("\0")),

@@ -11,24 +11,26 @@ from wheelweld.config.project import Package
 from wheelweld.errors import WheelweldError
 from wheelweld.files import remove_tree, sha256
 from wheelweld.sources.git_state import GitState, git_state_for
-from wheelweld.sources.listing import source_files
+from wheelweld.sources.listing import SOURCE_SUFFIXES, source_files
 from wheelweld.sources.outside import outside_files
 from wheelweld.sources.scripts import build_scripts
 
-_LARGEST_HELD_IN_MEMORY = 2**20
+# The files that are likeliest to be edited are held, up to this many bytes of a package, so that
+# the user can go on while a build waits its turn. Any other is checked as it is copied.
+_HELD_IN_MEMORY = 8 * 2**20
 
 
 @dataclass(frozen=True)
 class SourceFile:
     sha256: str
     mode: int
-    content: bytes | None  # held so that the user can go on editing while a build waits its turn
+    content: bytes | None
 
     @classmethod
-    def read(cls, path: Path) -> "SourceFile":
+    def read(cls, path: Path, room: int) -> "SourceFile":
         status = path.stat()
         mode = 0o755 if os.name != "nt" and status.st_mode & 0o100 else 0o644
-        if status.st_size > _LARGEST_HELD_IN_MEMORY:
+        if status.st_size > room:
             return cls(sha256(path), mode, None)
         content = path.read_bytes()
         return cls(hashlib.sha256(content).hexdigest(), mode, content)
@@ -59,8 +61,12 @@ class Snapshot:
             for path, file in self.files.items()
         }
 
+    def script_digests(self) -> list[str]:
+        """Of the Python build scripts, which could patch Cython in ways that its options hide."""
+        return [self.files[path].sha256 for path in self.scripts if path.suffix == ".py"]
+
     def git_facts(self) -> list[object]:
-        return self.git_state.facts(set(self.files)) if self.git_state else []
+        return self.git_state.facts() if self.git_state else []
 
     def copy_to(self, folder: Path) -> Path:
         """Replace `folder` with the snapshot alone, and return the package's place in it."""
@@ -86,14 +92,21 @@ def take_snapshot(package: Package, *, without: Path | None = None) -> Snapshot:
     git_state = git_state_for(package, scripts)
     tops = [package.path, *{file.parent for file in files}]
     root = Path(os.path.commonpath([*tops, git_state.root] if git_state else tops))
-    return Snapshot(
-        package, root, {file: SourceFile.read(file) for file in files}, scripts, git_state
-    )
+    return Snapshot(package, root, _read_all(files), scripts, git_state)
 
 
 def snapshot_of_sdist(package: Package, unpacked: Path) -> Snapshot:
     """Every file of an sdist is source, and it reaches for nothing outside itself."""
     package = replace(package, path=unpacked)
     paths = sorted(filter(Path.is_file, unpacked.rglob("*")))
-    files = {path: SourceFile.read(path) for path in paths}
-    return Snapshot(package, unpacked, files, build_scripts(package, paths), None)
+    return Snapshot(package, unpacked, _read_all(paths), build_scripts(package, paths), None)
+
+
+def _read_all(paths: list[Path]) -> dict[Path, SourceFile]:
+    files, room = {}, _HELD_IN_MEMORY
+    for path in sorted(
+        paths, key=lambda path: path.suffix not in {*SOURCE_SUFFIXES, ".py", ".toml"}
+    ):
+        files[path] = SourceFile.read(path, room)
+        room -= len(files[path].content or b"")
+    return {path: files[path] for path in paths}

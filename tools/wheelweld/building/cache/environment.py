@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelweld.building import steps
+from wheelweld.building.cache.path_requirements import path_requirements
 from wheelweld.building.cache.receipt import digest_of
 from wheelweld.building.cache.slot import Slot
 from wheelweld.building.host.request import HostRequest
@@ -52,6 +53,11 @@ class BuildEnvironment:
         siblings = self._request.siblings.items()
         return {name: _content_digest(wheel) for name, wheel in siblings if name in installed}
 
+    def by_path(self) -> dict[str, Path]:
+        """The requirements that were installed from an archive or a folder of this machine."""
+        found = path_requirements(self.environment) if self._exists() else {}
+        return {name: path for name, path in found.items() if name not in self._request.siblings}
+
     def prepare(self, static: list[str], ask: Callable[[], list[str]], question: str) -> None:
         """Install `static` and what the back end, through `ask`, wants on top of it.
 
@@ -64,7 +70,7 @@ class BuildEnvironment:
         if state.static != wanted or options.for_release:
             self._install(static, upgrade=True)
             state.static, state.asked, state.dynamic = wanted, "", []
-        elif state.siblings != self.siblings_in_use():
+        elif state.siblings != self.siblings_in_use() or self.by_path():
             self._install(static + state.dynamic, upgrade=False)
         try:
             if state.asked != question and (dynamic := ask()) != state.dynamic:
@@ -119,9 +125,8 @@ class BuildEnvironment:
             self._slot.environment, self._request.python
         ).site_packages
         ignore = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(_STEPS_SOURCE, site_packages / "_wheelweld_steps", ignore=ignore)
-        hook = "import _wheelweld_steps; _wheelweld_steps.attach()\n"
-        write_text(site_packages / "_wheelweld_steps.pth", hook)
+        shutil.copytree(_STEPS_SOURCE, site_packages / steps.PACKAGE, ignore=ignore)
+        write_text(site_packages / f"{steps.PACKAGE}.pth", steps.HOOK)
 
     def _install(self, requirements: list[str], *, upgrade: bool) -> None:
         # As constraints, siblings are installed only if required, and then from these very files.
@@ -137,6 +142,11 @@ class BuildEnvironment:
         try:
             with naming_local_wheels(wheels):
                 self.environment.install(requirements, *options, purpose=purpose, for_build=True)
+                # uv takes these for unchanged unless their pyproject.toml is newer.
+                if again := [f"--reinstall-package={name}" for name in self.by_path()]:
+                    self.environment.install(
+                        requirements, *options, *again, purpose=purpose, for_build=True
+                    )
         except UnresolvableError as error:
             if self._request.toolkit and "cuda-bindings" in str(error) and not error.fix:
                 error.fix = (

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheelweld.building.steps.dependencies import Dependencies, file_digest
+from wheelweld.building.toolchain import Toolchain
 from wheelweld.files import write_text
 
 # Each kind of input, in the order in which it explains a build, with a digest for each name.
@@ -15,7 +16,9 @@ Inputs = dict[str, dict[str, str]]
 @dataclass(frozen=True)
 class Receipt:
     inputs: Inputs
-    outside: Dependencies  # system headers, libraries and whatever else the steps read
+    outside: Dependencies  # system headers, libraries and whatever else the build read
+    unseen: list[str]  # each completes "the last build ...", and forbids the wheel's reuse
+    toolchain: Toolchain
     artifact: str
     digest: str
 
@@ -23,7 +26,14 @@ class Receipt:
     def read(cls, path: Path) -> "Receipt | None":
         try:
             fields = json.loads(path.read_bytes())
-            return cls(**fields | {"outside": Dependencies(*fields["outside"])})
+            return cls(
+                fields["inputs"],
+                Dependencies(*fields["outside"]),
+                fields.get("unseen", ["was not traced"]),
+                Toolchain(*fields.get("toolchain", ([], {}))),
+                fields["artifact"],
+                fields["digest"],
+            )
         except (OSError, ValueError, TypeError, KeyError):
             return None
 
@@ -41,6 +51,8 @@ class Receipt:
         if changes:
             more = f" and {len(changes) - 2} more" if len(changes) > 2 else ""
             return ", ".join(changes[:2]) + more
+        if self.unseen:
+            return f"the last build {self.unseen[0]}"
         if changed := self.outside.first_change():
             return f"{changed} changed"
         return None if file_digest(self.artifact) == self.digest else "the kept wheel is damaged"

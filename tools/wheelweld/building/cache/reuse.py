@@ -1,20 +1,24 @@
 """Building one wheel or sdist, or finding that the kept one is still right."""
 
+import os
+import time
 from collections import Counter
 from pathlib import Path
 
 from wheelweld import __version__
-from wheelweld.building import guards
 from wheelweld.building.builder import Artifact
 from wheelweld.building.cache.environment import BuildEnvironment, steps_digest
 from wheelweld.building.cache.journal import Journal
+from wheelweld.building.cache.question import Question
 from wheelweld.building.cache.receipt import Inputs, Receipt, digest_of
 from wheelweld.building.cache.slot import Slot
+from wheelweld.building.guards import was_compiled_unseen
 from wheelweld.building.host.request import HostRequest
 from wheelweld.building.host.variables import final_compile_flags, inherited_variables
 from wheelweld.building.steps.budget import wait_until_idle
+from wheelweld.building.steps.dependencies import file_digest
+from wheelweld.building.steps.releases import cuda_releases
 from wheelweld.console import Progress
-from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.environments.cache import locked
 from wheelweld.environments.uv import resolver_settings
 from wheelweld.files import copy_into, remove_tree, sha256
@@ -38,8 +42,10 @@ def build_or_reuse(request: HostRequest, output_dir: Path, progress: Progress) -
             progress.note(f"{request.label}: up to date")
         # Copied under the lock: another run may rebuild the slot the moment that it is free.
         path = copy_into(Path(receipt.artifact), output_dir)
+        # What Python would compile with stands in the stamp only if no compile was seen.
         compiler = {"compiler": request.compiler.name} if request.compiler else {}
-        return Artifact(path, kept.environment.installed() | compiler, reason, steps_run)
+        built_with = kept.environment.installed() | compiler
+        return Artifact(path, built_with, receipt.toolchain, reason, steps_run)
 
 
 def _reason(
@@ -58,18 +64,35 @@ def _build(
     from wheelweld.building.host.backend import Backend  # `build` is slow to import
 
     slot.receipt.unlink(missing_ok=True)
-    remove_tree(slot.scratch)
-    slot.scratch.mkdir(parents=True)
+    for folder in [slot.scratch, *[slot.steps] * request.options.refresh]:
+        remove_tree(folder)
+    slot.temporary.mkdir(parents=True)
     slot.log.write_bytes(b"")
-    artifact = Backend(request, slot, kept).build(inputs)
-    journal = Journal.read(slot)
-    if request.toolkit:
-        guards.check_files_read(request.toolkit, journal.files_read())
+    backend, question = Backend(request, slot, kept), Question.kept_in(slot.question)
+    backend.prepare(question, inputs)
+    started, installed = time.time_ns(), _installed_inputs(kept)
+    artifact = backend.build()
+
+    journal = Journal.read(slot.journal, slot.steps)
+    outside = journal.outside([slot.source, slot.scratch], question.read, started)
+    toolchain = journal.toolchain()
+    toolchain.releases.update(cuda_releases(_stray_headers(slot)))
+    unseen = [
+        *journal.unseen,
+        *(f"took {name} from a folder" for name, path in kept.by_path().items() if path.is_dir()),
+        *["made binaries with no compile seen"] * was_compiled_unseen(artifact, toolchain),
+    ]
     journal.prune()
-    inputs = inputs | _installed_inputs(kept)
-    receipt = Receipt(inputs, journal.outside_dependencies(), str(artifact), sha256(artifact))
+    receipt = Receipt(
+        inputs | installed, outside, unseen, toolchain, str(artifact), sha256(artifact)
+    )
     receipt.write(slot.receipt)
     return receipt, journal.really_run()
+
+
+def _stray_headers(slot: Slot) -> list[str]:
+    rules = os.fsdecode(slot.stray_rules.read_bytes()) if slot.stray_rules.exists() else ""
+    return [word for word in rules.split() if os.path.isabs(word)]
 
 
 def _given_inputs(request: HostRequest, slot: Slot) -> Inputs:
@@ -77,7 +100,7 @@ def _given_inputs(request: HostRequest, slot: Slot) -> Inputs:
         "wheelweld": (__version__, steps_digest()),
         "Python": (request.python.build, request.python.base),
         "the compiler": request.compiler,
-        "the toolkit": request.toolkit and _toolkit_identity(request.toolkit),
+        "the toolkit": request.toolkit,
         "--debug-info": final_compile_flags(request, slot),
         "the index or constraints": resolver_settings(),
     }
@@ -90,12 +113,8 @@ def _given_inputs(request: HostRequest, slot: Slot) -> Inputs:
 
 
 def _installed_inputs(kept: BuildEnvironment) -> Inputs:
-    return {"siblings": kept.siblings_in_use(), "requirements": kept.contents()}
-
-
-def _toolkit_identity(toolkit: Toolkit) -> list[object]:
-    """For back ends whose compilers do not report what they read: an update changes the dates."""
-    folders = toolkit.include_dirs + toolkit.library_dirs
-    files = sorted(file for folder in folders for file in folder.iterdir() if file.is_file())
-    listing = [(file, (status := file.stat()).st_size, status.st_mtime_ns) for file in files]
-    return [sha256(toolkit.root / "include/cuda.h"), listing]
+    return {
+        "siblings": kept.siblings_in_use(),
+        "requirements": kept.contents(),
+        "archives": {str(path): file_digest(str(path)) for path in kept.by_path().values()},
+    }

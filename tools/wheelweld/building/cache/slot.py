@@ -45,6 +45,27 @@ class Slot:
         return self.scratch / "journal"
 
     @property
+    def stray_rules(self) -> Path:
+        """The headers of compiles that did not come through the shims."""
+        return self.scratch / "stray.d"
+
+    @property
+    def build_folder(self) -> Path:
+        return self.scratch / "build"
+
+    @property
+    def shims(self) -> Path:
+        return self.scratch / "shims"
+
+    @property
+    def temporary(self) -> Path:
+        return self.scratch / "tmp"
+
+    @property
+    def question(self) -> Path:
+        return self.path / "question.json"
+
+    @property
     def busy(self) -> Path:
         return self.path / "busy"
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from wheelweld import files, process
 from wheelweld.building.builder import Artifact, Request
+from wheelweld.building.cache.journal import Journal
 from wheelweld.building.container import cibuildwheel
+from wheelweld.building.container.steps import ContainerSteps
 from wheelweld.building.container.wheelhouse import fetch_wheelhouse
 from wheelweld.building.diagnosis import build_failure
 from wheelweld.building.distributions import read_distribution
@@ -22,9 +24,11 @@ class ContainerBuilder:
         # One path for every checkout: with no container, as on Windows, it gets into the binaries.
         home = cache_folder("releases") / request.label.replace(" ", "-")
         with locked(home), self._progress.task(request.label):
-            files.remove_tree(home)
+            files.remove_tree(home / "stage")
+            home.mkdir(exist_ok=True)
+            (home / "build.log").write_bytes(b"")
             try:
-                return _build(request, home / "stage", home / "build.log", output_dir)
+                return _build(request, home, output_dir)
             finally:
                 files.remove_tree(home / "stage")
 
@@ -33,8 +37,9 @@ class ContainerBuilder:
         return finish_repair(built, output_dir)
 
 
-def _build(request: Request, stage: Path, log: Path, output_dir: Path) -> Artifact:
-    toolkit, target, checkout = request.toolkit, request.spec.target, request.spec.package.path
+def _build(request: Request, home: Path, output_dir: Path) -> Artifact:
+    toolkit, target = request.toolkit, request.spec.target
+    stage, log = home / "stage", home / "build.log"
     assert toolkit
     assert target
     source = request.snapshot.copy_to(stage / "source")
@@ -45,13 +50,24 @@ def _build(request: Request, stage: Path, log: Path, output_dir: Path) -> Artifa
         toolkit,
         target,
     )
-    inputs = cibuildwheel.Inputs(source, checkout, target, toolkit, wheelhouse, siblings)
+    steps = None
+    if target.platform.os == "linux":
+        salt = request.snapshot.script_digests(), wheelhouse.versions.get("cython")
+        steps = ContainerSteps(home / "steps", cibuildwheel.IN_CONTAINER, len(request.tokens), salt)
+    package = request.spec.package
+    inputs = cibuildwheel.Inputs(source, package, target, toolkit, wheelhouse, siblings, steps)
     try:
-        wheel, toolchain = cibuildwheel.run_cibuildwheel(inputs, stage, log)
+        wheel, tools = cibuildwheel.run_cibuildwheel(inputs, stage, log)
     except process.CommandError as error:
         said, fix = cibuildwheel.own_complaint(error.output)
-        failure = build_failure(request.label, said, log, source, checkout)
+        failure = build_failure(request, said, log, source)
         failure.fix = fix or failure.fix
         raise failure from error
-    built_with = wheelhouse.versions | toolchain | {PYTHON: target.python}
-    return Artifact(files.copy_into(wheel, output_dir), built_with, "a release is built anew")
+    journal = steps.take_back(wheel.parent) if steps else Journal(home, [], [], [], [])
+    return Artifact(
+        files.copy_into(wheel, output_dir),
+        wheelhouse.versions | tools | {PYTHON: target.python},
+        journal.toolchain(),
+        "a release is built anew",
+        journal.really_run(),
+    )

@@ -17,7 +17,10 @@ import tomlkit
 
 from wheelweld import process
 from wheelweld.building import archives, repair
+from wheelweld.building.build_folder import build_folder_settings, build_folder_variables
+from wheelweld.building.container.steps import ContainerSteps
 from wheelweld.building.container.wheelhouse import Wheelhouse
+from wheelweld.config.project import Package
 from wheelweld.config.settings import read_pyproject
 from wheelweld.config.targets import Target
 from wheelweld.config.text import read_text
@@ -26,11 +29,12 @@ from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.variables import toolkit_variables
 from wheelweld.environments import programs
 from wheelweld.errors import WheelweldError
+from wheelweld.files import link_or_copy
 
 # cibuildwheel copies only the project into the container, so the inputs travel inside it. They
 # then move to one fixed path: no back end packs them, and no path of the host gets into a binary.
 _IN_TRANSIT = ".wheelweld-inputs"
-_IN_CONTAINER = PurePosixPath("/wheelweld")
+IN_CONTAINER = PurePosixPath("/wheelweld")
 _CONFIG_FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
 _PURE_WHEEL_STATUS = 5
 _NAME_THE_COMPILER = "echo wheelweld-compiler: $(${CXX:-c++} --version 2>/dev/null | head -n 1)"
@@ -71,14 +75,15 @@ class PureWheelError(WheelweldError):
 
 @dataclass(frozen=True)
 class Inputs:
-    """`source` is an unpacked sdist, and is edited. `checkout` is the package's own folder."""
+    """`source` is an unpacked sdist, and is edited. `steps` is None with no container."""
 
     source: Path
-    checkout: Path
+    package: Package
     target: Target
     toolkit: Toolkit
     wheelhouse: Wheelhouse
     siblings: Sequence[Path]
+    steps: ContainerSteps | None = None
 
     @property
     def in_container(self) -> bool:
@@ -119,21 +124,23 @@ def own_complaint(output: str) -> tuple[str, str]:
 def prepare(inputs: Inputs, stage: Path) -> tuple[Path, dict[str, str]]:
     """Lay out the inputs. Returns the configuration file and the environment for cibuildwheel."""
     folder = inputs.source / _IN_TRANSIT if inputs.in_container else stage / "inputs"
-    seen_at = _IN_CONTAINER if inputs.in_container else folder
+    seen_at = IN_CONTAINER if inputs.in_container else folder
     _hand_in(inputs, folder, seen_at)
     config_file = stage / "cibuildwheel.toml"
-    options = _default_options(inputs, seen_at) | _own_options(inputs.checkout)
+    options = _default_options(inputs, seen_at) | _own_options(inputs.package.path)
     config_file.write_text(tomlkit.dumps({"tool": {"cibuildwheel": options}}), encoding="utf-8")
     return config_file, _variables(inputs, seen_at)
 
 
 def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
-    shutil.copytree(inputs.toolkit.root, folder / "cuda", symlinks=True, copy_function=_link)
+    shutil.copytree(inputs.toolkit.root, folder / "cuda", symlinks=True, copy_function=link_or_copy)
     (folder / "wheels").mkdir()
     pins = {}
     for name, wheel in inputs.wheelhouse.wheels.items():
-        _link(wheel, folder / "wheels" / wheel.name)
+        link_or_copy(wheel, folder / "wheels" / wheel.name)
         pins[name] = f"{name} @ {(seen_at / 'wheels' / wheel.name).as_uri()}"
+    if inputs.steps:
+        pins["steps"] = inputs.steps.hand_in(folder)
     # With a file for each requirement, the front end has no need of an index.
     pyproject = inputs.source / "pyproject.toml"
     document: Any = tomlkit.parse(read_text(pyproject) if pyproject.exists() else "")
@@ -144,7 +151,7 @@ def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
     fixed = [
         pin
         for name, pin in pins.items()
-        if name == "cuda-bindings" or inputs.wheelhouse.wheels[name] in inputs.siblings
+        if name == "cuda-bindings" or inputs.wheelhouse.wheels.get(name) in inputs.siblings
     ]
     (folder / "constraints.txt").write_text("\n".join([*fixed, ""]), encoding="utf-8")
 
@@ -152,13 +159,6 @@ def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
 def build_requirements(source: Path) -> list[str]:
     build_system = read_pyproject(source / "pyproject.toml").get("build-system", {})
     return list(build_system.get("requires", ["setuptools>=40.8.0"]))  # PEP 518's default
-
-
-def _link(source: str | Path, target: str | Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
 
 
 def _default_options(inputs: Inputs, seen_at: PurePath) -> dict[str, Any]:
@@ -193,6 +193,8 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
         inputs.toolkit, windows=not inputs.in_container, seen_at=seen_at / "cuda"
     )
     searched = {name: separator.join(folders) for name, folders in ours.search_paths.items()}
+    if steps := inputs.steps:
+        searched["PATH"] = separator.join(filter(None, [str(steps.shims), searched.get("PATH")]))
     # Values travel in variables of their own, so that none is ever parsed as shell text.
     passed = {f"_WHEELWELD_{name}": value for name, value in (ours.values | searched).items()}
     after = [f'{name}="$_WHEELWELD_{name}"' for name in ours.values]
@@ -202,6 +204,8 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     passed |= ours.values | searched
     passed["_WHEELWELD_CONSTRAINTS"] = (seen_at / "constraints.txt").as_uri()
     passed |= _DEFAULT_VARIABLES
+    if steps:
+        passed |= steps.variables() | build_folder_variables(inputs.package, seen_at / "build")
 
     variables = dict(os.environ) | passed
     variables.pop("GITHUB_STEP_SUMMARY", None)  # it would list wheels that are never published
@@ -209,8 +213,15 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     _extend(variables, f"environment-{system}", "append", " ".join(after))
     if inputs.in_container:
         _extend(variables, "environment-pass-linux", "append", " ".join(passed))
-        _extend(variables, "before-all-linux", "prepend", f"mv {_IN_TRANSIT} {_IN_CONTAINER}")
-        _extend(variables, "before-build-linux", "append", _NAME_THE_COMPILER)
+        before_all, before_build = [f"mv {_IN_TRANSIT} {IN_CONTAINER}"], [_NAME_THE_COMPILER]
+        if steps:
+            before_all.append(steps.before_all)
+            before_build.append(steps.before_build)
+            for name, value in build_folder_settings(inputs.package, seen_at / "build").items():
+                if name not in str(_own_options(inputs.package.path)):
+                    _extend(variables, "config-settings-linux", "append", f"{name}={value}")
+        _extend(variables, "before-all-linux", "prepend", " && ".join(before_all))
+        _extend(variables, "before-build-linux", "append", " && ".join(before_build))
     else:
         variables |= {"_WHEELWELD_PYTHON": sys.executable, "_WHEELWELD_INPUTS": str(seen_at)}
         for name in searched.keys() & os.environ.keys():

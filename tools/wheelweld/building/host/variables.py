@@ -4,6 +4,7 @@ import os
 import re
 import sys
 
+from wheelweld.building.build_folder import build_folder_variables
 from wheelweld.building.cache.slot import Slot
 from wheelweld.building.host.request import HostRequest
 from wheelweld.cuda.variables import toolkit_variables
@@ -18,7 +19,6 @@ _WITHHELD = re.compile(
     r"PYTHON(PATH|HOME|STARTUP|DONTWRITEBYTECODE|PYCACHEPREFIX)|WHEELWELD_(BUILD_)?CUDA_MAJOR"
 )
 _ASKS_FOR_DEBUG_INFO = re.compile(r"(^|\s)-g(?!0)")
-_CMAKE_TOOLS = ("C_COMPILER", "CXX_COMPILER", "C_LINKER", "CXX_LINKER")
 _START_OF_ZIP_TIME = "315532800"
 
 
@@ -44,6 +44,7 @@ def build_variables(request: HostRequest, slot: Slot, environment: Environment) 
         "VIRTUAL_ENV": str(environment.path),
         "PYTHONUNBUFFERED": "1",
         "GIT_CEILING_DIRECTORIES": str(slot.path),
+        "TMPDIR": str(slot.temporary),
         "CYTHON_FORCE_REGEN": "1",  # a checked-in .cpp may be of any major
         "CYTHON_CACHE_DIR": str(slot.scratch / "cython"),
     }
@@ -51,16 +52,13 @@ def build_variables(request: HostRequest, slot: Slot, environment: Environment) 
         if request.snapshot.git_state is None:  # setuptools-scm would put this date in the version
             variables.setdefault("SOURCE_DATE_EPOCH", _START_OF_ZIP_TIME)
         return variables
-    scikit_build = request.snapshot.package.pyproject.get("tool", {}).get("scikit-build", {})
-    if "build-dir" not in scikit_build:
-        # By default it has a random name, which would be in every command.
-        variables.setdefault("SKBUILD_BUILD_DIR", str(slot.scratch / "cmake"))
+    variables = build_folder_variables(request.spec.package, slot.build_folder) | variables
     if os.name == "nt":
         _append(variables, "_CL_", ["/Od"] * request.dev + ["/Z7"] * request.debug_info)
         _append(variables, "_LINK_", ["/DEBUG"] * request.debug_info)
     else:
         _append(variables, "CPPFLAGS", _optimisation_flags(request, variables))
-        variables = _launcher_variables(request, slot, environment) | variables
+        variables = _tool_defaults(request, slot) | variables
     return variables
 
 
@@ -81,12 +79,9 @@ def _optimisation_flags(request: HostRequest, variables: dict[str, str]) -> list
     return ["-g0"] * (not wanted) + ["-O0"] * request.dev
 
 
-def _launcher_variables(
-    request: HostRequest, slot: Slot, environment: Environment
-) -> dict[str, str]:
-    launcher = f"{environment.python};-I;-m;_wheelweld_steps"
+def _tool_defaults(request: HostRequest, slot: Slot) -> dict[str, str]:
     return {
-        **{f"CMAKE_{tool}_LAUNCHER": launcher for tool in _CMAKE_TOOLS},
+        **dict.fromkeys(["CCACHE_RECACHE", "SCCACHE_RECACHE"] * request.options.refresh, "1"),
         # Each back end may start the whole budget; the steps' tokens hold the total to it.
         "CMAKE_BUILD_PARALLEL_LEVEL": str(len(request.tokens)),
         "CCACHE_BASEDIR": str(slot.path),

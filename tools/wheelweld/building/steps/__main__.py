@@ -1,11 +1,7 @@
-"""The launcher that CMake puts in front of each compiler call."""
+"""Writing the shims in a container, into which wheelweld itself cannot look."""
 
 import os
-import subprocess
-import sys
 
-from .compilers import call
+from . import settings, shims
 
-# CMake's own probes run in folders with random names, so keeping them would be of no use.
-is_a_probe = "CMakeScratch" in os.getcwd() or "CMakeTmp" in os.getcwd()
-raise SystemExit((subprocess.call if is_a_probe else call)(sys.argv[1:]))
+shims.write_shims(settings.current().shims, os.environ["PATH"], shims.launch_command())

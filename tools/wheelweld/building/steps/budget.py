@@ -13,7 +13,7 @@ from . import settings
 if sys.platform == "win32":
 
     @contextmanager
-    def job_token() -> Iterator[None]:
+    def core_token() -> Iterator[None]:
         yield
 
     @contextmanager
@@ -30,8 +30,8 @@ else:
     import fcntl
 
     @contextmanager
-    def job_token() -> Iterator[None]:
-        """Wait for one of the jobs that all builds of this run share."""
+    def core_token() -> Iterator[None]:
+        """Wait for one of the cores that all builds of this run share."""
         while True:
             for token in settings.current().tokens:
                 with open(token, "ab") as stream:

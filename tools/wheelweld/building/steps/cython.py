@@ -14,14 +14,14 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from . import settings
-from .budget import job_token
-from .dependencies import Dependencies, digests_as_read, path_parts
+from . import settings, tracing
+from .budget import core_token
+from .dependencies import Dependencies, absolute, climbing_questions, path_parts
 from .imports import after_import
 from .store import Step
 
@@ -29,9 +29,8 @@ _RESULT_FIELDS = ("c_file", "h_file", "i_file", "api_file", "main_source_file", 
 _WITHOUT_EFFECT = {"cache", "quiet", "timestamps", "verbose"}
 _PLAIN = (type(None), int, float, str, list, tuple, set, dict)
 _CIMPORT = re.compile(r"^[^#\n]*\bcimport\b(?:\\\n|[^#\n(])*(?:\([^)]*\))?", re.M)
+_INCLUDE = re.compile(r"""^[ \t]*include\s+["']([^"'\n]+)""", re.M)
 _PACKAGE_MARKERS = {"__init__.py", "__init__.pyx", "__init__.pxd"}
-
-_watching = threading.local()
 
 
 def attach() -> None:
@@ -50,17 +49,17 @@ def _wrap(main: Any) -> None:
         if options.common_utility_include_dir:  # then what is written depends on other modules
             return run()
         step = Step("cython", source, full_module_name, *_configuration(main, options))
-        fields = step.replay()
-        if fields is None:
-            with job_token():
-                fields = _in_own_process(lambda: _run_and_keep(step, run, options))
+        with tracing.suspended():
+            fields = step.replay()
+            if fields is None:
+                with core_token():
+                    fields = _in_own_process(lambda: _run_and_keep(step, run, options))
         result = main.CompilationResult()
         vars(result).update(fields)
         return result
 
     main.run_pipeline = run_pipeline
     main.run_cached_pipeline = lambda *arguments: run_pipeline(*arguments[:4])
-    sys.addaudithook(_audit)
 
 
 def _configuration(main: Any, options: Any) -> list[object]:
@@ -73,6 +72,7 @@ def _configuration(main: Any, options: Any) -> list[object]:
         {name: value for name, value in vars(options).items() if name not in _WITHOUT_EFFECT},
         module_wide,
         sorted(item for item in os.environ.items() if item[0].startswith("CYTHON")),
+        sys.version,
         sys.path,
         settings.current().cython_salt,
     ]
@@ -80,28 +80,35 @@ def _configuration(main: Any, options: Any) -> list[object]:
 
 def _run_and_keep(step: Step, run: Callable[[], Any], options: Any) -> dict[str, Any]:
     started = time.time_ns()
-    with _opened_files() as (read, written):
+    with tracing.suspended() as (read, written):
         result = run()
     fields = {name: getattr(result, name, None) for name in (*_RESULT_FIELDS, "num_errors")}
     if not result.num_errors:
+        outputs = [path for path in written if "__pycache__" not in path and os.path.isfile(path)]
         sources = {path for path in read - written if not _is_part_of_cython(path)}
-        sources.add(os.path.abspath(result.main_source_file))
-        files = digests_as_read(sources, started)
-        dependencies = Dependencies.gather(
-            files, _searched_folders(files, options), _searched_names(files)
-        )
-        step.keep(dependencies, filter(os.path.isfile, written), fields)
+        sources = set(filter(os.path.isfile, {*sources, absolute(result.main_source_file)}))
+        texts = [_text_of(path) for path in sources]
+        folders = _searched_folders(sources, options)
+        included = (name for text in texts for name in _INCLUDE.findall(text))
+        search = folders, _searched_names(sources, texts), climbing_questions(included, folders)
+        dependencies = Dependencies.gather(sources, *search, started_ns=started, outputs=outputs)
+        step.keep(dependencies, outputs, fields)
     return fields
+
+
+def _text_of(path: str) -> str:
+    with open(path, encoding="utf-8", errors="replace") as stream:
+        return stream.read()
 
 
 def _is_part_of_cython(path: str) -> bool:
     """Cython's own code, which the salt covers, and which a process loads only once."""
     homes = (*sys.modules["Cython"].__path__, os.path.dirname(os.__file__))
-    return path.endswith((".py", ".pyc")) and path.startswith(homes)
+    return "__pycache__" in path or (path.endswith((".py", ".pyc")) and path.startswith(homes))
 
 
-def _searched_folders(files: dict[str, str], options: Any) -> set[str]:
-    folders = {os.path.abspath(folder) for folder in (*options.include_path, *sys.path)}
+def _searched_folders(files: set[str], options: Any) -> set[str]:
+    folders = {absolute(os.fspath(folder) or ".") for folder in (*options.include_path, *sys.path)}
     for path in files:
         # A cimport starts from the top of the package that the file is in.
         folders.add(folder := os.path.dirname(path))
@@ -112,31 +119,12 @@ def _searched_folders(files: dict[str, str], options: Any) -> set[str]:
     return folders
 
 
-def _searched_names(files: dict[str, str]) -> set[str]:
+def _searched_names(files: set[str], texts: list[str]) -> set[str]:
     modules = {os.path.splitext(os.path.basename(path))[0] for path in files}
-    for path in files:
-        with open(path, encoding="utf-8", errors="replace") as stream:
-            lines = stream.read()
-        for statement in _CIMPORT.findall(lines) if "cimport" in lines else ():
+    for text in texts:
+        for statement in _CIMPORT.findall(text) if "cimport" in text else ():
             modules.update(re.findall(r"\w+", statement))
     return path_parts(files) | modules | {f"{name}.pxd" for name in modules} | _PACKAGE_MARKERS
-
-
-@contextmanager
-def _opened_files() -> Iterator[tuple[set[str], set[str]]]:
-    _watching.files = (set(), set())
-    try:
-        yield _watching.files
-    finally:
-        _watching.files = None
-
-
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open" and getattr(_watching, "files", None) and not isinstance(arguments[0], int):
-        path, _, flags = arguments
-        read, written = _watching.files
-        if "__pycache__" not in (path := os.path.abspath(os.fsdecode(path))):
-            (written if flags & (os.O_WRONLY | os.O_RDWR) else read).add(path)
 
 
 def _in_own_process(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:

@@ -1,13 +1,21 @@
-"""What a step's result depends on, in a form that can be checked again later."""
+"""What a result depends on, in a form that can be checked again later.
+
+Paths are kept as they were spelt, never resolved: checking one follows its links as they are then.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import re
+import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
+
+UNKNOWN = "unknown"  # in place of a digest, it matches no file
+PRECOMPILED = (".gch", ".pch")
 
 _VERSIONED_PXD = re.compile(r"\.cython-\d+(?=\.pxd$)")
 _DEEPEST_SEARCH = 8
@@ -27,36 +35,108 @@ class Dependencies(NamedTuple):
     folders: list[str]
     names: list[str]
     candidates: list[str]
+    facts: Mapping[str, str] = MappingProxyType({})  # see `answer`
 
     @classmethod
     def gather(
-        cls, files: dict[str, str], folders: Iterable[str], names: Iterable[str]
+        cls,
+        read: Iterable[str],
+        folders: Iterable[str],
+        names: Iterable[str],
+        questions: Iterable[str],
+        *,
+        started_ns: int,
+        outputs: Iterable[str] = (),
     ) -> Dependencies:
-        folders, names = sorted(set(folders)), sorted(set(names))
-        return cls(files, folders, names, find(folders, names))
+        """What a step that began at `started_ns` depends on, now that it has ended."""
+        written = set(map(absolute, outputs))
+        paths = {absolute(path) for path in read if os.path.isfile(path)} - written
+        folders, names = sorted(set(map(absolute, folders))), sorted(set(names))
+        candidates = [path for path in find(folders, names) if path not in written]
+        identities = set(map(_identity, paths))
+        for path in set(candidates) - paths:
+            # gcc reports neither a precompiled header, nor the links that led to a system header.
+            if path.endswith(PRECOMPILED) or _identity(path) in identities:
+                paths.add(path)
+        files = {path: file_digest(path) for path in sorted(paths)}
+        files.update(dict.fromkeys(written_since([*files, *candidates], started_ns), UNKNOWN))
+        facts = {question: answer(question) for question in sorted(questions)}
+        return cls(files, folders, names, candidates, facts)
 
-    def first_change(self) -> str | None:
+    def first_change(self, outputs: Iterable[str] = ()) -> str | None:
         """A file that is no longer as it was, if there is one."""
         for path, expected in self.files.items():
             if file_digest(path) != expected:
                 return path
-        return min(set(find(self.folders, self.names)) ^ set(self.candidates), default=None)
+        for question, expected in self.facts.items():
+            if answer(question) != expected:
+                return question.partition(" ")[2]
+        found = set(find(self.folders, self.names)).difference(outputs)
+        return min(found ^ set(self.candidates), default=None)
 
 
-def digests_as_read(paths: Iterable[str], started_ns: int) -> dict[str, str]:
-    """A file that changed while the step ran gets a digest that will never match."""
-    files = sorted({os.path.join(os.getcwd(), path) for path in paths if os.path.isfile(path)})
-    digests = {path: file_digest(path) for path in files}
-    return {
-        path: "unknown" if started_ns < _last_written_ns(path) <= time.time_ns() else digest
-        for path, digest in digests.items()
-    }
+def absolute(path: str) -> str:
+    """Unlike `abspath`, it leaves `..` alone, which after a link is not the folder before."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path.removeprefix("./"))
+
+
+def answer(question: str) -> str:
+    """`exists PATH`, `status PATH` (what `stat` shows) or `listing PATH`."""
+    asked, _, path = question.partition(" ")
+    try:
+        if asked == "listing":
+            names = sorted(set(os.listdir(path)) - {"__pycache__"})
+            return hashlib.sha256(os.fsencode("/".join(names))).hexdigest()
+        status = os.stat(path)
+        if asked == "exists":
+            return "yes"
+        link = f" -> {os.readlink(path)}" if os.path.islink(path) else ""
+    except OSError:
+        return "missing"
+    if stat.S_ISDIR(status.st_mode):
+        return f"folder{link}"
+    return f"{status.st_mode:o} {status.st_size} {status.st_mtime_ns}{link}"
+
+
+def climbing_questions(spellings: Iterable[str], folders: Iterable[str]) -> set[str]:
+    """For names such as `../config.h`, which lead out of the folders that `find` looks into."""
+    climbing = [name for name in spellings if ".." in name or os.path.isabs(name)]
+    return {f"exists {os.path.join(absolute(f), name)}" for f in folders for name in climbing}
+
+
+def written_since(paths: Iterable[str], started_ns: int) -> list[str]:
+    """Those that were saved, or whose way through a link was changed, after `started_ns`."""
+    changed: dict[str, bool] = {}
+
+    def has_changed(path: str) -> bool:
+        if path not in changed:
+            parent = os.path.dirname(path)
+            itself = started_ns < _last_written_ns(path) <= time.time_ns()
+            changed[path] = itself or (parent != path and has_changed(parent))
+        return changed[path]
+
+    return list(filter(has_changed, paths))
 
 
 def _last_written_ns(path: str) -> int:
-    status = os.stat(path)
+    try:
+        link, status = os.lstat(path), os.stat(path)
+    except OSError:
+        return 0
+    pointed = link.st_ctime_ns if stat.S_ISLNK(link.st_mode) else 0
+    if stat.S_ISDIR(status.st_mode):
+        return pointed
     # ctime cannot be back-dated, but it also moves when an installer adds a hard link elsewhere.
-    return status.st_ctime_ns if status.st_nlink == 1 and os.name != "nt" else status.st_mtime_ns
+    trusted = status.st_nlink == 1 and os.name != "nt"
+    return max(pointed, status.st_ctime_ns if trusted else status.st_mtime_ns)
+
+
+def _identity(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return path
+    return status.st_dev, status.st_ino
 
 
 def file_digest(path: str) -> str:
@@ -65,13 +145,17 @@ def file_digest(path: str) -> str:
         signature = (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if signature in _digests:
             return _digests[signature]
-        with open(path, "rb") as stream:
-            digest = hashlib.sha256(stream.read()).hexdigest()
+        if not stat.S_ISREG(status.st_mode):  # reading a pipe would take what it holds
+            return "no file"
+        digest = hashlib.sha256()
+        with open(path, "rb", buffering=0) as stream:
+            while block := stream.read(2**18):
+                digest.update(block)
     except OSError:
         return "missing"
     if time.time_ns() - max(status.st_ctime_ns, status.st_mtime_ns) > _SETTLING_NS:
-        _digests[signature] = digest
-    return digest
+        _digests[signature] = digest.hexdigest()
+    return digest.hexdigest()
 
 
 def path_parts(paths: Iterable[str]) -> set[str]:

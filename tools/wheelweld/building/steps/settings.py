@@ -12,9 +12,11 @@ from . import SETTINGS_VARIABLE
 
 class Settings(NamedTuple):
     store: str  # the folder of kept steps
-    journal: str  # the file that lists this build's steps
+    journal: str  # the file that lists what this build did
     busy: str  # the file that is locked while any process of this build lives
-    tokens: list[str]  # a file to lock for each job of the budget
+    shims: str  # the folder on PATH whose programs stand in front of the compilers
+    tokens: list[str]  # a file to lock for each core of the budget
+    own_folders: list[str] | None  # what is read outside these is traced; with None, nothing is
     cython_salt: str
     compiler_salt: str
     compile_flags: list[str]  # they go last, so that they win

@@ -9,22 +9,24 @@ import shutil
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from . import settings
-from .dependencies import Dependencies, file_digest
+from . import notes, settings
+from .dependencies import Dependencies, absolute, file_digest
+from .releases import cuda_releases
 
 _MANIFEST = "step.json"
 
 
 class Kept(NamedTuple):
     dependencies: Dependencies
-    outputs: dict[str, str]  # path: digest
+    outputs: dict[str, str] | None  # path: digest. None for a step that must run every time
     result: dict[str, Any]
+    releases: dict[str, str]  # of the CUDA headers, libraries and bindings that it read
 
     @classmethod
     def read(cls, folder: str) -> Kept:
         with open(os.path.join(folder, _MANIFEST), encoding="utf-8") as stream:
-            dependencies, outputs, result = json.load(stream)
-        return cls(Dependencies(*dependencies), outputs, result)
+            dependencies, *others = json.load(stream)
+        return cls(Dependencies(*dependencies), *others)
 
 
 class Step:
@@ -40,32 +42,37 @@ class Step:
             folder = os.path.join(self._folder, name)
             try:
                 kept = Kept.read(folder)
-            except (OSError, ValueError):
+            except (OSError, ValueError, TypeError):
                 continue
-            if kept.dependencies.first_change() is None and _restore(folder, kept.outputs):
+            outputs = kept.outputs
+            if (
+                outputs
+                and not kept.dependencies.first_change(outputs)
+                and _restore(folder, outputs)
+            ):
                 self._note(folder, ran=False)
                 return kept.result
         return None
 
     def keep(
-        self, dependencies: Dependencies, outputs: Iterable[str], result: dict[str, Any]
+        self, dependencies: Dependencies, outputs: Iterable[str] | None, result: dict[str, Any]
     ) -> None:
         folder = os.path.join(self._folder, _digest(dependencies))
         os.makedirs(folder, exist_ok=True)
-        digests = {path: file_digest(path) for path in sorted(map(os.path.abspath, outputs))}
+        digests = {path: file_digest(path) for path in sorted(map(absolute, outputs or ()))}
         for path, digest in digests.items():
             shutil.copy(path, os.path.join(folder, digest))
+        kept = Kept(dependencies, digests or None, result, cuda_releases(dependencies.files))
         # Written last and whole: a step that was killed before this line does not exist.
         draft = os.path.join(folder, os.urandom(8).hex())
         with open(draft, "w", encoding="utf-8") as stream:
-            stream.write(json.dumps(Kept(dependencies, digests, result), default=_as_json))
+            stream.write(json.dumps(kept, default=_as_json))
         os.replace(draft, os.path.join(folder, _MANIFEST))
         self._note(folder, ran=True)
 
     def _note(self, folder: str, *, ran: bool) -> None:
         os.utime(folder)  # pruning goes by last use
-        with open(settings.current().journal, "ab", buffering=0) as journal:
-            journal.write(json.dumps([self._kind, ran, folder]).encode() + b"\n")
+        notes.note(notes.STEP, self._kind, ran, os.path.relpath(folder, settings.current().store))
 
 
 def _restore(folder: str, outputs: dict[str, str]) -> bool:

@@ -1,0 +1,189 @@
+"""Noting what a back end's Python code reads and runs, outside wheelweld's own folders."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import source_from_cache
+from typing import Any
+
+from . import notes, settings
+from .dependencies import absolute, answer, file_digest
+from .programs import why_untraced
+
+_LIBRARY = os.path.dirname(os.__file__)
+_NO_INPUT = re.compile(r"/dev/|/proc/(self|\d+)(/|$)")
+# Compiled modules that open no file of their own accord. Any other might, and Python would not say.
+_HARMLESS_MODULES = re.compile(
+    r"(Cython|cython|numpy|markupsafe|yaml|tomli|psutil|\w+__mypyc)(\.|$)|cuda\.bindings\."
+)
+
+_thread = threading.local()
+_noted: set[tuple[object, ...]] = set()
+
+
+def attach() -> None:
+    sys.addaudithook(_audit)
+    if settings.current().own_folders is not None:
+        for name in ("stat", "lstat", "access", "readlink"):  # Python audits none of these
+            setattr(os, name, _Watched(getattr(os, name)))
+
+
+@contextmanager
+def suspended() -> Iterator[tuple[set[str], set[str]]]:
+    """For a step, which keeps its own account. Yields the files that it reads and writes."""
+    before, _thread.opened = getattr(_thread, "opened", None), (set(), set())
+    try:
+        yield _thread.opened
+    finally:
+        _thread.opened = before
+
+
+def is_suspended() -> bool:
+    return getattr(_thread, "opened", None) is not None
+
+
+def which(program: str, cwd: Any, env: Mapping[str, str] | None) -> str | None:
+    if os.path.dirname(program):
+        program = os.path.join(os.fsdecode(cwd or ""), program)
+    return shutil.which(program, path=os.pathsep.join(os.get_exec_path(env)))
+
+
+class _Watched:
+    """An object, because a function would become a method in the classes that keep `os.stat`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            if function in functions:
+                functions.add(self)
+
+    def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
+        if not is_suspended() and (outside := _outside(path)):
+            _note_fact(f"status {outside}")
+        return self._function(path, *arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in _HANDLERS:
+        return
+    if is_suspended():
+        if event == "open" and not isinstance(arguments[0], int):
+            read, written = _thread.opened
+            kind = written if arguments[2] & (os.O_WRONLY | os.O_RDWR) else read
+            kind.add(absolute(os.fsdecode(arguments[0])))
+    elif settings.current().own_folders is not None:
+        _HANDLERS[event](*arguments)
+
+
+def _opened(path: Any, mode: object = None, flags: int = 0) -> None:
+    outside = _outside(path)
+    if outside and not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+        if os.path.basename(os.path.dirname(outside)) == "__pycache__":
+            outside = source_from_cache(outside)
+        _note_once(notes.FILE, outside, about=file_digest)
+
+
+def _listed(path: Any) -> None:
+    if outside := _outside(path or "."):
+        _note_fact(f"listing {outside}")
+
+
+def _imported(name: str, file: str | None, *search: object) -> None:
+    """Python gives a file only for a compiled module."""
+    if file and not _is_standard(file):
+        _opened(file)
+        if not _HARMLESS_MODULES.match(name):
+            _note_unseen(f"imported the compiled module {name}, which is not traced")
+
+
+def _loaded(library: object) -> None:
+    if library is not None and not re.search(r"libc\.so|kernel32", str(library)):
+        _note_unseen(f"loaded {os.path.basename(str(library))}, which is not traced")
+
+
+def _connected(socket: object, address: object) -> None:
+    if isinstance(address, tuple):  # multiprocessing talks to itself through a path
+        _note_unseen("used the network")
+
+
+def _linked(target: Any, link: Any, *folders: object) -> None:
+    """What is then read through the link would seem to be the build's own."""
+    if outside := _outside(os.path.join(os.path.dirname(os.fsdecode(link)), os.fsdecode(target))):
+        _note_unseen(f"made a link to {outside}")
+
+
+def _started(program: Any, words: Any, cwd: Any, env: Mapping[str, str] | None) -> None:
+    words = [words] if isinstance(words, (str, bytes)) else words
+    command: Sequence[str] = [os.fsdecode(word) for word in words]
+    found = which(os.fsdecode(program or command[0]), cwd, env)
+    if found is None:  # the search for it has been noted
+        return
+    if reason := why_untraced(found, command, env, is_own=lambda path: not _outside(path), cwd=cwd):
+        _note_unseen(reason)
+    for word in filter(os.path.isfile, command[1:]):
+        _opened(word)
+
+
+_HANDLERS: dict[str, Callable[..., None]] = {
+    "open": _opened,
+    "os.listdir": _listed,
+    "os.scandir": _listed,
+    "import": _imported,
+    "ctypes.dlopen": _loaded,
+    "socket.connect": _connected,
+    "sqlite3.connect": lambda *database: _note_unseen("opened a database"),
+    "os.symlink": _linked,
+    "os.link": lambda source, *others: _opened(source),
+    "subprocess.Popen": _started,
+    "os.exec": lambda program, words, env: _started(program, words, None, env),
+    "os.posix_spawn": lambda program, words, env: _started(program, words, None, env),
+    "os.spawn": lambda mode, program, words, env: _started(program, words, None, env),
+    "os.system": lambda line: _note_unseen(f"ran `{os.fsdecode(line)[:40]}`, which is not traced"),
+}
+
+
+def _outside(path: Any) -> str | None:
+    """The absolute path, if it may be an input that wheelweld does not know of."""
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        return None
+    full = absolute(os.fsdecode(path))
+    plain = os.path.normpath(full) + os.sep
+    known = plain.startswith(_own_folders()) or _is_standard(plain) or _NO_INPUT.match(plain)
+    return None if known or "\0" in full else full
+
+
+@cache
+def _own_folders() -> tuple[str, ...]:
+    return tuple(os.path.join(folder, "") for folder in settings.current().own_folders or ())
+
+
+def _is_standard(path: str) -> bool:
+    folders = (_LIBRARY + os.sep, os.path.join(sys.base_prefix, "DLLs"))
+    return path.startswith(folders) and "site-packages" not in path
+
+
+def _note_fact(question: str) -> None:
+    _note_once(notes.FACT, question, about=answer)
+
+
+def _note_unseen(reason: str) -> None:
+    with suspended():
+        notes.note(notes.UNSEEN, reason)
+
+
+def _note_once(kind: str, subject: str, about: Callable[[str], str]) -> None:
+    """What a file was when it was first met. If it changes later, the wheel is then not reused."""
+    if (kind, subject) not in _noted:
+        _noted.add((kind, subject))
+        with suspended():
+            notes.note(kind, subject, about(subject))
