@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from wheel.wheelfile import WheelFile
 
-from merge_wheels import merge
+from merge_wheels import Stamp, merge, stamp_wheel
 from merge_wheels._errors import Faults
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.wheel import open_wheel
@@ -45,10 +45,11 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 TIMED_IMPORT = """
-import cuda.bindings, time
-start = time.perf_counter()
-import pkg
-print(time.perf_counter() - start)
+import cuda.bindings, sys, time
+for name in sys.argv[1:]:
+    start = time.perf_counter()
+    __import__(name)
+    print(1e3 * (time.perf_counter() - start))
 """
 
 
@@ -149,26 +150,38 @@ def memory(work: Path, runs: int) -> Iterator[Row]:
 
 
 def import_time(work: Path, runs: int) -> Iterator[Row]:
-    """The bindings are a stand-in that imports nothing, so the selector pays for all it needs."""
-    for count in (1, 25):
+    """Stand-in bindings import nothing. Standard modules are timed apart."""
+    for count, bindings in ((1, True), (25, True), (1, False)):
         files = {f"pkg/m{at}.py": "MAJOR = {major}" for at in range(count)}
         files["pkg/__init__.py"] = "".join(f"from . import m{at}\n" for at in range(count))
-        pair = generated_pair(work / f"in{count}", files)
-        sites = [work / f"{kind}{count}" for kind in ("plain", "merged")]
-        for site, wheel in zip(sites, (pair[1], merge(pair, work / "out").wheel), strict=True):
+        folder = work / f"{count}-{bindings}"
+        pair = generated_pair(folder / "in", files)
+        if not bindings:
+            stamps = (Stamp(major, f"{major}.0", None, None) for major in (12, 13))
+            pair = [
+                stamp_wheel(w, s, folder / s.toolkit) for w, s in zip(pair, stamps, strict=True)
+            ]
+        sites = [folder / "plain", folder / "merged"]
+        for site, wheel in zip(sites, (pair[1], merge(pair, folder).wheel), strict=True):
             with zipfile.ZipFile(wheel) as archive:
                 archive.extractall(site)
             (site / "cuda/bindings").mkdir(parents=True)
             (site / "cuda/bindings/__init__.py").write_text("__version__ = '13.0.3'")
 
-        def time_import(site: Path) -> float:
-            command = [sys.executable, "-c", TIMED_IMPORT]
-            return float(subprocess.check_output(command, cwd=site))
-
-        timings = [list(map(time_import, sites)) for _ in range(10 * runs)]
-        plain, merged = (1e3 * median(column) for column in zip(*timings, strict=True))
+        timings = [[time_imports(site) for site in sites] for _ in range(10 * runs)]
+        plain, merged = (median(row[at]["pkg"] for row in timings) for at in (0, 1))
         figures = f"{merged:.2f} ms against {plain:.2f} ms: {merged - plain:+.2f} ms"
-        yield f"import, {count} differing modules", figures, "+1 ms", merged - plain < 1
+        case = f"import, {count} differing" + ("" if bindings else ", by driver")
+        yield case, figures, "+1 ms", merged - plain < 1
+    standard = [name for name in timings[0][0] if name != "pkg"]
+    costs = (f"{name} {median(row[0][name] for row in timings):.2f} ms" for name in standard)
+    print(f"{'standard modules, apart':<30} {', '.join(costs)}")
+
+
+def time_imports(site: Path) -> dict[str, float]:
+    names = ("importlib.machinery", "ctypes", "pkg")
+    printed = subprocess.check_output([sys.executable, "-c", TIMED_IMPORT, *names], cwd=site)
+    return dict(zip(names, map(float, printed.split()), strict=True))
 
 
 def main() -> int:

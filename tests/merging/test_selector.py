@@ -1,11 +1,9 @@
 """Choosing the build at import time, and what the user is told when that fails."""
 
 import ast
-from pathlib import Path
 
 import pytest
 
-import merge_wheels
 from support.merging import SIMPLE, Trial
 
 WHICH = "import pkg.mod; print(pkg.mod.MAJOR)"
@@ -124,8 +122,9 @@ def test_a_deleted_build_is_never_replaced_by_the_other(tmp_path):
 
 
 def test_imports_nothing_that_costs_time(site):
+    """ctypes is what asks the driver."""
     code = """
-        import os, sys, cuda.bindings
+        import ctypes, importlib.machinery, os, sys, cuda.bindings
         before = set(sys.modules)
         import pkg.mod
         print(*sorted(set(sys.modules) - before))
@@ -135,8 +134,39 @@ def test_imports_nothing_that_costs_time(site):
 
 def test_the_copied_source_parses_as_python_3_9(site):
     generated = [*site.folder.glob("_wheelweld_pkg/*.py"), site.folder / "pkg/mod.py"]
-    assert len(generated) == 4
+    assert {"__init__.py", "__main__.py", "_advice.py"} < {path.name for path in generated}
     for path in generated:
         ast.parse(path.read_bytes(), feature_version=(3, 9))
-    selector = Path(merge_wheels.__file__).parent / "_runtime/selector.py"
-    assert (site.folder / "_wheelweld_pkg/__init__.py").read_text().startswith(selector.read_text())
+        assert b"_frozen_importlib" not in path.read_bytes()
+
+
+def test_every_message_points_to_the_report(site):
+    assert "python -m _wheelweld_pkg" in site.run(None, CAUGHT)
+    assert "python -m _wheelweld_pkg" in site.run("12.0", CAUGHT)
+    report = site.command("12.0", "-m", "_wheelweld_pkg")
+    assert report.returncode == 1
+    assert "Picks no build. The CUDA 12 build of pkg needs cuda-bindings 12.9.4" in report.stdout
+
+
+@pytest.mark.parametrize(
+    ("file", "source"), [("cuda.py", ""), ("cuda.py", "1 / 0"), ("cuda/__init__.py", "")]
+)
+def test_a_users_own_cuda_module_is_named(tmp_path, file, source):
+    site = Trial(tmp_path, SIMPLE).merged
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text(source)
+    printed = site.run(13, CAUGHT)
+    assert f"{tmp_path / file} hides the package cuda.bindings. Rename" in printed
+    assert "pip install" not in printed
+
+
+@pytest.mark.parametrize(
+    ("more", "lost"), [({}, "pkg/mod.cu12.py"), ({"pkg/data": "@MAJOR@"}, "pkg.cu12")]
+)
+def test_a_freezer_that_left_the_builds_out_is_named(tmp_path, more, lost):
+    site = Trial(tmp_path, SIMPLE | more).merged
+    (site.folder / lost).rename(tmp_path / "lost")
+    printed = site.run(12, "    import sys; sys.frozen = True" + CAUGHT)
+    assert "the freezer left them out" in printed
+    assert "reinstall" not in printed
+    assert "--force-reinstall" in site.run(12, CAUGHT)

@@ -100,7 +100,7 @@ def test_only_a_sound_unmerged_wheel_is_stamped(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"format": 2}', "has format 2, and this release reads up to 1; upgrade"),
+        ('{"format": 3}', "has format 3, and this release reads up to 2; upgrade"),
         ('{"format": 1}', "lacks the key"),
         ("[]", "malformed"),
         ("{", "malformed"),

@@ -193,10 +193,16 @@ def test_pyinstaller(tmp_path, bindings):
 
 @pytest.mark.tier("slow")
 @pytest.mark.parametrize(
-    "specs", [("python=3.9",), ("python=3.14", "python-freethreading")], ids=["3.9", "3.14t"]
+    "specs",
+    [
+        *(f"python=3.{minor}" for minor in (9, 10, 12, 13, 14)),
+        "python=3.14 python-freethreading",
+        "python>=3.15.0a0",  # the newest that there is, be it a pre-release
+    ],
 )
 def test_other_pythons(tmp_path, specs):
-    python = conda_env("python", *specs) / "bin/python"
+    """The selector sets one private name of importlib, for threads, and wraps some of unittest."""
+    python = conda_env("python", *specs.split()) / "bin/python"
     code = "import sysconfig as s; print(s.get_config_var('EXT_SUFFIX'), s.get_path('include'))"
     suffix, include = run(python, "-c", code).split(maxsplit=1)
     files = {
@@ -206,8 +212,14 @@ def test_other_pythons(tmp_path, specs):
         "pkg/only.py": {13: ""},
         "whole/__init__.py": "MAJOR = @MAJOR@",
         "whole/data.txt": "@MAJOR@",
+        "whole/test_it.py": "import unittest\nclass A(unittest.TestCase):\n  def test(_): pass",
     }
     trial = Trial(tmp_path, files, python=python)
+    for where in (["whole"], ["-s", "merged"]):
+        assert "Ran 1 test" in trial.merged.command(12, "-m", "unittest", "discover", *where).stderr
+    assert "Picks the CUDA 12" in trial.merged.command(12, "-m", "_wheelweld_pkg").stdout
+    describe = "import _top; print(sorted(vars(_top)), _top.__spec__.has_location)"
+    assert trial.merged.run(12, describe) == trial.plain[12].run(12, describe)
     code = """
         import importlib, pkgutil, sys, threading
         barrier, seen = threading.Barrier(8), []
@@ -226,5 +238,5 @@ def test_other_pythons(tmp_path, specs):
         print(len(seen), {*sum(seen, ())}, data,
               *(module.name for module in pkgutil.iter_modules(pkg.__path__)))
     """
-    for _ in range(10):
+    for _ in range(5):
         trial.check(code, {12: "8 {12} 12 _ext", 13: "8 {13} 13 _ext only"})

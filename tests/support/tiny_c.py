@@ -93,3 +93,8 @@ def _compile(source, flags, links, rpath, shared=True):
         command += [f"-Wl,-rpath,{rpath}"] if rpath else []
         subprocess.run(command, input=source, text=True, cwd=folder, check=True)
         return Path(folder, "out").read_bytes()
+
+
+@cache
+def compile_library(source, *flags):
+    return _compile(source, list(flags), None, None)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from merge_wheels._errors import MergeError
     from merge_wheels._formats.manifest import Manifest
     from merge_wheels._formats.stamp import Stamp
-    from merge_wheels._inspection import files_under, modules_under, read_manifest, read_stamp
+    from merge_wheels._inspection import files_under, read_manifest, read_stamp
     from merge_wheels._merge import MergeResult, merge
     from merge_wheels._stamping import stamp_wheel
 
@@ -21,7 +21,6 @@ __all__ = [
     "Stamp",
     "files_under",
     "merge",
-    "modules_under",
     "read_manifest",
     "read_stamp",
     "stamp_wheel",
@@ -34,7 +33,6 @@ _HOMES = {
     "Stamp": "_formats.stamp",
     "files_under": "_inspection",
     "merge": "_merge",
-    "modules_under": "_inspection",
     "read_manifest": "_inspection",
     "read_stamp": "_inspection",
     "stamp_wheel": "_stamping",

@@ -79,6 +79,7 @@ def _read_builds(
         intact = False
     agreement.check_agreement([wheel for wheel, _ in opened], name, faults)
     agreement.check_distinct(builds, faults)
+    agreement.check_bindings_use(builds, faults)
     if not intact or len({build.major for build in builds}) < len(inputs):
         faults.raise_any()
     return builds
@@ -92,7 +93,7 @@ def _assemble(
     ignore_case = name.platform.startswith(("win", "macosx"))
     known_faults = len(faults)
     layout = lay_out(tree, selector, ignore_case=ignore_case, faults=faults)
-    preloads = plan_preloads(layout, faults)
+    preloads = plan_preloads(layout, builds, faults)
     entry_points = metadata.shared_entry_points(builds)
     if len(faults) > known_faults:
         return {}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from merge_wheels._errors import Faults, MergeError
 from merge_wheels._formats.documents import MANIFEST_FILE, STAMP_FILE, encode_document
-from merge_wheels._formats.stamp import Stamp, check_stamp, stamp_to_json
+from merge_wheels._formats.stamp import Stamp, check_stamp, format_of, stamp_to_json
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.verification import verify
 from merge_wheels._read.wheel import open_wheel
@@ -31,7 +31,7 @@ def stamp_wheel(wheel: Path, stamp: Stamp, output_dir: Path) -> Path:
 
         name = source.name
         info: dict[str, Content] = {**source.info}
-        info[STAMP_FILE] = encode_document(stamp_to_json(stamp))
+        info[STAMP_FILE] = encode_document(stamp_to_json(stamp), format_of(stamp))
         if stamp.dev:
             name = name._replace(version=_with_dev_label(name.version))
             source.metadata.set("Version", [name.version])

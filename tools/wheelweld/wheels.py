@@ -9,7 +9,8 @@ from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
 
-from merge_wheels import MergeError, modules_under
+from merge_wheels import MergeError
+from merge_wheels._inspection import libraries_linked_by, modules_under
 from wheelweld.errors import WheelweldError
 
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
@@ -25,6 +26,12 @@ def modules_in(wheel: Path, major: int) -> list[str]:
         for module in modules
         if all(part.isidentifier() and part != "__main__" for part in module.split("."))
     ]
+
+
+def outside_links_of(wheel: Path) -> list[str]:
+    """The file names of the shared libraries that the wheel's binaries need from outside it."""
+    with merger_errors():
+        return sorted(libraries_linked_by(wheel))
 
 
 def read_metadata(wheel: Path) -> Message:

@@ -8,13 +8,15 @@ from merge_wheels._errors import MergeError
 
 STAMP_FILE = "wheelweld-stamp.json"
 MANIFEST_FILE = "wheelweld-manifest.json"
-_FORMAT = 1
+# Format 2 brought builds with no bindings, and the toolkit's libraries. A document that has
+# neither is still written in format 1, which older releases read.
+_FORMAT = 2
 
 _Parsed = TypeVar("_Parsed")
 
 
-def encode_document(fields: Mapping[str, object]) -> bytes:
-    return (json.dumps({"format": _FORMAT, **fields}, indent=1) + "\n").encode()
+def encode_document(fields: Mapping[str, object], format_number: int) -> bytes:
+    return (json.dumps({"format": format_number, **fields}, indent=1) + "\n").encode()
 
 
 def decode_document(source: str, text: str, parse: Callable[[Any], _Parsed]) -> _Parsed:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from merge_wheels._formats.documents import encode_document
-from merge_wheels._formats.stamp import Stamp, stamp_from_json, stamp_to_json
+from merge_wheels._formats.stamp import Stamp, format_of, stamp_from_json, stamp_to_json
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Manifest:
 
     majors: tuple[int, ...]
     stamps: Mapping[int, Stamp | None]
-    floors: Mapping[int, str]  # the oldest cuda-bindings that the selector accepts
+    floors: Mapping[int, str | None]  # the oldest cuda-bindings that the selector accepts, if any
     files: Mapping[int, Mapping[str, str]]  # original name -> member, unless all share it in place
     preloads: Mapping[int, tuple[str, ...]]  # libraries that are loaded ahead of their users
     added: tuple[str, ...]  # the members that no input had: stubs, the selector, copies for tools
@@ -31,7 +31,8 @@ def encode_manifest(manifest: Manifest) -> bytes:
         }
         for major in manifest.majors
     ]
-    return encode_document({"builds": builds, "added": sorted(manifest.added)})
+    format_number = max(map(format_of, manifest.stamps.values()))
+    return encode_document({"builds": builds, "added": sorted(manifest.added)}, format_number)
 
 
 def manifest_from_json(document: Any) -> Manifest:
@@ -44,7 +45,10 @@ def manifest_from_json(document: Any) -> Manifest:
             major: stamp_from_json(build["stamp"]) if build["stamp"] else None
             for major, build in builds.items()
         },
-        floors={major: str(build["bindings_floor"]) for major, build in builds.items()},
+        floors={
+            major: None if build["bindings_floor"] is None else str(build["bindings_floor"])
+            for major, build in builds.items()
+        },
         files={
             major: {name: str(member) for name, member in build["files"].items()}
             for major, build in builds.items()

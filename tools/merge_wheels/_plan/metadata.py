@@ -36,7 +36,8 @@ def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) 
     requirements = merge_requirements(
         name.project,
         {build.major: _renamed_needs(build, name.project) for build in builds},
-        {build.major: build.floor for build in builds},
+        {build.major: build.floor for build in builds if build.floor},
+        {build.major: set(build.toolkit_libraries.values()) for build in builds},
     )
     extras: dict[str, str] = {}
     for extra in (*merged.all("Provides-Extra"), *requirements.new_extras):

@@ -5,13 +5,15 @@ glibc satisfies a dependency with any loaded library of that SONAME before it se
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from merge_wheels._errors import Faults
 from merge_wheels._plan.layout import Layout, collision, linked_names
 from merge_wheels._plan.site_tree import parent
+from merge_wheels._plan.toolkit_libraries import toolkit_libraries_by_module
 from merge_wheels._read.archive import Member
+from merge_wheels._read.inputs import Input
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 _SYSTEM_LIBRARY = re.compile(
@@ -26,15 +28,21 @@ class Preloads:
 
     own: list[str] = field(default_factory=list)  # as installed, dependencies first
     foreign: list[str] = field(default_factory=list)  # in other wheels, which may be merged too
+    toolkit: list[str] = field(default_factory=list)  # by file name, wherever they may be
 
     def __bool__(self) -> bool:
-        return bool(self.own or self.foreign)
+        return bool(self.own or self.foreign or self.toolkit)
 
 
-def plan_preloads(layout: Layout, faults: Faults) -> dict[int, dict[str, Preloads]]:
+def plan_preloads(
+    layout: Layout, builds: Sequence[Input], faults: Faults
+) -> dict[int, dict[str, Preloads]]:
     """For each major, the modules that need any. Gives those modules a stub in `layout`."""
     tree = layout.tree
     plans = {major: _Linker(layout, major, faults).plan() for major in tree.majors}
+    for build in builds:
+        for stem, names in toolkit_libraries_by_module(tree, build).items():
+            plans[build.major].setdefault(stem, Preloads()).toolkit = names
     stems = {stem for plan in plans.values() for stem in plan}
     linked = linked_names(tree) if stems else set()
     for stem in sorted(stems - layout.stubbed):

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from merge_wheels._errors import Faults
-from merge_wheels._formats.names import canonical, release_of
+from merge_wheels._formats.names import canonical
+from merge_wheels._plan.bindings import held_to_floors, plain_requirement, range_of
 from merge_wheels._read.requires_dist import BINDINGS, EXTRA, Need, parse_need
 
 
@@ -16,9 +17,15 @@ class Requirements(NamedTuple):
 
 
 def merge_requirements(
-    project: str, needs: Mapping[int, Sequence[Need]], floors: Mapping[int, str]
+    project: str,
+    needs: Mapping[int, Sequence[Need]],
+    floors: Mapping[int, str],
+    components: Mapping[int, set[str]],
 ) -> Requirements:
-    """Keep what all majors share, and put the rest under an extra for each major."""
+    """Keep what all majors share, and put the rest under an extra for each major.
+
+    `floors` is empty if the builds need no bindings. `components` are extras of cuda-toolkit.
+    """
     shared = set.intersection(*({need.meaning for need in own} for own in needs.values()))
     merged = [need for need in needs[max(needs)] if need.meaning in shared]
     extras, notes = [], []
@@ -38,20 +45,27 @@ def merge_requirements(
                 notes.append(f"only cu{major} requires '{need.text}': now '{moved.text}'")
     faults.raise_any()
 
-    bindings = [need for own in needs.values() for need in own if need.project == BINDINGS]
-    always = [need for need in bindings if not need.extras]
-    if always or not bindings:
-        markers = {need.marker for need in always}
-        marker = markers.pop() if len(markers) == 1 else ""
-        newest = [
-            need for need in needs[max(needs)] if need in always and need.marker in ("", marker)
-        ]
-        merged.insert(0, parse_need(BINDINGS + _range(floors, newest)).but(marker=marker))
-        notes.append(f"a plain install requires '{merged[0].text}'")
-        for major, floor in floors.items():
-            own_range = parse_need(f"{BINDINGS}>={floor},<{major + 1}").but(marker=marker)
-            merged.append(_under_major(own_range, major))
+    for major, own_components in components.items():
+        if own_components:
+            # Any minor: torch pins its own, and has to be installable beside this wheel.
+            text = f"cuda-toolkit[{','.join(sorted(own_components))}]=={major}.*"
+            merged.append(_under_major(parse_need(text), major))
+            notes.append(f"for the libraries that cu{major} links: '{merged[-1].text}'")
             extras.append(f"cu{major}")
+
+    if not floors:
+        extras += (f"cu{major}" for major in needs)  # so that `pkg[cu12]` is always right
+        notes.append(f"needs no {BINDINGS}: the driver, its libraries and torch pick the build")
+    elif plain := plain_requirement(needs, floors):
+        merged.insert(0, plain)
+        notes.append(f"a plain install requires '{plain.text}'")
+        merged += (_under_major(range_of(m, floors).but(marker=plain.marker), m) for m in floors)
+        extras += (f"cu{major}" for major in floors)
+    else:
+        for need in held_to_floors(merged, floors):
+            extras += need.extras
+            merged.append(need)
+            notes.append(f"added '{need.text}', as the selector refuses other bindings")
     distinct: dict[object, str] = {}
     for need in merged:
         distinct.setdefault(need.meaning, need.text)
@@ -100,23 +114,3 @@ def _under_major(need: Need, major: int) -> Need:
         return need.but(marker=EXTRA.sub(rename, need.marker))
     condition = f"({need.marker})" if " or " in need.marker else need.marker
     return need.but(marker=" and ".join(filter(None, [condition, f'extra == "cu{major}"'])))
-
-
-def _range(floors: Mapping[int, str], newest: Sequence[Need]) -> str:
-    """A specifier that admits each major from its floor on, and nothing in between."""
-    first, last = min(floors), max(floors)
-    clauses = [f">={floors[first]}"]
-    for major in range(first + 1, last + 1):
-        if major not in floors:
-            clauses.append(f"!={major}.*")
-            continue
-        _, minor, patch = (*release_of(floors[major]), 0, 0)[:3]
-        clauses += (f"!={major}.{older}.*" for older in range(min(minor, 50)))
-        clauses += (f"!={major}.{minor}.{older}" for older in range(min(patch, 50)))
-    caps = [
-        operator + version
-        for need in newest
-        for operator, version in need.clauses
-        if operator in ("<", "<=") and release_of(version)[:1] == (last,)
-    ]
-    return ",".join([*clauses, *(caps or [f"<{last + 1}"])])

@@ -1,5 +1,6 @@
-"""The package that the merger adds: the selector, its tables and its PyInstaller hook."""
+"""The package that the merger adds: the selector, its tables, and what other tools need."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,9 +8,16 @@ from merge_wheels._formats.documents import MANIFEST_FILE
 from merge_wheels._plan.layout import Layout
 from merge_wheels._plan.metadata import EntryPoints
 from merge_wheels._plan.preloads import Preloads
-from merge_wheels._plan.site_tree import ancestors, parent
+from merge_wheels._plan.site_tree import Tree, ancestors, parent
 from merge_wheels._read.inputs import Input
 from merge_wheels._read.modules import split_suffix
+from merge_wheels._read.requires_dist import BINDINGS
+
+# These are joined into `__init__.py`: every import pays for them, and most of all for each file.
+_PARTS = ("builds.py", "finders.py", "machine.py", "choice.py", "__init__.py")
+_IMPORT_OF_A_PART = re.compile(r"^from \.[a-z]+ import (\([^)]*\)|.*)\n", re.MULTILINE)
+_ON_DEMAND = ("__main__", "_advice", "_coverage", "_libraries", "_unittest", "_unmerged")
+_TEST_FILE = re.compile(r"(.*/)?(test[^/]*|[^/]*_test|conftest)\.py")
 
 
 def selector_files(
@@ -19,24 +27,25 @@ def selector_files(
     preloads: Mapping[int, Mapping[str, Preloads]],
     entry_points: EntryPoints,
 ) -> dict[str, bytes]:
-    """The selector's package. Registers its PyInstaller hook in `entry_points`."""
+    """The selector's package. Registers its hooks for PyInstaller and pytest in `entry_points`."""
     selector = layout.selector
-    tables = "".join(
-        _build_table(layout, project, build, preloads[build.major]) for build in builds
-    )
-    group = entry_points.setdefault("pyinstaller40", {})
-    own_hook_dirs = group.get("hook-dirs", "")
-    group["hook-dirs"] = f"{selector}._pyinstaller:hook_dirs"
-    files = {
-        "__init__.py": _ending_in("selector.py", f"selector = Selector(\n{tables})"),
-        "_pyinstaller.py": runtime_source("pyinstaller_entry_point.py").replace(
-            'OWN_ENTRY_POINT = ""', f"OWN_ENTRY_POINT = {own_hook_dirs!r}"
-        ),
-        f"hook-{selector}.py": _ending_in(
-            "pyinstaller_hook.py",
-            f"datas, hiddenimports = collect({project!r}, {selector!r}, {MANIFEST_FILE!r})",
-        ),
-    }
+    has_tests = any(map(_TEST_FILE.fullmatch, layout.tree.paths))
+    tables = ""
+    for build in builds:
+        facts = {
+            "project": project,
+            "major": build.major,
+            "toolkit": build.stamp and build.stamp.toolkit,
+            "floor": build.floor,
+            "install": _install_command(project, build, builds),
+            "has_tests": has_tests,
+        }
+        tables += _as_source(facts | _tables(layout, build.major, preloads[build.major]))
+    files = {f"{name}.py": runtime_source(f"selector/{name}.py") for name in _ON_DEMAND}
+    files["__init__.py"] = f"{_joined_parts()}\n\nselector = Selector(\n{tables})\n"
+    files |= _for_pyinstaller(selector, project, entry_points)
+    if has_tests or _has_doctests(layout.tree):
+        files |= _for_pytest(layout, entry_points)
     return {f"{selector}/{name}": text.encode() for name, text in files.items()}
 
 
@@ -44,14 +53,56 @@ def runtime_source(name: str) -> str:
     return (Path(__file__).parents[1] / "_runtime" / name).read_text(encoding="utf-8")
 
 
-def _ending_in(name: str, last_statement: str) -> str:
-    return f"{runtime_source(name)}\n\n{last_statement}\n"
+def _joined_parts() -> str:
+    *parts, last = (_IMPORT_OF_A_PART.sub("", runtime_source(f"selector/{n}")) for n in _PARTS)
+    docstring, quotes, code = last.partition('"""\n')
+    return "\n\n".join([docstring + quotes, *parts, code])
 
 
-def _build_table(
-    layout: Layout, project: str, build: Input, preloads: Mapping[str, Preloads]
-) -> str:
-    tree, major = layout.tree, build.major
+def _for_pyinstaller(selector: str, project: str, entry_points: EntryPoints) -> dict[str, str]:
+    group = entry_points.setdefault("pyinstaller40", {})
+    own = group.get("hook-dirs", "")
+    group["hook-dirs"] = f"{selector}._pyinstaller:hook_dirs"
+    call = f"datas, hiddenimports = collect({project!r}, {selector!r}, {MANIFEST_FILE!r})"
+    return {
+        "_pyinstaller.py": runtime_source("selector/_pyinstaller.py").replace(
+            'OWN_ENTRY_POINT = ""', f"OWN_ENTRY_POINT = {own!r}"
+        ),
+        f"hook-{selector}.py": f"{runtime_source('pyinstaller_hook.py')}\n\n{call}\n",
+    }
+
+
+def _for_pytest(layout: Layout, entry_points: EntryPoints) -> dict[str, str]:
+    group = entry_points.setdefault("pytest11", {})
+    tops = {stem.partition("/")[0] for stem in layout.tree.modules}
+    not_plugins = [] if group else sorted(tops)
+    group[layout.selector] = f"{layout.selector}._pytest"
+    source = runtime_source("selector/_pytest.py")
+    return {"_pytest.py": source.replace("list[str] = []", f"list[str] = {not_plugins!r}", 1)}
+
+
+def _has_doctests(tree: Tree) -> bool:
+    sources = (tree.newest(path) for path in tree.paths if path.endswith(".py"))
+    return any(b">>> " in chunk for source in sources for chunk in source.chunks())
+
+
+def _install_command(project: str, build: Input, builds: Sequence[Input]) -> str:
+    """What makes the selector pick `build`, with all that only this major needs."""
+    label = f"cu{build.major}"
+    shared = set.intersection(*({need.meaning for need in other.needs} for other in builds))
+    needs_more = build.toolkit_libraries or any(
+        label in need.extras or not (need.extras or need.meaning in shared)
+        for need in build.needs
+        if need.project != BINDINGS
+    )
+    wanted = [f"{BINDINGS}>={build.floor},<{build.major + 1}"] if build.floor else []
+    wanted += [f"{project}[{label}]"] if needs_more or not wanted else []
+    return "pip install " + " ".join(f'"{requirement}"' for requirement in wanted)
+
+
+def _tables(layout: Layout, major: int, preloads: Mapping[str, Preloads]) -> dict[str, object]:
+    """Where one major's modules are. `CudaBuild` says what each table means."""
+    tree = layout.tree
     modules: dict[str, str | None] = {}
     watched: set[str] = set()
 
@@ -82,21 +133,23 @@ def _build_table(
         for folder in watched & tree.folders[major]
         if tree.root_of(f"{folder}/")
     }
-    tables: dict[str, Mapping[str, object]] = {
+    return {
+        "whole": sorted(layout.whole),
+        "absent": sorted(set(absent)),
         "modules": modules,
         "folders": folders,
         "libraries": {stem: p.own for stem, p in preloads.items() if p.own},
         "foreign_libraries": {stem: p.foreign for stem, p in preloads.items() if p.foreign},
+        "toolkit_libraries": {stem: p.toolkit for stem, p in preloads.items() if p.toolkit},
     }
-    lines = [
-        "CudaBuild(",
-        f"    project={project!r},",
-        f"    major={major},",
-        f"    floor={build.floor!r},",
-        f"    whole={sorted(layout.whole)!r},",
-        f"    absent={sorted(set(absent))!r},",
-    ]
-    for name, table in tables.items():
-        rows = [f"        {key!r}: {table[key]!r}," for key in sorted(table)]
-        lines += [f"    {name}={{", *rows, "    },"] if rows else [f"    {name}={{}},"]
+
+
+def _as_source(fields: Mapping[str, object]) -> str:
+    lines = ["CudaBuild("]
+    for name, value in fields.items():
+        if value and isinstance(value, dict):
+            rows = [f"        {key!r}: {value[key]!r}," for key in sorted(value)]
+            lines += [f"    {name}={{", *rows, "    },"]
+        elif value:
+            lines.append(f"    {name}={value!r},")
     return "".join(f"    {line}\n" for line in (*lines, "),"))

@@ -11,6 +11,8 @@ from merge_wheels._plan.selector_package import runtime_source
 from merge_wheels._read.archive import Member
 from merge_wheels._write.wheel import Script
 
+_OTHERWISE = "else:  # pragma: no cover\n"
+
 # It may follow a semicolon. A match in a string or a comment does no harm, as the text never runs.
 _GAP = r"(?:[ \t]|\\\n)"
 _FUTURE_IMPORT = re.compile(
@@ -31,13 +33,13 @@ def stub_source(layout: Layout, stem: str) -> bytes:
     elif source is not None and not (tree.differs(path) and _only_newest_is_broken(variants)):
         source = source.replace("\f", "")
         if any("annotations" in match[1] for match in _FUTURE_IMPORT.finditer(source)):
-            future = "from __future__ import annotations\n"
+            future = "from __future__ import annotations  # pragma: no cover\n"
         origin = ascii(layout.place(max(variants), path))
         lines = [
             f"pass  # The rest never runs. It shows type checkers the source of {origin}.",
             *_FUTURE_IMPORT.sub("pass", source).split("\n"),
         ]
-        for_tools = "else:\n" + "\n".join(f"    {line}" if line else "" for line in lines)
+        for_tools = _OTHERWISE + "\n".join(f"    {line}" if line else "" for line in lines)
     shebang = source.partition("\n")[0] + "\n" if source and source.startswith("#!") else ""
     stub = (shebang + comment + future + call + for_tools).encode()
     return Script(stub) if any(member.executable for member in variants.values()) else stub
@@ -47,8 +49,8 @@ def stub_source(layout: Layout, stem: str) -> bytes:
 def _template() -> tuple[str, str, str]:
     """Its opening comment, the part that runs, and the part that only type checkers see."""
     comment, _, code = runtime_source("stub.py").partition("\n")
-    call, keyword, for_tools = code.partition("else:\n")
-    return f"{comment}\n", call, keyword + for_tools
+    call, _, for_tools = code.partition(_OTHERWISE)
+    return f"{comment}\n", call, _OTHERWISE + for_tools
 
 
 def _decode(source: bytes) -> str | None:

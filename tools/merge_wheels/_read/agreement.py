@@ -9,11 +9,11 @@ from merge_wheels._formats import names
 from merge_wheels._formats.documents import MANIFEST_FILE
 from merge_wheels._formats.names import WheelName
 from merge_wheels._read.inputs import Input
+from merge_wheels._read.modules import BINARY_SUFFIX
 from merge_wheels._read.tags import check_tags, strictest_platform
 from merge_wheels._read.wheel import Wheel
 
 _MAJOR_FOLDER = re.compile(r"(.+)/(cu\d\d)/")
-_BINARY_SUFFIX = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
 
 
 def refuse_if_merged(wheel: Wheel) -> None:
@@ -73,6 +73,16 @@ def check_distinct(builds: Sequence[Input], faults: Faults) -> None:
             )
 
 
+def check_bindings_use(builds: Sequence[Input], faults: Faults) -> None:
+    """The selector goes either by the bindings or by the machine."""
+    without = [build.wheel.path for build in builds if build.floor is None]
+    if without and (using := [build.wheel.path for build in builds if build.floor]):
+        faults.append(
+            f"{without[0]} is stamped as needing no cuda-bindings, and {using[0]} is not; "
+            "build every major from the same source, with the same wheelweld"
+        )
+
+
 def merged_name(builds: Sequence[Input], name: str | None) -> WheelName:
     wheels = [build.wheel for build in builds]
     newest = wheels[-1].name
@@ -96,6 +106,6 @@ def _machines(wheel: Wheel) -> str:
 def _compiled(wheel: Wheel) -> set[tuple[str, str]]:
     """The paths and digests of a wheel's binaries, or of all its files if it has no binaries."""
     files = [*wheel.root.items(), *wheel.data.items()]
-    binaries = [(path, file) for path, file in files if file.binary or _BINARY_SUFFIX.search(path)]
+    binaries = [(path, file) for path, file in files if file.binary or BINARY_SUFFIX.search(path)]
     # NAME.libs/ bears the project's name, which may hold the label.
     return {(path.rpartition(".libs/")[2], file.digest) for path, file in binaries or files}

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +24,11 @@ class Input:
     wheel: Wheel
     stamp: Stamp | None
     needs: list[Need]
-    floor: str
+    floor: str | None  # None if its stamp says that it needs no bindings
+
+    @property
+    def toolkit_libraries(self) -> Mapping[str, str]:
+        return self.stamp.libraries if self.stamp else {}
 
 
 def split_input(given: Path | str) -> tuple[Path, int | None]:
@@ -64,7 +69,7 @@ def label(wheel: Wheel, given: int | None, faults: Faults) -> Input:
             f"but its requirement '{need.text}' contradicts that"
         )
     floor = stamp.bindings_floor if stamp else floor_of(needs, major)
-    for need in _below(needs, floor, major) if stamp else ():
+    for need in _below(needs, floor, major) if stamp and floor else ():
         faults.append(
             f"{wheel.path}: its stamp needs {BINDINGS} {floor} or newer, "
             f"but its requirement '{need.text}' admits none"

@@ -4,6 +4,7 @@ import re
 
 from merge_wheels._read.binaries import Binary
 
+BINARY_SUFFIX = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
 _EXTENSION = re.compile(r"(\.abi3t?|\.(cp|pypy|graalpy)[^.]*)?\.(so|pyd)")
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import json
+import os
 import sys
 from collections.abc import Iterator
 from importlib import import_module, metadata
@@ -23,11 +24,14 @@ def collect(project: str, selector: str, manifest: str) -> tuple[Files, list[str
 
     distribution = metadata.distribution(project)
     builds = json.loads(distribution.read_text(manifest) or "")["builds"]
-    try:
-        major = import_module(selector).selector.build().major
-        builds = [build for build in builds if build["cuda_major"] == major]
-    except ImportError:
-        pass  # nothing has chosen yet, so the frozen program gets every build
+    # Bindings are frozen too, and settle the major. A driver is that of another machine.
+    follows_bindings = bool(builds[0]["bindings_floor"])
+    if follows_bindings or os.environ.get("WHEELWELD_CUDA_MAJOR"):
+        try:
+            major = import_module(selector).selector.build().major
+            builds = [build for build in builds if build["cuda_major"] == major]
+        except ImportError:
+            pass  # nothing has chosen yet, so the frozen program gets every build
 
     files: Files = []
     imports: set[str] = set()
@@ -41,7 +45,7 @@ def collect(project: str, selector: str, manifest: str) -> tuple[Files, list[str
             if path.suffix == ".py":
                 imports.update(_imports(source, ".".join(_installed(original).parent.parts)))
     hidden = sorted(filter(_is_module, imports))
-    if _is_module("cuda.bindings"):
+    if follows_bindings and _is_module("cuda.bindings"):
         hidden += collect_submodules("cuda.bindings", on_error="ignore")
     return files, hidden
 

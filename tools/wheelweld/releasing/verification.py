@@ -12,7 +12,6 @@ from wheelweld.building.distributions import Distribution
 from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda
-from wheelweld.cuda.bindings import floor_of
 from wheelweld.errors import WheelweldError
 from wheelweld.wheels import merger_errors
 
@@ -74,8 +73,8 @@ def major_faults(
             cause = "is a development build"
         elif stamp.toolkit != cuda.minor_release:
             cause = f"was built against CUDA {stamp.toolkit}, not {cuda.minor_release}"
-        elif Version(stamp.bindings_floor) != Version(floor_of(cuda)):
-            cause = f"has the bindings floor {stamp.bindings_floor}, not {floor_of(cuda)}"
+        elif cuda.floor and Version(stamp.bindings_floor or cuda.floor) != Version(cuda.floor):
+            cause = f"has the bindings floor {stamp.bindings_floor}, not {cuda.floor}"
         else:
             continue
         yield WheelweldError(cause, file=wheel, fix=_REBUILD)

@@ -1,0 +1,113 @@
+"""Says which builds this wheel holds, what the machine has, and which build is picked and why."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+from . import (
+    OVERRIDE,
+    PACKAGE,
+    choose,
+    driver_cuda,
+    in_site,
+    installed_bindings,
+    pointing_to_report,
+    selector,
+    torch_cuda,
+)
+from ._advice import mismatch
+from ._libraries import locate
+
+if TYPE_CHECKING:
+    from . import CudaBuild
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog=f"python -m {PACKAGE}", description=__doc__)
+    parser.add_argument(
+        "--nuitka", action="store_true", help="print the options that make Nuitka copy the builds"
+    )
+    builds = selector.builds
+    site = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    if parser.parse_args().nuitka:
+        print(*_nuitka_options(builds, site), sep="\n")
+        return 0
+
+    project = builds[max(builds)].project
+    print(f"{project} {_version_of(project)} in {site}")
+    print(f"Python {platform.python_version()} on {platform.platform()}")
+    print("\nBuilds", *map(_describe, builds.values()), sep="\n  ")
+    print("\nFound", *(f"{what:<22}{found}" for what, found in _findings(builds)), sep="\n  ")
+    try:
+        choice = choose(builds)
+    except ImportError as error:
+        print(f"\nPicks no build. {_without_pointer(str(error))}")
+        return 1
+    print(f"\nPicks the CUDA {choice.build.major} build, because {choice.reason}.")
+    if not all(locate(name, choice.build.major) for name in choice.build.linked()):
+        print(f"For the libraries that it lacks, run:\n  {choice.build.install}")
+    # In a program, torch may well be loaded first.
+    torch = torch_cuda() if choice.build.floor else None
+    if warning := mismatch(builds, choice, driver_cuda(), torch):
+        print(f"Warning: {_without_pointer(warning)}")
+    return 0
+
+
+def _describe(build: CudaBuild) -> str:
+    facts = [f"built against CUDA {build.toolkit}"] if build.toolkit else []
+    bindings = f"cuda-bindings {build.floor} or newer" if build.floor else "no cuda-bindings"
+    facts += [f"needs {bindings}"]
+    facts += [f"links {', '.join(build.linked())}"] if build.linked() else []
+    return f"CUDA {build.major}: {'; '.join(facts)}"
+
+
+def _findings(builds: dict[int, CudaBuild]) -> Iterator[tuple[str, str]]:
+    driver, torch, cuda = driver_cuda(), _version_of("torch"), torch_cuda()
+    yield "driver", f"supports CUDA {driver}" if driver else "none"
+    yield "cuda-bindings", installed_bindings() or "none"
+    if cuda or torch:
+        yield "torch", f"{torch or 'installed'}, {f'for CUDA {cuda}' if cuda else 'without CUDA'}"
+    else:
+        yield "torch", "none"
+    yield OVERRIDE, os.environ.get(OVERRIDE) or "not set"
+    for build in builds.values():
+        for name in build.linked():
+            path = locate(name, build.major) or "not found"
+            yield f"{name} ", "on the system's search path" if path == name else path
+
+
+def _nuitka_options(builds: dict[int, CudaBuild], site: str) -> list[str]:
+    """Its data options skip code and binaries, unless a raw folder or a single file is named."""
+    options = set()
+    for build in builds.values():
+        for root in build.whole:
+            copy = f"{root}.cu{build.major}"
+            options.add(f"--include-raw-dir={in_site(site, copy)}={copy}")
+        files = [build.find_file(site, stem) for stem in build.modules]
+        files += [in_site(site, path) for paths in build.libraries.values() for path in paths]
+        for file in filter(None, files):
+            path = os.path.relpath(file, site).replace(os.sep, "/")
+            if not any(path.startswith(f"{root}.cu") for root in build.whole):
+                options.add(f"--include-data-files={file}={path}")
+    return sorted(options)
+
+
+def _version_of(project: str) -> str:
+    try:
+        return metadata.version(project)
+    except metadata.PackageNotFoundError:
+        return ""
+
+
+def _without_pointer(message: str) -> str:
+    return message.removesuffix(pointing_to_report("").strip()).rstrip()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

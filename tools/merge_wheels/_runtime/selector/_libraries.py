@@ -1,0 +1,162 @@
+"""Loading the libraries that a module links, ahead of it.
+
+A loaded library satisfies a dependency on its name, wherever its file is. cuda-pathfinder cannot
+serve here: it looks for no particular major, and finds a library only by loading it.
+"""
+
+import ctypes
+import os
+import sys
+
+from . import in_site, on_import_path, pointing_to_report
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+    from . import CudaBuild
+
+# Where a toolkit, or one of NVIDIA's wheels, keeps its libraries.
+if sys.platform == "win32":
+    _SUBFOLDERS = ["bin/x86_64", "bin/x64", "bin", "nvvm/bin/x64", "nvvm/bin", "extras/CUPTI/lib64"]
+else:
+    _SUBFOLDERS = ["lib", "lib64", "nvvm/lib64", "extras/CUPTI/lib64"]
+
+
+def load_for_module(build: "CudaBuild", site: str, stem: str, module: str) -> "list[str]":
+    """Returns the toolkit's libraries that are nowhere to be found."""
+    located = {name: locate(name, build.major) for name in build.toolkit_libraries.get(stem, ())}
+    paths = [*located.values()]
+    paths += [_moved(site, path, build.major) for path in build.foreign_libraries.get(stem, ())]
+    paths += [in_site(site, path) for path in build.libraries.get(stem, ())]
+    missing = [name for name, path in located.items() if not path]
+    for path in filter(None, paths):
+        try:
+            _load(path, build.major)
+        except OSError as error:
+            # A package's libraries are for what it may open later, which then fails by itself.
+            soname = os.path.basename(path).replace(f".cu{build.major}.", ".", 1)
+            if stem.endswith("/__init__") and not _would_stand_in(soname):
+                continue
+            if any(name in str(error) for name in missing):
+                from ._advice import missing_libraries
+
+                raise missing_libraries(build, module, missing) from error
+            message = pointing_to_report(f"{module} needs {path}: {error}.")
+            raise ImportError(message, name=module) from error
+    return missing
+
+
+def locate(name: str, major: int) -> "str | None":
+    """The path of a toolkit library, or its bare name if the system finds it. Loads nothing."""
+    if _is_loaded(name):
+        return name
+    return (
+        _first_with(name, _wheel_folders(major))
+        or _on_system_path(name)
+        or _first_with(name, _toolkit_folders(major))
+    )
+
+
+def _wheel_folders(major: int) -> "Iterator[str]":
+    """From 13 on, NVIDIA's wheels share nvidia/cu13. Before, each had a folder of its own."""
+    for nvidia in on_import_path("nvidia"):
+        parts = [f"cu{major}"]
+        if major < 13 and os.path.isdir(nvidia):
+            parts = [part for part in sorted(os.listdir(nvidia)) if not part[2:].isdigit()]
+        yield from (os.path.join(nvidia, part, sub) for part in parts for sub in _SUBFOLDERS)
+    if sys.platform == "win32":
+        yield from on_import_path("torch", "lib")  # which carries its own there
+
+
+def _toolkit_folders(major: int) -> "Iterator[str]":
+    roots = [os.environ.get("CUDA_PATH"), os.environ.get("CUDA_HOME")]
+    if sys.platform == "win32":
+        roots += [os.path.join(sys.prefix, "Library")]  # conda
+        roots += [root for key, root in os.environ.items() if key.startswith(f"CUDA_PATH_V{major}")]
+    else:
+        roots += [sys.prefix, f"/usr/local/cuda-{major}", "/usr/local/cuda"]
+    return (os.path.join(root, sub) for root in roots if root for sub in _SUBFOLDERS)
+
+
+def _first_with(name: str, folders: "Iterable[str]") -> "str | None":
+    paths = (os.path.join(folder, name) for folder in folders)
+    return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
+
+
+def _moved(site: str, path: str, major: int) -> "str | None":
+    """Where another merged wheel keeps this major's copy of `path`, if that has moved."""
+    if os.path.exists(in_site(site, path)):
+        return None
+    parts = path.split("/")
+    for at, part in enumerate(parts):
+        stem, dot, suffix = part.partition(".")
+        labelled = f"{stem}.cu{major}{dot}{suffix}"
+        candidate = os.path.join(site, *parts[:at], labelled, *parts[at + 1 :])
+        if os.path.exists(candidate):
+            return candidate
+    return None
+
+
+def _load(path: str, major: int) -> None:
+    folder, name = os.path.split(path)
+    _open(path, major)
+    if folder and name.startswith(("libnvrtc.", "nvrtc64_")):
+        # NVRTC opens these by name when it first compiles, and not every release has an RPATH.
+        for other in sorted(os.listdir(folder)):
+            if "nvrtc-builtins" in other and ".alt" not in other and f"{major}" in other:
+                _open(os.path.join(folder, other), major)
+
+
+def _would_stand_in(name: str) -> bool:
+    """Whether another library of this name would be used. One that is loaded always would have."""
+    return not _is_loaded(name) and _on_system_path(name) is not None
+
+
+if sys.platform == "win32":
+
+    def _is_loaded(name: str) -> bool:
+        return bool(ctypes.WinDLL("kernel32").GetModuleHandleW(name))
+
+    def _on_system_path(name: str) -> "str | None":
+        return _first_with(name, filter(None, os.environ.get("PATH", "").split(os.pathsep)))
+
+    def _open(path: str, major: int) -> None:
+        """A DLL's own dependencies are looked for beside it, and in NVIDIA's other wheels."""
+        folders = map(os.path.abspath, filter(os.path.isdir, _wheel_folders(major)))
+        added = [os.add_dll_directory(folder) for folder in folders]
+        try:
+            ctypes.CDLL(path)
+        finally:
+            for folder in added:
+                folder.close()
+
+else:
+
+    def _is_loaded(name: str) -> bool:
+        return _why_not_loaded(name) is None
+
+    def _on_system_path(name: str) -> "str | None":
+        """glibc names a library only if it misses it."""
+        return None if name in (_why_not_loaded(name) or "") else name
+
+    def _why_not_loaded(name: str) -> "str | None":
+        try:
+            ctypes.CDLL(name, os.RTLD_NOLOAD)
+        except OSError as error:
+            return str(error)
+        return None
+
+    def _open(path: str, major: int) -> None:
+        """One toolkit library may need another that its RPATH does not reach."""
+        try:
+            ctypes.CDLL(path, sys.getdlopenflags())
+        except OSError as error:
+            needed = str(error).partition(": cannot open shared object")[0]
+            found = _first_with(needed, [*_wheel_folders(major), *_toolkit_folders(major)])
+            if not found or "/" in needed:
+                raise
+            _open(found, major)
+            if not _is_loaded(needed):  # its SONAME is another, so trying again would not help
+                raise
+            _open(path, major)

@@ -1,0 +1,92 @@
+"""What this machine has. Nothing here initialises CUDA or imports torch."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+
+def driver_cuda() -> "str | None":
+    """The newest CUDA that the driver supports, as X.Y. It answers with no `cuInit`."""
+    try:
+        import ctypes
+
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+        version = ctypes.c_int()
+        failed = driver.cuDriverGetVersion(ctypes.byref(version))  # as the toolkit's stub does
+    except (ImportError, OSError, AttributeError):
+        return None
+    major, rest = divmod(version.value, 1000)
+    return None if failed or not major else f"{major}.{rest // 10}"
+
+
+def loaded_torch_cuda() -> "str | None":
+    """The CUDA that torch was built for, if it has been imported and is a CUDA build."""
+    cuda = getattr(sys.modules.get("torch.version"), "cuda", None)
+    if cuda is None and (torch := sys.modules.get("torch")):
+        cuda = getattr(vars(torch).get("version"), "cuda", None)
+    return cuda if isinstance(cuda, str) else None
+
+
+def torch_cuda() -> "str | None":
+    """The same for a torch that is only installed, so that the order of imports is no matter."""
+    if cuda := loaded_torch_cuda():
+        return cuda
+    for file in on_import_path("torch", "version.py"):
+        with open(file, "rb") as lines:
+            for line in lines:
+                name, _, value = line.partition(b"=")  # as in cuda: Optional[str] = '13.0'
+                if name.partition(b":")[0].strip() == b"cuda":
+                    cuda = value.strip(b" '\"\r\n").decode("latin-1")
+        break
+    return cuda if release_of(cuda or "") else None
+
+
+def imported_bindings() -> "str | None":
+    """The version of cuda.bindings. Raises whatever broken bindings raise."""
+    try:
+        import cuda.bindings  # noqa: F401
+    except ModuleNotFoundError as error:
+        if error.name in ("cuda", "cuda.bindings"):
+            return None
+        raise
+    bindings = sys.modules["cuda.bindings"]
+    if hasattr(bindings, "__version__"):
+        return str(bindings.__version__)
+    # An uninstall can leave the folder behind, which imports as an empty namespace.
+    return "of unknown version" if getattr(bindings, "__file__", None) else None
+
+
+def installed_bindings() -> "str | None":
+    """The same for a package that does not use them: no import where a record tells, no error."""
+    if "cuda.bindings" not in sys.modules:
+        folder = next(on_import_path("cuda", "bindings"), None)
+        if folder is None:
+            return None
+        for name in os.listdir(os.path.dirname(os.path.dirname(folder))):
+            if name.startswith("cuda_bindings-") and name.endswith(".dist-info"):
+                return name.removeprefix("cuda_bindings-").removesuffix(".dist-info")
+        if any(on_import_path("cuda.py")):
+            return None  # which is the user's own, and not for us to run
+    try:
+        return imported_bindings()
+    except Exception:
+        return None
+
+
+def on_import_path(*parts: str) -> "Iterator[str]":
+    paths = (os.path.join(entry or ".", *parts) for entry in sys.path if isinstance(entry, str))
+    return filter(os.path.exists, paths)
+
+
+def release_of(version: str) -> "tuple[int, ...]":
+    """`13.1rc1` and `13.1.0+site` give (13, 1, 0), and what is no version gives ()."""
+    numbers = version[: len(version) - len(version.lstrip("0123456789."))]
+    release = [int(part) for part in numbers.split(".") if part]
+    return (*release, 0, 0)[: max(3, len(release))] if release else ()
+
+
+def major_of(version: "str | None") -> "int | None":
+    return next(iter(release_of(version or "")), None)
