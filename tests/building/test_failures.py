@@ -17,10 +17,8 @@ def test_a_compile_error_shows_the_first_error_and_the_log(wheelweld, c_project)
     assert "harmless" in Path(re.search("full log: (.*)", said)[1]).read_text()
 
 
-def test_a_cython_error(wheelweld, c_project):
-    setup = 'from Cython.Build import cythonize\ncythonize("bad.pyx", language_level=3)'
-    write(c_project, {"setup.py": setup, "bad.pyx": "x = 1\ncdef nonsense y"})
-    said = wheelweld.refusal(c_project)
+def test_a_cython_error(wheelweld, sample):
+    said = wheelweld.refusal(sample("cython-error"))
     assert "bad.pyx:2:5: 'nonsense' is not a type identifier" in said
 
 
@@ -50,7 +48,7 @@ def test_an_empty_wheel(wheelweld, c_project):
 
 
 def test_bindings_that_disagree_with_the_headers(wheelweld, c_project, tmp_path):
-    edit(c_project / "pyproject.toml", '"cython"', '"cython", "cuda-bindings==12.*"')
+    edit(c_project / "pyproject.toml", '"setuptools"', '"setuptools", "cuda-bindings==12.*"')
     edit(c_project / "pyproject.toml", "demo", "pin")
     assert "must allow cuda-bindings==13.5.*" in wheelweld.refusal(c_project)
     override = write(tmp_path, {"override.txt": "cuda-bindings==12.9.4"}) / "override.txt"

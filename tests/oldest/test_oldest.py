@@ -42,7 +42,7 @@ def test_every_dependency_is_at_its_lower_bound():
 def test_packages_are_built_with_the_old_tools(sample, tmp_path):
     lines = OLD_BUILD_TOOLS.read_text().splitlines()
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
-    built = Wheelweld(tmp_path).build(sample("c-module"))
+    built = Wheelweld(tmp_path).build(sample("cython-pxd"))
     built_with = read_manifest(built.wheel).stamps[13].built_with
     assert {name: built_with[name] for name in pins} == pins
 

@@ -1,0 +1,2 @@
+x = 1
+cdef nonsense y
