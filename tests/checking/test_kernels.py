@@ -117,6 +117,17 @@ def test_kernels_in_a_library_that_each_major_names_its_own_way(tmp_path, majors
     assert found == ["missing-kernels"] * (13 not in majors_with_kernels)
 
 
+@pytest.mark.parametrize(
+    ("shipped", "found"),
+    [({EXT: b""}, 1), ({EXT: fatbin("sm_80")}, 0), ({EXT: b"", "demo/k.ptx": b""}, 0)],
+)
+def test_a_build_that_skipped_its_kernels_under_every_major(tmp_path, shipped, found):
+    write(tmp_path, {"setup.py": "CUDAExtension if has_gpu else CppExtension", "k.cu": KERNEL})
+    wheel = make_wheel(tmp_path / "dist", shipped | {EXT: elf() + shipped[EXT]})
+    said = messages(wheel, project(tmp_path, {"GPU": "a100"}), majors=[13])
+    assert ["missing-kernels: has no kernels" in message for message in said] == [True] * found
+
+
 def test_the_report_says_what_each_major_holds(tmp_path, monkeypatch, capsys):
     held = {12: ["sm_100", "sm_70"], 13: ["sm_90a", "compute_120"]}
     wheel = merged(tmp_path, lambda major: {EXT: elf() + fatbin(*held[major])})

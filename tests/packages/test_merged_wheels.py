@@ -87,7 +87,7 @@ def test_type_checkers_see_the_types(tmp_path, python):
     ]
 
 
-@pytest.mark.parametrize("package", ["core", "runtime"])
+@pytest.mark.parametrize("package", ["core", "kernels", "runtime"])
 def test_the_switch_turns_each_skip_for_a_gpu_into_a_failure(python, package):
     def summary(required):
         arguments = weldgpu.pytest_arguments(package, "-m", "gpu", "--tb=no")

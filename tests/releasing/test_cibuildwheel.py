@@ -17,8 +17,10 @@ from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.project import load_package
 from wheelweld.config.targets import Target
 from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.cuda.torch import TorchChoice
 from wheelweld.errors import WheelweldError
 
+TORCH = TorchChoice("demo", None)
 TOOLKIT = Toolkit(Path("cuda"), "13.5")
 OWN_SETTINGS = """
 [tool.cibuildwheel]
@@ -113,7 +115,7 @@ def test_requirements_are_fetched_for_the_target_and_not_for_this_machine(tmp_pa
     sibling = make_wheel(tmp_path, {}, name="six", version="0.1", requires=requires)
     wanted = ["six", "tomli; python_version < '3.13'"]
     target = Target(PLATFORMS["win-64"], "3.13")
-    wheels = fetch_wheelhouse(wanted, [read_distribution(sibling)], TOOLKIT, target).wheels
+    wheels = fetch_wheelhouse(wanted, [read_distribution(sibling)], TOOLKIT, target, TORCH).wheels
     assert wheels["six"] == sibling
     assert wheels["cuda-bindings"].match("cuda_bindings-13.5.*-cp313-cp313-win_amd64.whl")
     assert {"iniconfig", "colorama"} <= wheels.keys()
@@ -124,7 +126,7 @@ def test_bindings_that_do_not_match_the_headers_are_refused(tmp_path, monkeypatc
     (tmp_path / "override.txt").write_text("cuda-bindings==13.0.3")
     monkeypatch.setenv("UV_OVERRIDE", str(tmp_path / "override.txt"))
     with pytest.raises(WheelweldError, match=r"no wheel of cuda-bindings==13.5.\* for linux-64"):
-        fetch_wheelhouse([], [], TOOLKIT, Target(PLATFORMS["linux-64"], "3.12"))
+        fetch_wheelhouse([], [], TOOLKIT, Target(PLATFORMS["linux-64"], "3.12"), TORCH)
 
 
 def test_a_failed_repair_is_picked_out_of_the_log():

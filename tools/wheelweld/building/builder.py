@@ -8,6 +8,7 @@ from typing import Protocol
 
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.toolchain import Toolchain
+from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.sources.snapshot import Snapshot
 
@@ -23,6 +24,7 @@ class Request:
     # Each other package of the project, with its unmerged wheel if this one needs it.
     siblings: Mapping[str, Path | None]
     tokens: tuple[Path, ...]  # a file to lock for each core that the builds share
+    kernels: Kernels | None  # None for a package that runs no nvcc
 
     @property
     def label(self) -> str:

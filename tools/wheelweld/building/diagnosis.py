@@ -27,7 +27,19 @@ _MISSING_HEADER = re.compile(r"([\w/.]+)'?:? (?:No such file|file not found)")
 _FIXES = {
     r"Python\.h: No such file": "install this Python's headers (Debian: python3-dev)",
     r"Microsoft Visual C\+\+ .* is required": "install the Visual Studio C++ build tools",
+    r"unsupported (GNU|clang) version": (
+        "name a compiler that this nvcc accepts in CUDAHOSTCXX, and in any -ccbin of the build; "
+        "a release needs an image that has one"
+    ),
+    r"Unsupported gpu architecture|Unknown CUDA arch": (
+        "take that architecture out: of the build's own flags if it names any, or else by "
+        "listing this major's `architectures` in the versions file"
+    ),
 }
+_LACKS_NVCC = re.compile(
+    r"nvcc'?:? (command )?not found|No such file.*nvcc|No CMAKE_CUDA_COMPILER|Failed to find nvcc|"
+    r"Could not find `?nvcc|Unknown compiler.*nvcc|suitable CUDA compiler"
+)
 
 
 def build_failure(request: Request, output: str, log: Path, copy: Path) -> WheelweldError:
@@ -59,6 +71,8 @@ def first_error(lines: list[str]) -> list[str]:
 def _fixes(request: Request, said: str, copy: Path) -> Iterator[str]:
     package = request.spec.package
     yield from (fix for pattern, fix in _FIXES.items() if re.search(pattern, said))
+    if request.toolkit and not request.toolkit.nvcc and _LACKS_NVCC.search(said):
+        yield 'list "nvcc" under `toolkit-components` in [tool.wheelweld]'
     if _MISSING.search(said) and (name := next(_left_behind(request, said, copy), None)):
         if request.snapshot.package.path == package.path:
             yield f"{name} was not copied: add it to `extra-inputs` in [tool.wheelweld]"

@@ -37,6 +37,10 @@ class Build:
     started: float
     finished: float
 
+    @property
+    def torch(self) -> str | None:
+        return self.artifact.built_with.get("torch")
+
 
 @dataclass(frozen=True)
 class BuiltWheel:
@@ -159,6 +163,8 @@ class Flow:
             artifact = builder.build(request, folder / "built")
             for warning in guards.inspect(request, artifact):
                 self._progress.note(f"{spec.label}: {warning}")
+            if spec.cuda and (torch := artifact.built_with.get("torch")):
+                self._progress.note(f"{spec.label}: built against torch {torch}")
             path, stamp = builder.repair(request, artifact.path, folder / "repaired"), None
             if spec.kind == "wheel" and self.supplies.is_per_major(spec.package):
                 stamp = stamp_of(request, artifact)
@@ -176,7 +182,8 @@ class Flow:
             if other != spec.package and other.majors_among(majors)  # else the index's will do
         }
         snapshot = self.supplies.snapshot(spec.package)
-        return Request(spec, self._options, snapshot, toolkit, siblings, self._tokens)
+        kernels = self.supplies.kernels(spec, toolkit)
+        return Request(spec, self._options, snapshot, toolkit, siblings, self._tokens, kernels)
 
     def _sibling_wheel(self, sibling: Package, spec: BuildSpec) -> Path:
         """Its unmerged wheel of the same major, or else its last: one of the two may be pure."""
@@ -205,6 +212,10 @@ class Flow:
                 fix="choose it with `build --name`, or as wheel-name in [tool.wheelweld]",
                 file=package.pyproject_file,
             )
+        if any(build.torch for build in builds):
+            from wheelweld.building.torch_pins import with_torch_pins
+
+            wheels = with_torch_pins({b.path: b.torch for b in builds}, self._scratch / "pinned")
         with merger_errors(f"cannot merge {package.name}"):
             result = merge(wheels, self._scratch / "merged", name=name)
         return BuiltWheel(package, result.wheel, builds, result.notes)

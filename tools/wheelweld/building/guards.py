@@ -11,12 +11,17 @@ from wheelweld.building.builder import Artifact, Request
 from wheelweld.building.toolchain import Toolchain
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.errors import WheelweldError
+from wheelweld.sources.kernels import must_ship_kernels
 from wheelweld.sources.listing import ignored_files, is_built
 
 _BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
 _NO_COMPILE_SEEN = (
     "the wheel has binaries, but no call of gcc, clang or nvcc was seen: "
     "it is never reused, and what it was compiled against is not checked"
+)
+_NO_KERNELS = (
+    "the wheel has no kernels, though the package has .cu files and nvcc was there: "
+    "the build may leave them out on a machine with no GPU"
 )
 
 
@@ -38,7 +43,8 @@ def inspect(request: Request, artifact: Artifact) -> list[str]:
     if not artifact.reason:
         return []
     unseen = [_NO_COMPILE_SEEN] * was_compiled_unseen(artifact.path, artifact.toolchain)
-    return unseen + _left_out(request, members)
+    skipped = [_NO_KERNELS] * bool(request.kernels and _lacks_kernels(request, artifact.path))
+    return unseen + skipped + _left_out(request, members)
 
 
 def was_compiled_unseen(wheel: Path, toolchain: Toolchain) -> bool:
@@ -60,6 +66,14 @@ def check_nvcc(request: Request, variables: Mapping[str, str]) -> None:
                 f"{request.label} has .cu files, and {nvcc} is of CUDA {release[1]}",
                 fix=f"set CUDA_PATH to a CUDA {toolkit.major} toolkit, or take that nvcc off PATH",
             )
+
+
+def _lacks_kernels(request: Request, wheel: Path) -> bool:
+    from wheelweld.checking.archive import open_archive  # its readers are slow to import
+    from wheelweld.checking.rules.kernels import holds_kernels
+
+    with open_archive(wheel) as archive:
+        return not holds_kernels(archive) and must_ship_kernels(request.spec.package)
 
 
 def _check_releases(toolkit: Toolkit, toolchain: Toolchain) -> None:

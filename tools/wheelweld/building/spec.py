@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from wheelweld.config.major_settings import MajorSettings
 from wheelweld.config.platforms import Platform
 from wheelweld.config.project import Package
 from wheelweld.config.targets import Target
@@ -24,6 +25,12 @@ class BuildSpec:
     @property
     def target(self) -> Target | None:
         return Target(self.platform, self.python) if self.platform else None
+
+    @property
+    def settings(self) -> MajorSettings:
+        """What the package gives this major alone."""
+        of_major = self.package.settings.of_major
+        return of_major.get(self.cuda.major if self.cuda else 0, MajorSettings())
 
     @property
     def label(self) -> str:

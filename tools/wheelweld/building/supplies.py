@@ -1,13 +1,13 @@
 """The source and the toolkit that each build gets."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from wheelweld.building.spec import BuildSpec, Options
+from wheelweld.building.toolkits import Toolkits
 from wheelweld.config.project import Package, Project
-from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
-from wheelweld.cuda.toolkit import Toolkit, local_toolkit, provide_toolkit
+from wheelweld.cuda.kernels import Kernels
+from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.sources.components import builds_per_major, components_in
 from wheelweld.sources.snapshot import Snapshot, take_snapshot
 
@@ -19,9 +19,8 @@ class Supplies:
         self, project: Project, options: Options, output_dir: Path, progress: Progress
     ) -> None:
         self._project = project
-        self._options = options
         self._output_dir = output_dir
-        self._progress = progress
+        self._toolkits = Toolkits(project.versions, options, progress)
         self._snapshots: dict[Package, Snapshot] = {}
         self._components: dict[Package, frozenset[str]] = {}
         self._per_major: dict[Package, bool] = {}
@@ -44,18 +43,13 @@ class Supplies:
     def toolkit(self, spec: BuildSpec) -> Toolkit | None:
         if spec.cuda is None:
             return None
+        # A sibling's headers may be included, but its kernels are compiled already.
         packages = self._project.with_siblings([spec.package])
-        components = frozenset[str]().union(*(self._components[package] for package in packages))
-        if own := self._own_toolkit(spec.cuda):
-            return replace(own, with_cccl="cccl" in components)
-        return provide_toolkit(
-            spec.cuda, components, platform=spec.platform, progress=self._progress
-        )
+        others = frozenset[str]().union(*(self._components[package] for package in packages))
+        components = (others - {"nvcc"}) | self._components[spec.package]
+        return self._toolkits.toolkit(spec, spec.cuda, components)
 
-    def _own_toolkit(self, cuda: Cuda) -> Toolkit | None:
-        """The user's, for its major, unless `--cuda X.Y` asks for another minor."""
-        own = None if self._options.for_release else local_toolkit()
-        if own is None or own.major != cuda.major:
+    def kernels(self, spec: BuildSpec, toolkit: Toolkit | None) -> Kernels | None:
+        if not (spec.cuda and toolkit and "nvcc" in self._components[spec.package]):
             return None
-        minor_was_asked_for = any(v.startswith(f"{cuda.major}.") for v in self._options.cuda)
-        return own if own.version == cuda.minor_release or not minor_was_asked_for else None
+        return self._toolkits.kernels(spec, spec.cuda, toolkit, self._snapshots[spec.package])

@@ -26,6 +26,7 @@ _RULES = (
     majors.missing_majors,
     majors.missing_modules,
     majors.wrong_majors,
+    kernels.no_kernels,
     kernels.one_sided_kernels,
     kernels.uncovered_gpus,
     loadable.bad_binaries,

@@ -17,6 +17,7 @@ from wheelweld.config.versions import Versions
 from wheelweld.console import Progress
 from wheelweld.errors import UsageError, WheelweldError, combined, suggest
 from wheelweld.sources.components import builds_per_major
+from wheelweld.sources.kernels import must_ship_kernels
 
 _SILENT = Progress()
 
@@ -95,7 +96,9 @@ def _expectations(
         majors = [cuda.major for cuda in versions.cuda] if _is_per_major(wheel, package) else ()
     if package is None:
         return Expectations(tuple(majors))
-    return Expectations(tuple(majors), package.settings.static_cudart, package.settings.waive)
+    settings = package.settings
+    kernels = must_ship_kernels(package)
+    return Expectations(tuple(majors), settings.static_cudart, settings.waive, kernels)
 
 
 def _is_per_major(wheel: Wheel, package: Package | None) -> bool:

@@ -18,6 +18,7 @@ class Expectations:
     majors: tuple[int, ...] = ()
     static_cudart: bool = False
     waivers: Mapping[str, str] = field(default_factory=dict)
+    kernels: bool = False
     gpus: GpuTargets = field(default_factory=GpuTargets)
 
 

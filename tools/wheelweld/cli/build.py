@@ -54,8 +54,10 @@ def run(args: argparse.Namespace) -> int:
 
     verify = import_all if args.import_all else None
     wheels = build(project, packages, output_dir, options, progress, verify=verify)
-    rows = [_row(wheel) for wheel in wheels]
-    step_summary("wheelweld build", _HEADER, rows)
+    with_torch = any(build.torch for wheel in wheels for build in wheel.builds)
+    header = (*_HEADER, *["torch"] * with_torch)
+    rows = [(*_row(wheel), *[_torches(wheel)] * with_torch) for wheel in wheels]
+    step_summary("wheelweld build", header, rows)
     if args.json:
         print(json.dumps({"wheels": [_as_json(wheel) for wheel in wheels]}, indent=2))
         return 0
@@ -63,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
         # What the merger did is news only when something was built.
         for note in wheel.notes if any(b.artifact.reason for b in wheel.builds) else ():
             progress.note(f"{wheel.package.name}: {note}")
-    print(format_table(_HEADER, rows))
+    print(format_table(header, rows))
     return 0
 
 
@@ -76,6 +78,11 @@ def _row(wheel: BuiltWheel) -> tuple[str, ...]:
         f"{wheel.seconds:.1f} s",
         str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path),
     )
+
+
+def _torches(wheel: BuiltWheel) -> str:
+    builds = [build for build in wheel.builds if build.torch]
+    return ", ".join(f"cu{b.stamp.cuda_major}: {b.torch}" for b in builds if b.stamp)
 
 
 def _as_json(wheel: BuiltWheel) -> dict[str, object]:
@@ -95,6 +102,7 @@ def _build_as_json(build: Build) -> dict[str, object]:
         "major": build.stamp and build.stamp.cuda_major,
         "toolkit": build.stamp and build.stamp.toolkit,
         "bindings": build.stamp and build.stamp.bindings,
+        "torch": build.torch,
         "reason": build.artifact.reason,
         "cythonized": build.artifact.steps_run["cython"],
         "compiled": build.artifact.steps_run["compile"],

@@ -5,9 +5,11 @@ import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from wheelweld.config.major_settings import MAJOR_TABLE, MajorSettings, read_major_settings
 from wheelweld.config.text import odd_space_error, read_text, with_plain_spaces
 from wheelweld.errors import WheelweldError, suggest
 
@@ -30,6 +32,7 @@ class Settings:
     upload_limit_mib: int = 100  # PyPI's, until it grants a project more
     build_backend: str | None = None
     majors: Mapping[str, Any] = field(default_factory=dict)
+    of_major: Mapping[int, MajorSettings] = field(default_factory=dict)
 
 
 def _is_text(value: object) -> bool:
@@ -89,11 +92,15 @@ def read_settings(pyproject: Mapping[str, Any], path: Path) -> Settings:
     table = pyproject.get("tool", {}).get("wheelweld", {})
     if not isinstance(table, dict):
         raise key_error(path, "wheelweld", "'tool.wheelweld' must be a table")
-    values: dict[str, Any] = {}
+    values: dict[str, Any] = {"of_major": {}}
     for key, value in table.items():
+        if major := MAJOR_TABLE.fullmatch(key):
+            own = read_major_settings(key, value, partial(key_error, path))
+            values["of_major"][int(major[1])] = own
+            continue
         if key not in _KINDS:
             cause = f"unknown key '{key}' in [tool.wheelweld]"
-            raise key_error(path, key, cause, suggest(key, _KINDS))
+            raise key_error(path, key, cause, suggest(key, [*_KINDS, "cu12", "cu13"]))
         expected, accepts = _KINDS[key]
         if not accepts(value):
             raise key_error(path, key, f"'{key}' in [tool.wheelweld] must be {expected}")

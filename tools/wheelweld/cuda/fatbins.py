@@ -10,6 +10,9 @@ from wheelweld.cuda.gpus import Release, toolkit_of_ptx
 
 Bytes = bytes | mmap.mmap
 
+# Kernels that a package loads itself. They are not read.
+KERNEL_FILES = (".cubin", ".fatbin", ".ltoir", ".optixir", ".ptx")
+
 _START = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # the magic, the format and the header's size
 _HEADER = struct.Struct("<8xQ")
 # Kind, header size, stored size, PTX minor and major, architecture, flags, and unpacked size.

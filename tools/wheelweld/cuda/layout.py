@@ -1,14 +1,20 @@
 """Laying NVIDIA's wheels and conda-forge's nvcc out as the toolkit that build tools expect."""
 
 import os
-import shutil
+import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from wheelweld.config.platforms import Platform
 from wheelweld.cuda.stubs import add_stubs
+from wheelweld.files import replacing
 
 NVCC_WRAPPER = Path(__file__).with_name("nvcc.sh")
+# A toolkit's own programs, beside nvcc. Its bin/ may be all of /usr/bin.
+_PROGRAMS = re.compile(
+    r"ptxas|fatbinary|nv(link|prune|disasm)|cu(dafe\+\+|objdump|\+\+filt)|bin2c|crt"
+)
 
 
 def target_folder(platform: Platform) -> str:
@@ -35,13 +41,39 @@ def join_conda_nvcc(prefix: Path, root: Path) -> None:
 
 
 def wrap_nvcc(root: Path) -> None:
-    (root / "bin/nvcc").rename(root / "bin/nvcc.real")
-    install_wrapper(root / "bin")
+    """Put the wrapper in nvcc's place, or bring it up to date there."""
+    if not (root / "bin/nvcc.real").exists():
+        (root / "bin/nvcc").rename(root / "bin/nvcc.real")
+    install_script(NVCC_WRAPPER, root / "bin/nvcc")
 
 
-def install_wrapper(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(NVCC_WRAPPER, folder / "nvcc").chmod(0o755)
+def install_script(script: Path, target: Path) -> Path:
+    """Leaves an unchanged one alone, since compiler caches go by its date."""
+    text = script.read_text(encoding="utf-8").encode()  # with no CR, however it was checked out
+    if not target.is_file() or target.read_bytes() != text:
+        with replacing(target) as draft:
+            draft.write_bytes(text)
+            draft.chmod(0o755)
+    return target
+
+
+def links_of_view(prefix: Path, target: Path, nvcc: Path | None) -> dict[str, Path]:
+    """Where each name of NVIDIA's layout leads, for a toolkit that is installed elsewhere."""
+    links = {path.name: path for folder in (prefix, target) for path in sorted(folder.iterdir())}
+    if "lib" in links:
+        links.setdefault("lib64", links["lib"])
+    for name in ("bin", "version.txt"):
+        links.pop(name, None)
+    programs = sorted(prefix.glob("bin/*"))
+    links |= {f"bin/{path.name}": path for path in programs if _PROGRAMS.fullmatch(path.name)}
+    return links | ({"bin/nvcc.real": nvcc} if nvcc else {})
+
+
+def make_view(root: Path, links: Mapping[str, Path], version: str) -> None:
+    (root / "bin").mkdir()
+    for name, real in links.items():
+        (root / name).symlink_to(real)
+    _write_version(root, version)
 
 
 def add_links(root: Path) -> None:
@@ -63,7 +95,11 @@ def add_missing_parts(root: Path, version: str, platform: Platform) -> None:
         for name in ("include", "lib"):
             with suppress(FileExistsError):
                 (target / name).symlink_to(f"../../{name}")
-    # With no nvcc, this is how CMake's FindCUDAToolkit knows a toolkit.
+    _write_version(root, version)
+
+
+def _write_version(root: Path, version: str) -> None:
+    """With no nvcc, this is how CMake's FindCUDAToolkit knows a toolkit."""
     (root / "version.txt").write_text(f"CUDA Version {version}\n", encoding="utf-8")
 
 

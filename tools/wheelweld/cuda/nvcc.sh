@@ -30,5 +30,8 @@ for word in "$@" $NVCC_PREPEND_FLAGS $NVCC_APPEND_FLAGS; do
   esac
 done
 
+nvcc=$(readlink -f "$0").real
+[ -L "$nvcc" ] && nvcc=$(readlink "$nvcc") # it finds the rest of its toolkit from its own path
+# The launcher makes the call a step of the build, to be counted and kept.
 # shellcheck disable=SC2086 # $architectures is several words
-exec "${WHEELWELD_NVCC:-$(readlink -f "$0").real}" ${host:+-ccbin "$host"} $architectures "$@"
+exec ${_WHEELWELD_LAUNCHER:+"$_WHEELWELD_LAUNCHER"} "$nvcc" ${host:+-ccbin "$host"} $architectures "$@"

@@ -1,4 +1,4 @@
-"""A CUDA toolkit: the user's own, or one joined from NVIDIA's wheels into the usual layout."""
+"""A CUDA toolkit, and fetching one."""
 
 import os
 import re
@@ -30,6 +30,7 @@ class Toolkit:
     # CUDA 13 keeps CCCL in a folder that only nvcc searches. Put there unasked, it would wake
     # code behind `__has_include` that the package's own builds never compile, or link for.
     with_cccl: bool = True
+    cudacxx: str | None = None  # the compiler to name in CUDACXX, if that is not bin/nvcc
 
     @property
     def major(self) -> int:
@@ -51,7 +52,7 @@ class Toolkit:
     @property
     def library_dirs(self) -> list[Path]:
         found = self._existing("lib/x64") or self._existing("lib64") or self._existing("lib")
-        return found + self._existing("lib64/stubs")
+        return found + (self._existing("lib64/stubs") or self._existing("lib/stubs"))
 
     def _existing(self, *folders: str) -> list[Path]:
         return [self.root / folder for folder in folders if (self.root / folder).is_dir()]
@@ -61,21 +62,6 @@ def declared_version(header: Path) -> str | None:
     """The X.Y that cuda.h or cuda_runtime_api.h declares; `None` for any other header."""
     match = re.search(rb"^#\s*define\s+CUDA(?:RT)?_VERSION\s+(\d+)", header.read_bytes(), re.M)
     return f"{int(match[1]) // 1000}.{int(match[1]) % 1000 // 10}" if match else None
-
-
-def local_toolkit() -> Toolkit | None:
-    """The toolkit that CUDA_PATH names, or else CUDA_HOME."""
-    variable = next((name for name in ("CUDA_PATH", "CUDA_HOME") if os.environ.get(name)), None)
-    if variable is None:
-        return None
-    root = Path(os.environ[variable]).resolve()
-    header = root / "include/cuda.h"
-    if not header.is_file() or (version := declared_version(header)) is None:
-        raise WheelweldError(
-            f"{variable} is {root}, which has no include/cuda.h that declares CUDA_VERSION",
-            fix=f"point {variable} at a CUDA toolkit, or unset it to have one fetched",
-        )
-    return Toolkit(root, version)
 
 
 def provide_toolkit(
@@ -106,6 +92,8 @@ def provide_toolkit(
     if not (root / "version.txt").exists():
         with locked(root):
             layout.add_missing_parts(root, cuda.minor_release, platform)
+    if (root / "bin/nvcc.real").exists():
+        layout.wrap_nvcc(root)
     return Toolkit(root, cuda.minor_release)
 
 

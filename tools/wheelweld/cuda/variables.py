@@ -32,4 +32,6 @@ def toolkit_variables(
     if nvcc.is_file():
         values["CUDACXX"] = seen(nvcc)
         search_paths["PATH"] = [seen(nvcc.parent)]
+    if toolkit.cudacxx:
+        values["CUDACXX"] = toolkit.cudacxx
     return ToolkitVariables(values, search_paths)

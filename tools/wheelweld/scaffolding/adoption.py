@@ -9,11 +9,17 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.project import Package, Project
 from wheelweld.config.settings import key_error
 from wheelweld.config.tomledit import TomlEdit
-from wheelweld.config.versions import admits_python
-from wheelweld.cuda.toolkit import toolkit_requirement
+from wheelweld.config.versions import Cuda, admits_python
+from wheelweld.cuda.kernels import architectures_for
+from wheelweld.cuda.toolkit import (
+    FIRST_MAJOR_WITH_NVCC_WHEEL,
+    nvcc_requirement,
+    toolkit_requirement,
+)
 from wheelweld.scaffolding.backend import TABLE_FORMAT
 from wheelweld.scaffolding.changes import Change, Outcome
 from wheelweld.sources.components import components_of
@@ -78,9 +84,16 @@ def _majors_table(project: Project, package: Package) -> dict[str, Any]:
             # Unless one is stated, the floor follows the toolkit that the build then finds.
             **({"bindings-floor": cuda.floor} if cuda.floor else {}),
             "toolkit": toolkit_requirement(cuda, components),
+            **(_for_kernels(cuda, project) if "nvcc" in components else {}),
         }
         for cuda in package.majors_among(project.versions.cuda)
     }
+
+
+def _for_kernels(cuda: Cuda, project: Project) -> dict[str, str]:
+    listed = architectures_for(cuda, cuda.toolkit, PLATFORMS["linux-64"], project.versions.file)
+    nvcc = {"nvcc": nvcc_requirement(cuda)} if cuda.major >= FIRST_MAJOR_WITH_NVCC_WHEEL else {}
+    return nvcc | {"architectures": ";".join(one.for_cmake for one in listed)}
 
 
 def _set_majors(edit: TomlEdit, project: Project, package: Package) -> None:

@@ -18,6 +18,7 @@ import os
 import pkgutil
 import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 import tarfile
@@ -109,6 +110,11 @@ class _Build:
         self.run_time_bindings = f"cuda-bindings>={floor},<{int(self.major) + 1}"
         self.backend_name = settings["build-backend"]
         os.environ[_MAJOR_VARIABLE] = self.major
+        # wheelweld has applied the major's own table to a build that it prepared.
+        self.own = {} if self.prepared else settings.get(f"cu{self.major}", {})
+        os.environ.update(_as_text(self.own.get("environment", {})))
+        if own_settings := _as_text(self.own.get("config-settings", {})):
+            self.config_settings = own_settings | (config_settings or {})
 
     def requirements(self, kind: str) -> list[str]:
         hook = getattr(self._backend(), f"get_requires_for_build_{kind}", None)
@@ -116,7 +122,9 @@ class _Build:
             # setuptools would run setup.py, which needs the very things that are being asked for.
             setuptools = pkgutil.resolve_name("setuptools.build_meta:_BuildMetaBackend")
             setuptools.run_setup = lambda *args, **kwargs: None
-        own = hook(self.config_settings) if hook else []
+        own = [*(hook(self.config_settings) if hook else []), *self.own.get("build-requires", [])]
+        if "nvcc" in self.entry and not self.toolkit:
+            own.append(self.entry["nvcc"])
         return [*own, self.build_bindings, *([] if self.toolkit else [self.entry["toolkit"]])]
 
     @contextmanager
@@ -128,6 +136,9 @@ class _Build:
             if not self.prepared:
                 toolkit = self.toolkit or self._join_toolkit(scratch / "cuda")
                 _put_on_search_paths(toolkit, with_cccl="cccl" in self.entry["toolkit"])
+                if "architectures" in self.entry and kind != "sdist":
+                    self._check_nvcc()
+                    os.environ.setdefault("CUDAARCHS", self.entry["architectures"])
             if _tree_saw_another(self.major) or not self.prepared:
                 self._reuse_nothing(scratch)
             if not (hook := getattr(self._backend(), f"build_{kind}", None)):
@@ -151,6 +162,16 @@ class _Build:
                 f'run: pip install "{self.build_bindings}"',
             )
 
+    def _check_nvcc(self) -> None:
+        """Without it, many a setup.py leaves its kernels out and says nothing."""
+        fix = f"set CUDA_PATH to a CUDA {self.major} toolkit with nvcc, or use `wheelweld build`"
+        if "CUDACXX" not in os.environ:
+            _fail(f"this package has kernels, and CUDA {self.version} has no nvcc here", fix)
+        if nvcc := shutil.which(os.environ["CUDACXX"]):
+            said = subprocess.run([nvcc, "--version"], capture_output=True).stdout
+            if b", release " in said and f", release {self.version},".encode() not in said:
+                _fail(f"CUDACXX is {nvcc}, which is not of CUDA {self.version}", "unset CUDACXX")
+
     def _join_toolkit(self, root: Path) -> Path:
         """Lay NVIDIA's wheels out as a toolkit: 12 has a folder for each part, 13 one for all."""
         pattern = "[!_]*" if self.major == "12" else f"cu{self.major}"
@@ -168,6 +189,8 @@ class _Build:
             for library in sorted(root.glob("lib/lib*.so.*")):
                 _link(library, library.with_name(library.name.partition(".so.")[0] + ".so"))
             (root / "lib64").symlink_to("lib")
+            for name in ("include", "lib"):  # Meson looks nowhere else
+                _link(root / name, root / "targets" / f"{os.uname().machine}-linux" / name)
         return root
 
     def _reuse_nothing(self, scratch: Path) -> None:
@@ -194,10 +217,23 @@ def _fail(cause: str, fix: str = "run `wheelweld init --refresh`") -> NoReturn:
     raise SystemExit(f"error: {cause}\n  fix: {fix}")
 
 
+def _as_text(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The table with dotted keys for its inner tables, and strings for numbers and flags."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat |= _as_text(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value if isinstance(value, str | list) else str(value).lower()
+    return flat
+
+
 def _local_toolkit() -> tuple[Path | None, str]:
     for variable in ("CUDA_PATH", "CUDA_HOME"):
         if os.environ.get(variable):
             root = Path(os.environ[variable]).resolve()
+            if not _declared_version(root):  # conda keeps the headers apart
+                root = next(filter(_declared_version, sorted(root.glob("targets/*"))), root)
             if not (version := _declared_version(root)):
                 _fail(
                     f"{variable} is {root}, which has no include/cuda.h that declares CUDA_VERSION",
@@ -229,13 +265,15 @@ def _put_on_search_paths(toolkit: Path, *, with_cccl: bool) -> None:
 
     os.environ.update(dict.fromkeys(("CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT"), str(toolkit)))
     headers, libraries = ("INCLUDE", "LIB") if os.name == "nt" else ("CPATH", "LIBRARY_PATH")
+    stubs = existing("lib64/stubs", "lib/stubs")[:1]
     search_paths = {
         headers: existing("include", *["include/cccl"] * with_cccl),
-        libraries: existing("lib/x64", "lib64", "lib")[:1] + existing("lib64/stubs"),
+        libraries: existing("lib/x64", "lib64", "lib")[:1] + stubs,
     }
-    if nvcc := shutil.which("nvcc", path=toolkit / "bin"):
-        os.environ["CUDACXX"] = nvcc
-        search_paths["PATH"] = existing("bin")
+    programs = (toolkit.parent.parent if toolkit.parent.name == "targets" else toolkit) / "bin"
+    if nvcc := shutil.which("nvcc", path=programs):
+        os.environ.setdefault("CUDACXX", nvcc)
+        search_paths["PATH"] = [str(programs)]
     for name, folders in search_paths.items():
         os.environ[name] = os.pathsep.join(filter(None, [*folders, os.environ.get(name)]))
 

@@ -13,6 +13,7 @@ from wheelweld.building.cache.path_requirements import path_requirements
 from wheelweld.building.cache.receipt import digest_of
 from wheelweld.building.cache.slot import Slot
 from wheelweld.building.host.request import HostRequest
+from wheelweld.cuda.torch import TorchChoice
 from wheelweld.environments.uv import UnresolvableError, resolver_settings
 from wheelweld.environments.virtual import Environment, naming_local_wheels, pinned_by_file
 from wheelweld.errors import WheelweldError
@@ -132,7 +133,9 @@ class BuildEnvironment:
         # As constraints, siblings are installed only if required, and then from these very files.
         pins = self._slot.scratch / "siblings.txt"
         wheels = self._request.sibling_wheels
-        write_text(pins, "".join(f"{pinned_by_file(wheel)}\n" for wheel in wheels))
+        torch = TorchChoice(self._request.label, self._request.spec.cuda)
+        constraints = [*map(pinned_by_file, wheels), *torch.constraints(requirements)]
+        write_text(pins, "".join(f"{line}\n" for line in constraints))
         if not requirements:  # which uv would take for a mistake
             self._create()
             return
@@ -140,7 +143,7 @@ class BuildEnvironment:
         options += [] if self._trusts_uv_cache else ["--no-cache"]
         purpose = f"install the build requirements of {self._request.label}"
         try:
-            with naming_local_wheels(wheels):
+            with torch.explaining(requirements), naming_local_wheels(wheels):
                 self.environment.install(requirements, *options, purpose=purpose, for_build=True)
                 # uv takes these for unchanged unless their pyproject.toml is newer.
                 if again := [f"--reinstall-package={name}" for name in self.by_path()]:
@@ -167,6 +170,9 @@ class BuildEnvironment:
                     fix="name it in build-system.requires, so that it is built first",
                     file=package.pyproject_file,
                 )
+        if "torch" in installed:
+            torch = TorchChoice(self._request.label, self._request.spec.cuda)
+            torch.check(installed["torch"], self.environment.site_packages)
         bindings = installed.get("cuda-bindings", "")
         if toolkit and not bindings.startswith(f"{toolkit.version}."):
             raise WheelweldError(

@@ -101,6 +101,8 @@ def _given_inputs(request: HostRequest, slot: Slot) -> Inputs:
         "Python": (request.python.build, request.python.base),
         "the compiler": request.compiler,
         "the toolkit": request.toolkit,
+        "the architectures or nvcc's compiler": request.kernels,
+        "the major's own settings": request.spec.settings,
         "--debug-info": final_compile_flags(request, slot),
         "the index or constraints": resolver_settings(),
     }

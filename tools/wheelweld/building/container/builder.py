@@ -13,6 +13,7 @@ from wheelweld.building.distributions import read_distribution
 from wheelweld.building.repair import finish_repair
 from wheelweld.building.stamps import PYTHON
 from wheelweld.console import Progress
+from wheelweld.cuda.torch import TorchChoice
 from wheelweld.environments.cache import cache_folder, locked
 
 
@@ -38,24 +39,27 @@ class ContainerBuilder:
 
 
 def _build(request: Request, home: Path, output_dir: Path) -> Artifact:
-    toolkit, target = request.toolkit, request.spec.target
+    toolkit, target, settings = request.toolkit, request.spec.target, request.spec.settings
     stage, log = home / "stage", home / "build.log"
     assert toolkit
     assert target
     source = request.snapshot.copy_to(stage / "source")
     siblings = request.sibling_wheels
     wheelhouse = fetch_wheelhouse(
-        cibuildwheel.build_requirements(source),
+        [*cibuildwheel.build_requirements(source), *settings.build_requires],
         [*map(read_distribution, siblings)],
         toolkit,
         target,
+        TorchChoice(request.label, request.spec.cuda),
     )
     steps = None
     if target.platform.os == "linux":
         salt = request.snapshot.script_digests(), wheelhouse.versions.get("cython")
         steps = ContainerSteps(home / "steps", cibuildwheel.IN_CONTAINER, len(request.tokens), salt)
     package = request.spec.package
-    inputs = cibuildwheel.Inputs(source, package, target, toolkit, wheelhouse, siblings, steps)
+    inputs = cibuildwheel.Inputs(
+        source, package, target, toolkit, wheelhouse, siblings, steps, settings, request.kernels
+    )
     try:
         wheel, tools = cibuildwheel.run_cibuildwheel(inputs, stage, log)
     except process.CommandError as error:

@@ -9,7 +9,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
@@ -20,11 +20,14 @@ from wheelweld.building import archives, repair
 from wheelweld.building.build_folder import build_folder_settings, build_folder_variables
 from wheelweld.building.container.steps import ContainerSteps
 from wheelweld.building.container.wheelhouse import Wheelhouse
+from wheelweld.config.major_settings import MajorSettings
 from wheelweld.config.project import Package
 from wheelweld.config.settings import read_pyproject
 from wheelweld.config.targets import Target
 from wheelweld.config.text import read_text
 from wheelweld.cuda import libraries as provided
+from wheelweld.cuda.kernels import Kernels
+from wheelweld.cuda.local import TOOLKIT_VARIABLES
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.variables import toolkit_variables
 from wheelweld.environments import programs
@@ -84,6 +87,8 @@ class Inputs:
     wheelhouse: Wheelhouse
     siblings: Sequence[Path]
     steps: ContainerSteps | None = None
+    settings: MajorSettings = field(default_factory=MajorSettings)
+    kernels: Kernels | None = None
 
     @property
     def in_container(self) -> bool:
@@ -144,7 +149,7 @@ def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
     # With a file for each requirement, the front end has no need of an index.
     pyproject = inputs.source / "pyproject.toml"
     document: Any = tomlkit.parse(read_text(pyproject) if pyproject.exists() else "")
-    requires = [*build_requirements(inputs.source), *pins.values()]
+    requires = [*build_requirements(inputs.source), *inputs.settings.build_requires, *pins.values()]
     document.setdefault("build-system", {})["requires"] = requires
     pyproject.write_text(tomlkit.dumps(document), encoding="utf-8")
     # These hold for whatever the back end adds later, and for the package's test-command.
@@ -196,14 +201,17 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     if steps := inputs.steps:
         searched["PATH"] = separator.join(filter(None, [str(steps.shims), searched.get("PATH")]))
     # Values travel in variables of their own, so that none is ever parsed as shell text.
-    passed = {f"_WHEELWELD_{name}": value for name, value in (ours.values | searched).items()}
-    after = [f'{name}="$_WHEELWELD_{name}"' for name in ours.values]
+    own = {k: v for k, v in inputs.settings.environment.items() if k not in TOOLKIT_VARIABLES}
+    passed = {f"_WHEELWELD_OWN_{name}": value for name, value in own.items()}
+    passed |= {f"_WHEELWELD_{name}": value for name, value in (ours.values | searched).items()}
+    after = [f'{name}="$_WHEELWELD_OWN_{name}"' for name in own]
+    after += [f'{name}="$_WHEELWELD_{name}"' for name in ours.values]
     after += [f'{name}="$_WHEELWELD_{name}{separator}${name}"' for name in searched]
     after += [f'{name}="$_WHEELWELD_CONSTRAINTS ${name}"' for name in _CONSTRAINT_VARIABLES]
     searched.pop("PATH", None)  # it would replace the container's, and cibuildwheel's own
     passed |= ours.values | searched
     passed["_WHEELWELD_CONSTRAINTS"] = (seen_at / "constraints.txt").as_uri()
-    passed |= _DEFAULT_VARIABLES
+    passed |= _DEFAULT_VARIABLES | (inputs.kernels.defaults() if inputs.kernels else {})
     if steps:
         passed |= steps.variables() | build_folder_variables(inputs.package, seen_at / "build")
 
@@ -211,6 +219,11 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     variables.pop("GITHUB_STEP_SUMMARY", None)  # it would list wheels that are never published
     system = inputs.target.platform.os
     _extend(variables, f"environment-{system}", "append", " ".join(after))
+    for name, values in inputs.settings.config_settings.items():
+        for value in [values] if isinstance(values, str) else values:
+            _extend(
+                variables, f"config-settings-{system}", "append", shlex.quote(f"{name}={value}")
+            )
     if inputs.in_container:
         _extend(variables, "environment-pass-linux", "append", " ".join(passed))
         before_all, before_build = [f"mv {_IN_TRANSIT} {IN_CONTAINER}"], [_NAME_THE_COMPILER]
@@ -218,7 +231,7 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
             before_all.append(steps.before_all)
             before_build.append(steps.before_build)
             for name, value in build_folder_settings(inputs.package, seen_at / "build").items():
-                if name not in str(_own_options(inputs.package.path)):
+                if name not in str([_own_options(inputs.package.path), inputs.settings]):
                     _extend(variables, "config-settings-linux", "append", f"{name}={value}")
         _extend(variables, "before-all-linux", "prepend", " && ".join(before_all))
         _extend(variables, "before-build-linux", "append", " && ".join(before_build))

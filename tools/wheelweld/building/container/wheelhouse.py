@@ -1,5 +1,6 @@
 """A build's requirements, resolved and fetched here for the platform that will build."""
 
+import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ from packaging.utils import canonicalize_name
 from wheelweld.building.distributions import Distribution
 from wheelweld.config.targets import Target
 from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.cuda.torch import TorchChoice
 from wheelweld.environments.downloads import download, resolve
+from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import UnresolvableError
 from wheelweld.environments.virtual import naming_local_wheels
 from wheelweld.errors import WheelweldError
+from wheelweld.files import write_text
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,11 @@ class Wheelhouse:
 
 
 def fetch_wheelhouse(
-    requirements: Iterable[str], siblings: Sequence[Distribution], toolkit: Toolkit, target: Target
+    requirements: Iterable[str],
+    siblings: Sequence[Distribution],
+    toolkit: Toolkit,
+    target: Target,
+    torch: TorchChoice,
 ) -> Wheelhouse:
     """`requirements`, the toolkit's bindings and all that they need. `siblings` beat the index."""
     requirements = [*requirements, toolkit.bindings_requirement]
@@ -35,7 +43,10 @@ def fetch_wheelhouse(
     with naming_local_wheels(sibling.path for sibling in siblings):
         _require_admitted(wanted, local, purpose)
     from_index = [str(r) for r in wanted if canonicalize_name(r.name) not in local]
-    pins = resolve(from_index, target, purpose=purpose, for_build=True)
+    with torch.explaining(from_index), scratch_folder() as folder:
+        write_text(folder / "torch.txt", "\n".join(torch.constraints(from_index)))
+        held = f"--constraint={(folder / 'torch.txt').as_uri()}"
+        pins = resolve(from_index, target, held, purpose=purpose, for_build=True)
     found = {name: pin.wheel for name, pin in pins.items() if pin.wheel and name not in local}
     versions = {name: pins[name].version for name in found}
     versions |= {name: str(sibling.version) for name, sibling in local.items()}
@@ -46,6 +57,9 @@ def fetch_wheelhouse(
         )
     with ThreadPoolExecutor(4) as pool:
         wheels = dict(zip(found, pool.map(download, found.values()), strict=True))
+    if "torch" in wheels:
+        with zipfile.ZipFile(wheels["torch"]) as archive:
+            torch.check(versions["torch"], zipfile.Path(archive))
     return Wheelhouse(wheels | {name: sibling.path for name, sibling in local.items()}, versions)
 
 

@@ -37,7 +37,10 @@ class Backend:
         self._request = request
         self._slot = slot
         self._kept = kept
-        self._config_settings = build_folder_settings(request.spec.package, slot.build_folder)
+        self._config_settings = {
+            **build_folder_settings(request.spec.package, slot.build_folder),
+            **request.spec.settings.config_settings,
+        }
 
     @property
     def python_executable(self) -> str:
@@ -56,7 +59,8 @@ class Backend:
             return sorted(answer)
 
         with self._explaining_failure():
-            static = sorted(self._fresh_builder().build_system_requires)
+            own = self._request.spec.settings.build_requires
+            static = sorted({*self._fresh_builder().build_system_requires, *own})
             self._kept.prepare(static, ask, question.digest(inputs))
 
     def build(self) -> Path:

@@ -1,6 +1,6 @@
 """The builder that runs back ends on this machine."""
 
-from functools import cached_property
+import os
 from pathlib import Path
 
 from wheelweld.building.builder import Artifact, Request
@@ -15,11 +15,12 @@ class HostBuilder:
     def __init__(self, python: Python, progress: Progress) -> None:
         self.python = python
         self._progress = progress
+        self._compilers: dict[tuple[str | None, str | None], Compiler] = {}
 
     def build(self, request: Request, output_dir: Path) -> Artifact:
         # What a release compiles, it compiles in a container.
         compiles = request.toolkit and not request.options.for_release
-        compiler = self._compiler if compiles else None
+        compiler = self._compiler(request) if compiles else None
         here = HostRequest(**vars(request), python=self.python, compiler=compiler)
         return build_or_reuse(here, output_dir, self._progress)
 
@@ -31,6 +32,9 @@ class HostBuilder:
         with self._progress.task(f"{request.label}: repair"):
             return repair_wheel(built, output_dir, siblings=request.sibling_wheels)
 
-    @cached_property
-    def _compiler(self) -> Compiler:
-        return find_compiler(self.python)
+    def _compiler(self, request: Request) -> Compiler:
+        variables = {**os.environ, **request.spec.settings.environment}
+        named = variables.get("CC"), variables.get("CXX")
+        if named not in self._compilers:
+            self._compilers[named] = find_compiler(self.python, variables)
+        return self._compilers[named]

@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from wheelweld import process
@@ -17,11 +18,11 @@ class Compiler:
     identity: tuple[str, ...]  # differs when its output might
 
 
-def find_compiler(python: Python) -> Compiler:
+def find_compiler(python: Python, variables: Mapping[str, str]) -> Compiler:
     if os.name == "nt":  # setuptools and CMake find Visual Studio themselves
         return Compiler("msvc", _visual_studio_versions())
-    cxx = _describe("CXX", python.cxx or "c++", "C++")
-    cc = _describe("CC", python.cc or "cc", "C")
+    cxx = _describe("CXX", variables, python.cxx or "c++", "C++")
+    cc = _describe("CC", variables, python.cc or "cc", "C")
     binutils = (file_digest(shutil.which(tool) or "") for tool in ("as", "ld"))
     return Compiler(cxx[0].partition("\n")[0], (*cxx, *cc, *binutils))
 
@@ -40,8 +41,10 @@ def _visual_studio_versions() -> tuple[str, ...]:
     return tuple(process.run([vswhere, *asked]).split()) if vswhere else ()
 
 
-def _describe(variable: str, default: str, language: str) -> tuple[str, ...]:
-    chosen = os.environ.get(variable, "").strip()
+def _describe(
+    variable: str, variables: Mapping[str, str], default: str, language: str
+) -> tuple[str, ...]:
+    chosen = variables.get(variable, "").strip()
     try:
         command = shlex.split(chosen or default)
     except ValueError as error:

@@ -32,7 +32,9 @@ def inherited_variables() -> dict[str, str]:
 
 
 def build_variables(request: HostRequest, slot: Slot, environment: Environment) -> dict[str, str]:
-    variables = {"PYTHONHASHSEED": "0"} | inherited_variables()
+    defaults = request.kernels.defaults() if request.kernels else {}
+    variables = {"PYTHONHASHSEED": "0", **defaults, **inherited_variables()}
+    variables |= request.spec.settings.environment
     if request.toolkit:
         of_toolkit = toolkit_variables(request.toolkit, windows=os.name == "nt")
         variables |= of_toolkit.values

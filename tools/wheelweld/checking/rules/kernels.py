@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from wheelweld.checking.archive import Archive
 from wheelweld.checking.findings import Code, Finding, GpuCode
 from wheelweld.checking.gpu_targets import GpuTarget
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View
 from wheelweld.config.architectures import Architecture
-from wheelweld.cuda.fatbins import Fatbin, Image
+from wheelweld.cuda.fatbins import KERNEL_FILES, Fatbin, Image
 from wheelweld.cuda.gpus import driver_for_ptx
 
 
@@ -34,6 +35,23 @@ def uncovered_gpus(subject: Subject) -> Iterator[Finding]:
             for fatbin in {_without_sizes(fatbin) for fatbin in fatbins}:
                 if failing := [t for t in targets if t.capability and not _runs(fatbin, t)]:
                     yield _uncovered(member, view, fatbin, failing)
+
+
+def no_kernels(subject: Subject) -> Iterator[Finding]:
+    if subject.expected.kernels and not holds_kernels(subject.archive):
+        yield Finding(
+            Code.MISSING_KERNELS,
+            subject.archive.path.name,
+            "has no kernels, though the package's build files compile its .cu files",
+            "see what makes the build leave them out, such as a test for a GPU, or waive this code",
+        )
+
+
+def holds_kernels(archive: Archive) -> bool:
+    return any(
+        member.endswith(KERNEL_FILES) or ((binary := archive.binary(member)) and binary.fatbins)
+        for member in archive.members
+    )
 
 
 def one_sided_kernels(subject: Subject) -> Iterator[Finding]:

@@ -10,7 +10,8 @@ from packaging.specifiers import SpecifierSet
 
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
-from wheelweld.cuda.toolkit import local_toolkit, provide_toolkit, toolkit_requirement
+from wheelweld.cuda.local import local_toolkit
+from wheelweld.cuda.toolkit import provide_toolkit, toolkit_requirement
 from wheelweld.environments.virtual import Environment, pinned_by_file
 from wheelweld.errors import WheelweldError
 from wheelweld.matrix.jobs import Job
@@ -52,7 +53,7 @@ def install_job(
         options += source
     torch_needs = [Requirement(line) for line in (torch and torch.requires) or ()]
 
-    components = {name for package in trial.wheels for name in components_of(package)}
+    components = {name for package in trial.wheels for name in components_of(package)} - {"nvcc"}
     if numba := numba_cuda_of(job):
         extra = "" if local else f"[cu{cuda.major}]"
         requirements.append(f"numba-cuda{extra}{release_range(numba)}")
@@ -70,7 +71,7 @@ def install_job(
     if not local:
         origin = "wheels" if held is cuda else "wheels, as torch pins them"
         return Installation(testbed, bindings, f"{testbed.installed()[toolkit.name]} ({origin})")
-    found = local_toolkit()
+    found = local_toolkit(cuda.major)
     if not found or found.version != cuda.minor_release:
         found = provide_toolkit(cuda, components, progress=progress)
     testbed = testbed.with_settings(_pointing_at(found.root, testbed.variables()))

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.26)
+project(demo LANGUAGES C CUDA)
+find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
+find_package(CUDAToolkit REQUIRED)
+python_add_library(demo MODULE demo.c kernel.cu WITH_SOABI)
+target_link_libraries(demo PRIVATE CUDA::cudart_static CUDA::cuda_driver)
+install(TARGETS demo DESTINATION .)

@@ -1,0 +1,92 @@
+"""The C++ compiler that nvcc hands the host's half of each `.cu` file to, on Linux."""
+
+import platform
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from wheelweld import process
+from wheelweld.config.platforms import host_platform
+from wheelweld.console import Progress
+from wheelweld.cuda.gpus import release_of
+from wheelweld.cuda.layout import install_script
+from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.environments.cache import cache_folder, made_once
+from wheelweld.errors import WheelweldError
+
+_LAUNCHER = Path(__file__).with_name("host_cxx.sh")
+_NAMED_IN_FLAGS = re.compile(r"(?:-ccbin|--compiler-bindir)[ =]+(\S+)")
+# It declares cospi and sinpi in another way than the headers of CUDA 12 do.
+_FIRST_GLIBC_THAT_BREAKS_12 = (2, 41)
+
+
+def host_compiler(toolkit: Toolkit, variables: Mapping[str, str], progress: Progress) -> str | None:
+    """The one that the user named, or else one that nvcc accepts. None for nvcc's default, gcc."""
+    flags = " ".join(variables.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
+    if "-allow-unsupported-compiler" in flags:
+        return None
+    named = {name: variables.get(name, "") for name in ("CUDAHOSTCXX", "NVCC_CCBIN", "CXX", "CC")}
+    named = {"nvcc's -ccbin": "".join(_NAMED_IN_FLAGS.findall(flags)[-1:])} | named
+    for origin, command in named.items():
+        if compiler := _program(command, variables):
+            if objection := _objection(toolkit, compiler):
+                raise WheelweldError(
+                    f"{origin} is {command}, which the nvcc of CUDA {toolkit.version} rejects: "
+                    f"{objection}",
+                    fix="name one that it accepts, or none to have one fetched",
+                )
+            if origin != "CC":  # torch hands that one to nvcc, and nothing else does
+                return compiler
+    gcc = _program("gcc", variables)
+    if gcc and (_objection(toolkit, gcc) or _glibc_is_too_new(toolkit)):
+        return str(_fetch_gcc(_newest_gcc(toolkit), progress))
+    return None
+
+
+def _program(command: str, variables: Mapping[str, str]) -> str | None:
+    """The compiler in a command such as `ccache g++ -m64`."""
+    words = [command, *reversed([word for word in command.split() if not word.startswith("-")])]
+    found = (shutil.which(word, path=variables.get("PATH")) for word in words)
+    return next(filter(None, found), None)
+
+
+def _objection(toolkit: Toolkit, compiler: str) -> str | None:
+    """The header that nvcc puts first in every file is what refuses a compiler."""
+    header = toolkit.root / "include/crt/host_config.h"
+    try:
+        process.run([compiler, "-E", "-xc++", "-D__CUDACC__", header])
+    except process.CommandError as error:
+        if found := re.search(r"unsupported \w+ version! (.*?) ?[!.] The nvcc", error.output):
+            return found[1]
+    return None
+
+
+def _glibc_is_too_new(toolkit: Toolkit) -> bool:
+    name, version = platform.libc_ver()
+    too_new = name == "glibc" and release_of(version) >= _FIRST_GLIBC_THAT_BREAKS_12
+    return too_new and toolkit.major == 12
+
+
+def _newest_gcc(toolkit: Toolkit) -> int:
+    header = toolkit.root / "include/crt/host_config.h"
+    text = header.read_text(encoding="utf-8", errors="replace") if header.is_file() else ""
+    if limit := re.search(r"gcc versions later than (\d+)", text):
+        return int(limit[1])
+    raise WheelweldError(
+        "cannot tell which gcc this toolkit accepts", file=header, fix="name one in CUDAHOSTCXX"
+    )
+
+
+def _fetch_gcc(version: int, progress: Progress) -> Path:
+    from wheelweld.cuda.conda_forge import install_here
+
+    machine = host_platform().name
+    entry = cache_folder("toolkits") / f"gcc-{version}-{machine}"
+
+    def fetch(draft: Path) -> None:
+        with progress.task(f"nvcc rejects this machine's gcc: fetch gcc {version}"):
+            specs = [f"gxx_impl_{machine} {version}.*", f"sysroot_{machine} 2.28.*"]
+            install_here(specs, draft, entry)
+
+    return install_script(_LAUNCHER, made_once(entry, fetch) / "g++")
