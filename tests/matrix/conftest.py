@@ -4,6 +4,7 @@ from textwrap import dedent
 
 import pytest
 
+from support.jobs import Demo
 from wheelweld.cli import main
 
 
@@ -55,3 +56,14 @@ def matrix(cli, tmp_path, monkeypatch):
         return cli("matrix", "--file", "m.yml", "--format", "json", *arguments)
 
     return run
+
+
+@pytest.fixture
+def demo(tmp_path, cli, monkeypatch):
+    root = tmp_path / "a project"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    monkeypatch.setenv("SEEN", str(root / "seen.json"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    monkeypatch.setenv("UV_FIND_LINKS", str(root / "index"))
+    return Demo(root, cli)

@@ -9,36 +9,15 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 from wheel.wheelfile import WheelFile
 
-from merge_wheels import Stamp, merge, stamp_wheel
+from support.jobs import FLOORS, HERE, PYTHON, torch_files
 from support.wheels import make_wheel
-from wheelweld.config.platforms import host_platform
 
 slow = pytest.mark.tier("slow")
 
-HERE = host_platform().name
-PYTHON = "{}.{}".format(*sys.version_info)
-FLOORS = {12: "12.9.4", 13: "13.0.3"}
-TESTS = """
-import json, os, pathlib, pytest, demo.built
-
-def test_record():
-    seen = {"major": demo.built.MAJOR, **os.environ}
-    pathlib.Path(os.environ["SEEN"]).write_text(json.dumps(seen))
-    assert not os.environ.get("FAIL")
-
-@pytest.mark.gpu
-def test_on_the_gpu():
-    assert os.environ["WHEELWELD_REQUIRE_GPU"] == "1"
-
-@pytest.mark.never
-def test_skipped():
-    pytest.skip()
-"""
 DRIVER = """
 #include <string.h>
 int cuInit(int flags) { return 0; }
@@ -53,78 +32,6 @@ NVIDIA_SMI = """#!/bin/sh
 query="--query-gpu=driver_version,driver_model.current --format=csv,noheader"
 test "$*" = "--id=0000:3B:00.0 $query" && echo "580.65.06, [N/A]"
 """
-
-
-def torch_files(version, cuda):
-    return {
-        "torch/__init__.py": f"from . import version\n__version__ = {version!r}",
-        "torch/version.py": f"cuda = {cuda!r}",
-    }
-
-
-class Demo:
-    """A repository with one package, and its merged wheel in wheels/."""
-
-    def __init__(self, root, cli):
-        self.root, self.cli, self.wheels = root, cli, root / "wheels"
-        for name, text in {
-            "pyproject.toml": "[project]\nname = 'demo'\n[tool.wheelweld]\nper-major = true",
-            "pytest.ini": "[pytest]\nmarkers = gpu\n  never",
-            "tests/test_demo.py": TESTS,
-        }.items():
-            (root / name).parent.mkdir(exist_ok=True)
-            (root / name).write_text(text)
-        self.weld()
-
-    def weld(self, majors=(12, 13), init="", requires=()):
-        stamped = []
-        for major in majors:
-            files = {"demo/__init__.py": init, "demo/built.py": f"MAJOR = {major}"}
-            wheel = make_wheel(
-                self.root / "plain", files, name="demo", version="1.0", requires=requires
-            )
-            stamp = Stamp(major, FLOORS[major][:4], FLOORS[major], FLOORS[major])
-            stamped.append(stamp_wheel(wheel, stamp, self.root / f"cu{major}"))
-        merge(stamped, self.wheels)
-
-    def declare(self, *rows):
-        """The IDs of a workflow with these rows."""
-        usual = {"PLATFORM": HERE, "PY_VER": PYTHON, "CUDA_VER": "13.0.2"}
-        workflows = {"nightly": {"include": [usual | row for row in rows]}}
-        (self.root / "ci").mkdir(exist_ok=True)
-        document = {"modes": {"never": {"markers": "never"}}, "workflows": workflows}
-        (self.root / "ci/test-matrix.yml").write_text(json.dumps(document))
-        return self.cli("matrix", "--workflow=nightly", "--format=json").ids
-
-    def run(self, row, *arguments):
-        (self.id,) = self.declare(row)
-        result = self.cli("run", self.id, "--wheels", "wheels", "--json", *arguments)
-        (job,) = json.loads(result.out)["jobs"]
-        assert result.status == (0 if job["ok"] else 1)
-        self.stderr = result.err
-        return job
-
-    def passes(self, row, *arguments):
-        job = self.run(row, *arguments)
-        assert job["ok"], self.stderr
-        return job
-
-    @property
-    def seen(self):
-        return json.loads((self.root / "seen.json").read_text())
-
-    def report(self, name):
-        return ElementTree.parse(self.root / "test-results" / self.id / f"{name}.xml")
-
-
-@pytest.fixture
-def demo(tmp_path, cli, monkeypatch):
-    root = tmp_path / "a project"
-    root.mkdir()
-    monkeypatch.chdir(root)
-    monkeypatch.setenv("SEEN", str(root / "seen.json"))
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
-    return Demo(root, cli)
 
 
 def test_the_cpu_part_of_a_job_under_the_major_that_it_names(demo, monkeypatch):
@@ -159,7 +66,8 @@ def test_a_failure_prints_the_command_that_reproduces_it(demo):
     assert demo.seen["major"] == 13
     assert demo.report("demo").find(".//failure") is not None
     command = shlex.split(demo.stderr.rpartition("to reproduce: ")[2])
-    assert command == ["wheelweld", "run", demo.id, "--wheels", "wheels"]
+    assert command == ["wheelweld", "run", demo.id, "--replay", "test-results"]
+    assert job["failed_tests"] == [{"suite": "demo", "test": "tests/test_demo.py::test_record"}]
 
 
 @pytest.mark.parametrize(

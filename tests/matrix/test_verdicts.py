@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from wheelweld.config.project import find_project
-from wheelweld.matrix.model import Mode
+from wheelweld.matrix.modes import Mode
 from wheelweld.testing.jobs.verdict import Selection
 from wheelweld.testing.suites import run_suite, suite_of
 from wheelweld.testing.testbed import Testbed

@@ -57,7 +57,7 @@ def test_ours_are_those_that_init_writes(path):
 def test_every_command_parses(values):
     parser = make_parser()
     parsed = [parser.parse_args(arguments(job, step, values)) for job, step in COMMANDS]
-    assert {args.command for args in parsed} == {"init", "release", "matrix", "run"}
+    assert {args.command for args in parsed} == {"init", "release", "matrix", "run", "summary"}
     runs = [args for args in parsed if args.command == "run"]
     assert [args.no_gpu for args in runs] == [values is BARE] * 3
     assert all(ALWAYS["ID"] in str(list(vars(args).values())) for args in runs)
@@ -145,7 +145,32 @@ def test_publishing_with_no_gpu_test_must_be_asked_for():
 
 def test_the_nightly_builds_nothing_and_finds_the_wheels_of_ci():
     nightly = [arguments(job, step, BARE) for job, step in COMMANDS if job.startswith("nightly/")]
-    assert [command[0] for command in nightly] == ["matrix", "run"]
+    assert [command[0] for command in nightly] == ["matrix", "run", "summary"]
     assert "--wheels" in nightly[1]
-    (download,) = (s for s in JOBS["nightly/test"]["steps"] if "run-id" in s.get("with", {}))
+    download, _ = (s for s in JOBS["nightly/test"]["steps"] if "run-id" in s.get("with", {}))
     assert download["with"]["name"] == JOBS["ci/join"]["steps"][-1]["with"]["name"]
+
+
+@pytest.mark.parametrize("earlier", ["123", ""])
+def test_the_nightly_blames_against_the_results_that_it_fetched(earlier):
+    *_, download, run, upload = JOBS["nightly/test"]["steps"]
+    args = make_parser().parse_args(arguments("nightly/test", run, BARE | {"EARLIER": earlier}))
+    assert args.blame == (Path(download["with"]["path"]) if earlier else None)
+    assert download["with"]["name"] == upload["with"]["name"]
+
+
+@pytest.mark.parametrize(("job", "run"), [("a", "run=8"), ("a-b", "run=7"), ("new", "")])
+def test_each_nightly_job_gets_its_own_latest_results(tmp_path, job, run):
+    def output(job, env):
+        (step,) = (step for step in JOBS[job]["steps"] if step.get("id") == "earlier")
+        done = bash(gh + step["run"], env | {"GITHUB_OUTPUT": str(file := tmp_path / job[-4:])})
+        assert done.returncode == 0, done.stderr
+        return file.read_text().strip()
+
+    gh = """gh() { case "$*" in
+        run*) echo 8; echo 7;;
+        */8/*) echo results-a 8;;
+        *) echo results-a 7; echo results-a-b 7;;
+    esac; }; """
+    runs = output("nightly/plan", {"GITHUB_REF_NAME": "main", "GH_REPO": "a/b"})
+    assert output("nightly/test", {"ID": job, "RUNS": runs.removeprefix("runs=")}) == run

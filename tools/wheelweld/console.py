@@ -97,3 +97,9 @@ def format_size(size: int) -> str:
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
     return f"{size} B"
+
+
+def first_few(lines: Sequence[str], most: int = 10) -> list[str]:
+    return (
+        [*lines[: most - 1], f"and {len(lines) - most + 1} more"] if lines[most:] else list(lines)
+    )

@@ -18,6 +18,7 @@ COMMANDS = {
     "check": "audit finished wheels without running them",
     "matrix": "list the test jobs of a workflow",
     "run": "run one job of the test matrix",
+    "summary": "list the jobs that are newly broken, still broken or fixed, with the culprits",
     "release": "make and verify the sdists and the full set of wheels",
     "init": "set up a repository for wheelweld",
     "version": "set a package's version and its siblings' pins",

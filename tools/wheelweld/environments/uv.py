@@ -22,16 +22,23 @@ class UnresolvableError(WheelweldError):
     """The index answered, and no set of releases meets the requirements."""
 
 
-def run_uv(*arguments: str | Path, purpose: str, stdin: str = "", for_build: bool = False) -> str:
+def run_uv(
+    *arguments: str | Path,
+    purpose: str,
+    stdin: str = "",
+    for_build: bool = False,
+    constrained: bool = True,
+) -> str:
     """`purpose` completes the sentence "cannot ...".
 
     The user's constraints hold beside any in `arguments`. So do their build constraints, if what
-    is resolved is `for_build`.
+    is resolved is `for_build`. Leave out the former only to ask what they forbid.
     """
     settings = index_settings()
     options: list[str] = []
     if arguments[:2] in _RESOLVING:
-        constraints = settings.constraints + (settings.build_constraints if for_build else ())
+        constraints = settings.constraints if constrained else ()
+        constraints += settings.build_constraints if for_build else ()
         options += settings.options
         options += [f"--constraint={url_of(file)}" for file in constraints]
         options += [f"--build-constraint={url_of(file)}" for file in settings.build_constraints]

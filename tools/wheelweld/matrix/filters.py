@@ -8,10 +8,11 @@ from wheelweld.config.project import Project
 from wheelweld.errors import UsageError, WheelweldError, suggest
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import without_defaults
-from wheelweld.matrix.model import Matrix, Mode
+from wheelweld.matrix.model import Matrix
+from wheelweld.matrix.modes import Mode
 
 # What the CPU part of a job does not depend on.
-_GPU_KEYS = ("GPU", "GPU_COUNT", "DRIVER", "DRIVER_MODE", "FLAVOR", "RUNNER")
+GPU_KEYS = ("GPU", "GPU_COUNT", "DRIVER", "DRIVER_MODE", "FLAVOR", "RUNNER")
 
 
 def on_platforms(jobs: Iterable[Job], wanted: Collection[str]) -> list[Job]:
@@ -45,7 +46,7 @@ def for_packages(
     """The jobs that test any of the `wanted` packages, each narrowed to those."""
     narrowed = []
     for job in jobs:
-        tested = packages_of(matrix.modes.get(job["MODE"], Mode()), project)
+        tested = packages_of(matrix.mode_of(job["MODE"]), project)
         if packages := tuple(name for name in tested if name in wanted):
             narrowed.append(replace(job, packages=packages))
     return narrowed
@@ -56,12 +57,11 @@ def distinct_without_gpu(jobs: Iterable[Job]) -> list[Job]:
     distinct: dict[frozenset[tuple[str, str]], Job] = {}
     for job in jobs:
         values = without_defaults(job.values)
-        distinct.setdefault(frozenset(i for i in values.items() if i[0] not in _GPU_KEYS), job)
+        distinct.setdefault(frozenset(i for i in values.items() if i[0] not in GPU_KEYS), job)
     return list(distinct.values())
 
 
-def on_hosted_runners(jobs: Iterable[Job]) -> list[Job]:
+def on_hosted_runners(jobs: Iterable[Job], matrix: Matrix) -> list[Job]:
     """The jobs' CPU parts, for a repository with no runners of its own."""
-    return [
-        replace(job, runner=PLATFORMS[job["PLATFORM"]].runner) for job in distinct_without_gpu(jobs)
-    ]
+    jobs = distinct_without_gpu(j for j in jobs if not matrix.mode_of(j["MODE"]).needs_gpu)
+    return [replace(job, runner=PLATFORMS[job["PLATFORM"]].runner) for job in jobs]

@@ -85,6 +85,20 @@ class Job:
             variables[PER_THREAD_VARIABLE] = "1"
         return variables
 
+    @property
+    def markers(self) -> dict[str, str]:
+        """What a requirement's marker sees in the job."""
+        python, windows = self["PY_VER"].removesuffix("t"), self.os == "windows"
+        machine = PLATFORMS[self["PLATFORM"]].machine
+        return {
+            "os_name": "nt" if windows else "posix",
+            "sys_platform": "win32" if windows else "linux",
+            "platform_system": "Windows" if windows else "Linux",
+            "platform_machine": machine.upper() if windows else machine,
+            "python_version": python,
+            "python_full_version": f"{python}.99",
+        }
+
     def as_json(self) -> dict[str, Any]:
         """An entry of GitHub's `strategy.matrix.include`. A row's keys stay where it had them."""
         kept = {ENV_ALIASES.get(key, key) for key in self.written}

@@ -31,7 +31,7 @@ class Key:
 
 
 _NONE = {"none": ABSENT}
-_SWITCH = dict.fromkeys(("true", "yes", "on"), "1") | dict.fromkeys(("false", "no", "off"), "0")
+SWITCH = dict.fromkeys(("true", "yes", "on"), "1") | dict.fromkeys(("false", "no", "off"), "0")
 _NAME = r"[a-z0-9][a-z0-9._-]*"
 _RELEASE = r"\d+\.\d+(\.\d+)?"
 _OPTIONAL = "a version such as {}, latest or none"
@@ -50,7 +50,7 @@ KEYS = {
         "0|1",
         "1 (a local toolkit) or 0 (the toolkit's wheels)",
         default="0",
-        synonyms=_SWITCH | {"local": "1", "wheels": "0"},
+        synonyms=SWITCH | {"local": "1", "wheels": "0"},
     ),
     "GPU": Key(f"({_NAME})?", "a model such as l4, or none", synonyms=_NONE),
     "GPU_COUNT": Key(r"[1-9]\d*", "a whole number above 0", default="1"),
@@ -68,7 +68,7 @@ KEYS = {
     "TORCH_CUDA": Key(r"cpu|cu\d{3}", "cpu or a build such as cu130"),
     "NUMBA_CUDA": Key(f"({_RELEASE}|latest)?", _OPTIONAL.format("0.30.4"), synonyms=_NONE),
     "BINDINGS": Key("minor|floor|newest", "minor, floor or newest", default="minor"),
-    "PER_THREAD_STREAM": Key("0|1", "0 or 1", default="0", synonyms=_SWITCH),
+    "PER_THREAD_STREAM": Key("0|1", "0 or 1", default="0", synonyms=SWITCH),
 }
 
 # cuda-python's rows keep these under ENV.

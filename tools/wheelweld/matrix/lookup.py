@@ -6,15 +6,15 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from wheelweld.config.project import find_project
-from wheelweld.errors import UsageError, WheelweldError
+from wheelweld.errors import UsageError, WheelweldError, combined
 from wheelweld.matrix import filters
 from wheelweld.matrix.changes import affected_packages, changed_files
+from wheelweld.matrix.conflicts import conflicts
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.model import MATRIX_FILE, Matrix
 from wheelweld.matrix.planning import Plan, distinct, plan_workflow
 from wheelweld.matrix.reading import load_matrix
-
-GITHUB_JOB_LIMIT = 256
+from wheelweld.matrix.size import GITHUB_JOB_LIMIT, Room, advice_for
 
 
 def find_matrix(file: Path | None, cwd: Path) -> Matrix:
@@ -56,7 +56,10 @@ def select_jobs(
     hosted: bool = False,
 ) -> Plan:
     """The filtered jobs, with the coverage of the whole workflow."""
-    plan = plan_workflow(matrix, workflow)
+    narrowed = {"PLATFORM": platforms, "MODE": modes or changed_since or hosted}
+    narrowed |= dict.fromkeys(filters.GPU_KEYS, hosted)
+    room = Room(GITHUB_JOB_LIMIT, [key for key in narrowed if narrowed[key]])
+    plan = plan_workflow(matrix, workflow, room)
     jobs = filters.on_platforms(filters.in_modes(plan.jobs, modes), platforms)
     given = [f"--mode {mode}" for mode in modes] + [f"--platform {name}" for name in platforms]
     if changed_since:
@@ -66,7 +69,8 @@ def select_jobs(
         if project.packages or not files:
             jobs = filters.for_packages(jobs, affected_packages(project, files), matrix, project)
     if hosted:
-        jobs = filters.on_hosted_runners(jobs)
+        jobs = filters.on_hosted_runners(jobs, matrix)
+        given.append("--runners hosted")
     if not jobs:
         raise WheelweldError(
             f"the workflow '{workflow}' has no jobs"
@@ -77,7 +81,10 @@ def select_jobs(
     if len(jobs) > GITHUB_JOB_LIMIT:
         raise WheelweldError(
             f"the workflow '{workflow}' has {len(jobs)} jobs, and GitHub takes {GITHUB_JOB_LIMIT}",
-            fix="write `cover: pairs`, or split it with --platform or --mode",
+            fix=advice_for(jobs, matrix.blocks(workflow)),
             file=matrix.file,
         )
+    # The file's own project: another's matrix can be listed from anywhere.
+    if errors := list(conflicts(jobs, matrix, find_project(matrix.file.parent))):
+        raise combined(errors)
     return replace(plan, jobs=jobs)

@@ -8,6 +8,7 @@ from wheelweld.config.versions import Versions
 from wheelweld.config.yamlfile import Node
 from wheelweld.errors import UsageError, suggest
 from wheelweld.matrix.keys import Values
+from wheelweld.matrix.modes import Mode
 from wheelweld.matrix.rules import Axes, BuiltinRule, Exclusion, Runner
 
 MATRIX_FILE = Path("ci/test-matrix.yml")
@@ -35,15 +36,9 @@ class Block:
     spelled_out: Mapping[tuple[str, str], Node] = field(default_factory=dict)
     """Where each value of an axis stands, unless it comes from the versions file."""
 
-
-@dataclass(frozen=True)
-class Mode:
-    """What the jobs of one MODE test. By default, all the tests of all the packages."""
-
-    packages: Sequence[str] = ()
-    markers: str = ""
-    requires: Sequence[str] = ()
-    place: Node | None = None
+    @property
+    def varying(self) -> list[str]:
+        return [key for key, values in self.axes.items() if len(values) > 1]
 
 
 @dataclass(frozen=True)
@@ -65,3 +60,7 @@ class Matrix:
                 file=self.file,
             )
         return self.workflows[workflow]
+
+    def mode_of(self, name: str) -> Mode:
+        """For planning. A row may name a mode that is not declared, and only `run` refuses it."""
+        return self.modes.get(name, Mode())

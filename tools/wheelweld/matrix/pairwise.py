@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, product
+from itertools import combinations, islice, product
 from random import Random
 
 from wheelweld.matrix.keys import Values
@@ -16,18 +16,24 @@ _CANDIDATES_PER_JOB = 8
 _CANDIDATES_IN_ALL = 2500
 
 
-def cover_pairs(axes: Axes, space: Space, required: Sequence[Space]) -> list[dict[str, str]]:
+def cover_pairs(
+    axes: Axes, space: Space, required: Sequence[Space], most: int
+) -> list[dict[str, str]]:
     """One job from each of `required`, in order, then jobs of `space` until all pairs have met.
 
-    At least two of `axes` must have more than one value.
+    At least two of `axes` must have more than one value. Gives up, with no jobs, once it is
+    far past `most`.
     """
     pairs = _allowed_pairs(axes, space)
     # Two axes' pairs never share a job.
     fewest = max(Counter((a[0], b[0]) for a, b in pairs).values(), default=0)
+    hopeless = most * 5 // 4  # dropping the spare jobs saves far less than that
     random, effort = Random(0), 0
     attempts: list[list[dict[str, str]]] = []
     while not attempts or (effort < _CANDIDATES_IN_ALL and len(attempts[-1]) > fewest):
-        jobs = list(_Greedy(pairs, random).cover(space, required))
+        jobs = list(islice(_Greedy(pairs, random).cover(space, required), hopeless))
+        if len(jobs) == hopeless:
+            return min(attempts, key=len, default=[])
         effort += len(jobs) * _CANDIDATES_PER_JOB
         attempts.append(_without_spare_jobs(jobs, pairs, keep=len(required)))
     return min(attempts, key=len)

@@ -19,12 +19,18 @@ from wheelweld.matrix.keys import (
 from wheelweld.matrix.model import Block, Matrix, Row
 from wheelweld.matrix.pairwise import cover_pairs
 from wheelweld.matrix.rules import Axes, Fleet, Rule, faults
+from wheelweld.matrix.size import (
+    ANY_ROOM,
+    MOST_JOBS,
+    Room,
+    require_few_axes,
+    require_room_for_pairs,
+    too_many,
+)
 from wheelweld.matrix.space import Space
 
 # What rows are measured against where no axes are declared.
 _USUAL_AXES = ("PLATFORM", "PY_VER", "CUDA_VER", "LOCAL_CTK")
-# Far more than any filter could bring down to what GitHub takes.
-_MOST_COMBINATIONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class Plan:
     parts: Sequence[Part]
 
 
-def plan_workflow(matrix: Matrix, workflow: str) -> Plan:
+def plan_workflow(matrix: Matrix, workflow: str, room: Room = ANY_ROOM) -> Plan:
     blocks = matrix.blocks(workflow)
     possible: list[Rule] = [
         *matrix.builtin_rules,
@@ -54,7 +60,9 @@ def plan_workflow(matrix: Matrix, workflow: str) -> Plan:
         rules = [*possible, *matrix.exclusions, *block.exclusions]
         try:
             made, coverage = (
-                _generate(block, possible, rules) if block.axes else _list(block, rules)
+                _generate(block, possible, rules, room.for_block(block))
+                if block.axes
+                else _list(block, rules)
             )
         except WheelweldError as error:
             errors.append(error)
@@ -108,21 +116,25 @@ def _impossible(row: Row, fault: str) -> WheelweldError:
 
 
 def _generate(
-    block: Block, possible: Sequence[Rule], rules: Sequence[Rule]
+    block: Block, possible: Sequence[Rule], rules: Sequence[Rule], most: int
 ) -> tuple[list[Job], Coverage]:
+    require_few_axes(block)
     choices, applying = where_they_apply(block.axes)
     rules = [*rules, *applying]
-    _refuse(list(_unusable_values(block, choices, [*possible, *applying])))
     space = Space(choices, rules)
+    by_pairs = not block.every_combination and len(block.varying) > 1
+    if by_pairs:
+        require_room_for_pairs(block, space, most)
+    _refuse(list(_unusable_values(block, choices, [*possible, *applying])))
     if not space.allows(()):
         raise block.place.error("the rules allow no job on these axes", "loosen one of them")
     required = _spaces_of_rows(block, choices, rules)
 
-    if block.every_combination or sum(len(values) > 1 for values in block.axes.values()) < 2:
+    if not by_pairs:
         chosen = [next(choice.jobs()) for choice in required]
         chosen += [job for job in _every_job(block, space) if job not in chosen]
-    else:
-        chosen = cover_pairs(block.axes, space, required)
+    elif not (chosen := cover_pairs(block.axes, space, required, most)):
+        raise too_many(block, most)
     rows, rest = chosen[: len(required)], chosen[len(required) :]
     rest.sort(key=lambda job: [natural_order(job[key]) for key in choices])
 
@@ -173,12 +185,9 @@ def _spaces_of_rows(block: Block, choices: Axes, rules: Sequence[Rule]) -> list[
 
 
 def _every_job(block: Block, space: Space) -> list[dict[str, str]]:
-    jobs = list(islice(space.jobs(), _MOST_COMBINATIONS + 1))
-    if len(jobs) > _MOST_COMBINATIONS:
-        raise block.place.error(
-            f"these axes make more than {_MOST_COMBINATIONS} jobs, and GitHub takes 256",
-            "write `cover: pairs`",
-        )
+    jobs = list(islice(space.jobs(), MOST_JOBS + 1))
+    if len(jobs) > MOST_JOBS:
+        raise too_many(block, MOST_JOBS)
     return jobs
 
 

@@ -6,16 +6,14 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
-
 from wheelweld.config import yamlfile
 from wheelweld.config.versions import VERSIONS_FILE, Versions, load_versions
 from wheelweld.config.yamlfile import Node
 from wheelweld.errors import WheelweldError, combined, suggest
 from wheelweld.matrix.builtin_rules import builtin_rules
 from wheelweld.matrix.keys import KEYS, REQUIRED, key_order
-from wheelweld.matrix.model import Block, Matrix, Mode, Row
+from wheelweld.matrix.model import Block, Matrix, Row
+from wheelweld.matrix.modes import items_of, read_modes
 from wheelweld.matrix.rows import built_values, read_choices, read_row
 from wheelweld.matrix.rules import MACHINE_KEYS, Exclusion, Runner
 
@@ -26,8 +24,6 @@ _FORMAT = 1
 _SYSTEMS = ("linux", "windows")
 _TOP_KEYS = ("format", "runner-label", "runners", "exclude", "modes", "workflows", *_SYSTEMS)
 _DEFAULT_LABEL = "{FLAVOR|OS}-{ARCH}-gpu-{GPU}-{DRIVER}-{GPU_COUNT}"
-# The modes that need no declaration: ours, and those of cuda-python that mean "run the tests".
-_PLAIN_MODES = ("standard", "nightly-standard", "nightly-pytorch", "nightly-numba-cuda")
 
 
 def load_matrix(path: Path) -> Matrix:
@@ -47,10 +43,10 @@ def load_matrix(path: Path) -> Matrix:
         versions=versions,
         workflows=workflows,
         builtin_rules=list(builtin_rules(versions and _as_declared(versions, versions_file))),
-        exclusions=_each(_items(top, "exclude"), _read_exclusion, versions),
-        runners=_each(_items(top, "runners"), _read_runner, versions),
+        exclusions=_each(items_of(top, "exclude"), _read_exclusion, versions),
+        runners=_each(items_of(top, "runners"), _read_runner, versions),
         runner_label=top["runner-label"].text() if "runner-label" in top else _DEFAULT_LABEL,
-        modes=dict.fromkeys(_PLAIN_MODES, Mode()) | _read_modes(top.get("modes")),
+        modes=read_modes(top.get("modes")),
     )
     _check_names(matrix)
     return matrix
@@ -113,8 +109,8 @@ def _read_block(node: Node, versions: Versions | None) -> Block:
         place=node,
         name=fields["name"].text() if "name" in fields else "",
         every_combination=cover == "all",
-        rows=_each(_items(fields, "include"), read_row, versions),
-        exclusions=_each(_items(fields, "exclude"), _read_exclusion, versions),
+        rows=_each(items_of(fields, "include"), read_row, versions),
+        exclusions=_each(items_of(fields, "exclude"), _read_exclusion, versions),
     )
     if "include" in fields and not fields.keys() & {"axes", "cover"}:
         return block
@@ -145,28 +141,6 @@ def _read_runner(node: Node, versions: Versions | None) -> Runner:
     return Runner(offers, fields["RUNNER"].text() if "RUNNER" in fields else None)
 
 
-def _read_modes(node: Node | None) -> dict[str, Mode]:
-    modes = {}
-    for name, entry in node.mapping().items() if node else ():
-        if KEYS["MODE"].normalise(name) != name:
-            raise entry.error(f"a mode cannot be called '{name}'", "use a-z, 0-9 and dashes")
-        fields = entry.mapping(known=("packages", "markers", "requires"))
-        modes[name] = Mode(
-            packages=[canonicalize_name(item.text()) for item in _items(fields, "packages")],
-            markers=fields["markers"].text() if "markers" in fields else "",
-            requires=[_read_requirement(item) for item in _items(fields, "requires")],
-            place=entry,
-        )
-    return modes
-
-
-def _read_requirement(node: Node) -> str:
-    try:
-        return str(Requirement(node.text()))
-    except InvalidRequirement as error:
-        raise node.error(f"not a requirement: {error}") from error
-
-
 def _check_names(matrix: Matrix) -> None:
     """Refuse a mode or a key that stands for nothing: it would quietly have no effect."""
     blocks = [block for blocks in matrix.workflows.values() for block in blocks]
@@ -184,10 +158,6 @@ def _check_names(matrix: Matrix) -> None:
         for (key, value), place in block.spelled_out.items():
             if key == "MODE" and value not in matrix.modes:
                 raise place.error(f"MODE {value} is not declared", "add it under `modes:`")
-
-
-def _items(fields: Mapping[str, Node], key: str) -> list[Node]:
-    return fields[key].items() if key in fields else []
 
 
 def _each(

@@ -1,7 +1,7 @@
 """Reading the mappings of keys to values that rows, axes, runners and exclusions all are."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
 from wheelweld.config.platforms import PLATFORMS
@@ -25,6 +25,22 @@ _DERIVED = ("ID", "PACKAGES")
 _NAME = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
 _BY_PREFIX = ("CUDA_VER", "TORCH_VER", "NUMBA_CUDA")
 
+# What people call our keys, in capitals and with no underscores.
+_VERSION = "(VER|VERSION|RELEASE)?"
+_OTHER_NAMES = {
+    "ARCH": "ARCH|ARCHITECTURE",
+    "PY_VER": f"(PY|C?PYTHON){_VERSION}",
+    "CUDA_VER": f"(CU|CUDA|CTK|(CUDA)?TOOLKIT){_VERSION}",
+    "LOCAL_CTK": "LOCAL(CTK|CUDA|TOOLKIT)",
+    "GPU": "GPU(MODEL|TYPE|NAME)?",
+    "GPU_COUNT": "GPU(COUNT|NUM)|N(UM)?GPU",
+    "DRIVER": f"(CUDA|GPU)?DRIVER{_VERSION}",
+    "TORCH_VER": f"(PY)?TORCH{_VERSION}",
+    "TORCH_CUDA": f"(PY)?TORCH(CU|CUDA|BACKEND){_VERSION}",
+    "NUMBA_CUDA": f"NUMBA(CUDA)?{_VERSION}",
+    "BINDINGS": f"(CUDA)?BINDINGS?{_VERSION}",
+    "PER_THREAD_STREAM": "PTDS|PERTHREAD(DEFAULT)?STREAM",
+}
 _PLATFORM_KEYS: tuple[str, ...] = ("PLATFORM", "OS", "ARCH")
 
 
@@ -32,7 +48,7 @@ def read_row(node: Node, versions: Versions | None, os: str | None = None) -> Ro
     """One job, or a part of one. `os` is that of the section in which it stands."""
     values: dict[str, str] = {}
     written: dict[str, object] = {}
-    for spelled, key, entry in _entries(node):
+    for spelled, key, entry in _entries(node, own=node.mapping()):
         if key in KEYS or key == "RUNNER" or key.startswith(ENV_PREFIX):
             first, *others = _read_values(key, entry, versions)
             if others:
@@ -96,7 +112,9 @@ def built_values(key: str, versions: Versions | None, place: Node) -> list[str]:
     return sorted(versions.pythons if key == "PY_VER" else versions.platforms, key=natural_order)
 
 
-def _entries(node: Node, skip: str = "") -> Iterator[tuple[str, str, Node]]:
+def _entries(
+    node: Node, skip: str = "", own: Collection[str] = ()
+) -> Iterator[tuple[str, str, Node]]:
     """Each key as it is spelled, as it is meant, and its value. ENV's keys become ENV.NAME."""
     seen: set[str] = set()
     for name, entry in node.mapping().items():
@@ -106,21 +124,33 @@ def _entries(node: Node, skip: str = "") -> Iterator[tuple[str, str, Node]]:
         for inner, value in nested.items():
             if not _NAME.fullmatch(inner):
                 raise value.error(f"'{inner}' is not a name", "use letters, digits and underscores")
-            spelled = ENV_PREFIX + inner if name == "ENV" else _checked_key(name, value)
+            spelled = ENV_PREFIX + inner if name == "ENV" else _checked_key(name, value, own)
             if (key := ENV_ALIASES.get(spelled, spelled)) in seen:
                 raise value.error(f"{key} is given twice, once under ENV", "remove one")
             seen.add(key)
             yield spelled, key, value
 
 
-def _checked_key(name: str, place: Node) -> str:
-    """Keys of the project's own are kept. Only a near miss of one of ours is a misspelling."""
+def _checked_key(name: str, place: Node, own: Collection[str]) -> str:
+    """Keys of the project's own are kept. Only a near miss of one of ours is a misspelling.
+
+    A row that has our key too, among its `own`, cannot have meant that one.
+    """
     if name.upper() in _DERIVED:
         raise place.error(f"wheelweld sets {name.upper()} itself", "remove or rename the key")
     known = [*KEYS, "ENV", "RUNNER"]
     if name not in known and get_close_matches(name.upper(), known, cutoff=0.87):
         raise place.error(f"unknown key '{name}'", suggest(name, known))
+    meant = next((key for key in KEYS if name != key and _is_other_name(name, key)), None)
+    if meant and meant not in own:
+        fix = f"did you mean '{meant}'? An environment variable goes under ENV"
+        raise place.error(f"unknown key '{name}'", fix)
     return name
+
+
+def _is_other_name(name: str, key: str) -> bool:
+    letters = re.sub("[_-]", "", name.upper())
+    return bool(re.fullmatch(f"({_OTHER_NAMES.get(key, key.replace('_', ''))})S?", letters))
 
 
 def _read_values(key: str, node: Node, versions: Versions | None) -> list[str]:

@@ -28,6 +28,7 @@ class Space:
         self._tables_of = {
             key: [table for table in self._tables if key in table.keys] for key in self._axes
         }
+        self._allows = cache(self._search)
         self._concerned = cache(self._tables_concerned)
         everything = {key: (1 << len(values)) - 1 for key, values in self._axes.items()}
         self._open = self._narrow(everything, self._tables)
@@ -43,12 +44,18 @@ class Space:
         for key, value in chosen.items():
             masks = masks and self._choose(masks, key, value)
         if masks:
-            undecided = [key for key in order or self.keys if key not in chosen]
+            undecided = [
+                key for key in (self.keys if order is None else order) if key not in chosen
+            ]
             yield from self._complete(masks, chosen, undecided, prefer)
 
     def allows(self, given: Iterable[Setting]) -> bool:
-        # Keys that no rule names come last, so that a dead end is never tried once for each.
-        order = sorted(self.keys, key=lambda key: -len(self._tables_of[key]))
+        """Whether some job has the `given` settings. Keys that no rule names have no say."""
+        return self._allows(frozenset(one for one in given if self._tables_of[one[0]]))
+
+    def _search(self, given: Iterable[Setting]) -> bool:
+        open_to_rules = (key for key in self.keys if self._tables_of[key])
+        order = sorted(open_to_rules, key=lambda key: -len(self._tables_of[key]))
         return next(self.jobs(given, order), None) is not None
 
     def _complete(

@@ -41,8 +41,7 @@ def exercise(
 ) -> Outcome:
     """Import every module of the installed wheels, and run `suites` unless `prove` raises."""
     major, bindings = trial.cuda.major, testbed.installed().get("cuda-bindings")
-    # Where the wheels follow the bindings, it is that choice which is under test.
-    testbed = testbed.with_settings({"WHEELWELD_CUDA_MAJOR": None if trial.floor else str(major)})
+    testbed = testbed.with_settings(trial.steering)
     with progress.task(f"cu{major}: import"):
         modules = {p: import_wheel(testbed, p, wheel, major) for p, wheel in trial.wheels.items()}
         if prove:

@@ -8,31 +8,52 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from wheelweld.config.project import Package
 from wheelweld.config.settings import key_error
 from wheelweld.environments.scratch import scratch_folder
+from wheelweld.errors import WheelweldError
+from wheelweld.files import write_text
 from wheelweld.testing.programs import PYTEST_PLUGIN
 from wheelweld.testing.testbed import Testbed
 
 _PLUGIN_NAME = "_wheelweld_pytest"
-_NO_TESTS_COLLECTED = 5
+_SOME_FAILED, _NO_TESTS_COLLECTED = 1, 5  # pytest's exit statuses
+
+WHOLE_SUITE = "(whole suite)"
+"""The one test of a command that is not pytest, and what fails when pytest itself does."""
+
+
+class Failure(NamedTuple):
+    suite: str
+    test: str
+
+    def __str__(self) -> str:
+        return f"{self.suite}: {self.test}" if self.suite else self.test
+
+
+WHOLE_JOB = Failure("", "(whole job)")
 
 
 @dataclass(frozen=True)
 class Suite:
+    """Arguments for pytest, or else a command. With neither, there is nothing to run."""
+
     name: str
-    arguments: Sequence[str | Path]
-    """For pytest. With none, there is nothing to run."""
+    arguments: Sequence[str | Path] = ()
+    command: Sequence[str] = ()
+    only: Sequence[str] = ()
+    """The IDs of the tests to run, if not all."""
 
 
 @dataclass(frozen=True)
 class SuiteRun:
     name: str
-    status: int
     tests: Mapping[str, str]
     """By ID: passed, failed or skipped. A module that fails or skips on import counts as one."""
     selected: Set[str] = frozenset()
+    crashed: Set[str] = frozenset()
     needing_gpu: Set[str] = frozenset()
     """Deselected ones too."""
 
@@ -41,10 +62,12 @@ class SuiteRun:
         return Counter(self.tests.values())
 
     @property
+    def failures(self) -> list[Failure]:
+        return [Failure(self.name, t) for t, outcome in self.tests.items() if outcome == "failed"]
+
+    @property
     def verdict(self) -> str:
         """failed, passed, skipped if all were, or none."""
-        if self.status not in (0, _NO_TESTS_COLLECTED):
-            return "failed"
         return next((v for v in ("failed", "passed", "skipped") if self.counts[v]), "none")
 
 
@@ -59,35 +82,52 @@ def suite_of(package: Package, arguments: Sequence[str] = ()) -> Suite:
 
 def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
     """Run it from an empty folder, with its output on stderr."""
-    if not suite.arguments:
-        return SuiteRun(suite.name, _NO_TESTS_COLLECTED, {})
+    if not suite.arguments and not suite.command:
+        return SuiteRun(suite.name, {})
     shutil.copyfile(PYTEST_PLUGIN, testbed.site_packages / f"{_PLUGIN_NAME}.py")
-    pytest = ["-m", "pytest", "-p", "no:cacheprovider", "-p", _PLUGIN_NAME]
     with scratch_folder() as events, scratch_folder() as empty:
-        settings = {
-            "WHEELWELD_TEST_EVENTS": str(events),
-            "PYTEST_CURRENT_TEST": None,
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
-        status = subprocess.call(
-            [testbed.python, *pytest, *suite.arguments],
-            cwd=empty,
-            env=testbed.with_settings(settings).variables(),
-            stdout=sys.__stderr__,
-        )
-        return _read_events(suite.name, status, events)
+        write_text(events / "only.json", json.dumps(suite.only))
+        variables = testbed.variables()
+        variables.pop("PYTEST_CURRENT_TEST", None)
+        variables |= {"WHEELWELD_TEST_EVENTS": str(events), "PYTHONDONTWRITEBYTECODE": "1"}
+        command: list[str | Path] = [testbed.python, "-m", "pytest", "-p", "no:cacheprovider"]
+        command += ["-p", _PLUGIN_NAME, *suite.arguments]
+        if suite.command:
+            command = [_program(suite, variables["PATH"]), *suite.command[1:]]
+            plugins = filter(None, [variables.get("PYTEST_PLUGINS"), _PLUGIN_NAME])
+            variables["PYTEST_PLUGINS"] = ",".join(plugins)  # in case it runs pytest
+        status = subprocess.call(command, cwd=empty, env=variables, stdout=sys.__stderr__)
+        return _read_events(suite, status, events)
 
 
-def _read_events(name: str, status: int, folder: Path) -> SuiteRun:
+def _program(suite: Suite, search_path: str) -> str:
+    # Windows would search this process's PATH, and not the environment's.
+    if found := shutil.which(suite.command[0], path=search_path):
+        return found
+    raise WheelweldError(
+        f"the suite {suite.name} runs {suite.command[0]}, and there is no such program",
+        fix="add its package to the mode's `requires`; a file of yours is {project}/its/path",
+    )
+
+
+def _read_events(suite: Suite, status: int, folder: Path) -> SuiteRun:
     told: defaultdict[str, set[str]] = defaultdict(set)
     for file in folder.glob("*.jsonl"):
         for event, test in map(json.loads, file.read_bytes().splitlines()):
             told[event].add(test)
-    # Each outcome overrules those before it. A test that only started took Python down with it.
-    tests = dict.fromkeys(told["started"], "failed")
-    for outcome in ("skipped", "passed", "failed"):
+    if suite.command and not told["session"]:
+        verdict = "failed" if status else "passed"
+        return SuiteRun(suite.name, {WHOLE_SUITE: verdict}, {WHOLE_SUITE})
+    crashed = told["started"] - told["finished"]
+    tests: dict[str, str] = {}
+    for outcome in ("skipped", "passed", "failed"):  # each overrules those before it
         tests |= dict.fromkeys(told[outcome], outcome)
-    return SuiteRun(name, status, dict(sorted(tests.items())), told["started"], told["needs-gpu"])
+    tests |= dict.fromkeys(crashed, "failed")
+    explained = crashed or (status == _SOME_FAILED and told["failed"])
+    if status not in (0, _NO_TESTS_COLLECTED) and not explained:
+        tests[WHOLE_SUITE] = "failed"
+    tests = dict(sorted(tests.items()))
+    return SuiteRun(suite.name, tests, told["started"], crashed, told["needs-gpu"])
 
 
 def _test_paths(package: Package) -> list[Path]:

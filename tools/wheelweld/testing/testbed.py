@@ -10,11 +10,13 @@ from packaging.version import Version
 
 from merge_wheels import Stamp, read_manifest, read_stamp
 from wheelweld.config.project import Package
+from wheelweld.config.requirements import group_requirements, names_for_tests
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.bindings import bindings_to_test
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.virtual import Environment, pinned_by_file
+from wheelweld.testing.demands import Demand, demands
 from wheelweld.wheels import merger_errors, read_metadata
 
 
@@ -51,6 +53,11 @@ class Trial:
         stated = (floor for floors in builds if (floor := floors.get(self.cuda.major)))
         return max(stated, key=Version, default=None)
 
+    @property
+    def steering(self) -> dict[str, str | None]:
+        """Where the wheels follow the bindings, it is that choice which is under test."""
+        return {"WHEELWELD_CUDA_MAJOR": None if self.floor else str(self.cuda.major)}
+
     def bindings_range(self, pin: SpecifierSet | None = None) -> SpecifierSet | None:
         """The bindings to install, within another package's `pin`. None for no bindings."""
         floor = self.floor
@@ -60,40 +67,39 @@ class Trial:
 
 
 @contextmanager
-def fresh_testbed(python: Python) -> Iterator[Testbed]:
+def fresh_testbed(
+    python: Python, settings: Mapping[str, str | None] | None = None, kept_at: Path | None = None
+) -> Iterator[Testbed]:
     with scratch_folder() as folder:
-        yield Testbed(Environment.create(folder / "env", python).path)
+        yield Testbed(Environment.create(kept_at or folder / "env", python).path, settings or {})
 
 
 def install(
     testbed: Testbed,
     trial: Trial,
-    requirements: Iterable[str] = (),
+    more: Iterable[Demand] = (),
     uv_options: Iterable[str] = (),
     bindings_pin: SpecifierSet | None = None,
-) -> None:
-    """Install the trial's bindings and wheels, and more `requirements` beside them."""
-    major, wanted, options = trial.cuda.major, [], list(uv_options)
+) -> list[Demand]:
+    """Install the trial's bindings and wheels, and `more`. Returns all that was asked for."""
+    major, wanted, asked = trial.cuda.major, [], list(more)
     if (allowed := trial.bindings_range(bindings_pin)) is not None:
         # First in the list, because uv gives the first its newest release.
-        wanted.append(f"cuda-bindings{allowed}")
-        if trial.bindings == "floor":
-            wanted = [_oldest(testbed, wanted[0])]
+        bindings = f"cuda-bindings{allowed}"
+        wanted.append(_oldest(testbed, bindings) if trial.bindings == "floor" else bindings)
     for package, wheel in trial.wheels.items():
-        for_tests = test_extras(major) if package in trial.tested else []
+        for_tests = names_for_tests(major) if package in trial.tested else []
         offered = read_metadata(wheel).get_all("Provides-Extra", [])
-        wanted.append(
-            pinned_by_file(wheel, [e for e in (f"cu{major}", *for_tests) if e in offered])
-        )
-        groups = package.pyproject.get("dependency-groups", {})
-        options += [f"--group={package.pyproject_file}:{n}" for n in for_tests if n in groups]
-    wanted += [*requirements, *(["pytest"] if trial.tested else [])]
-    testbed.install(wanted, *options, purpose=f"install under CUDA {major}")
-
-
-def test_extras(major: int) -> list[str]:
-    """The extras and dependency groups that hold a package's test requirements."""
-    return ["test", "tests", f"test-cu{major}"]
+        extras = [extra for extra in (f"cu{major}", *for_tests) if extra in offered]
+        wanted.append(pinned_by_file(wheel, extras))
+        for name in for_tests:
+            asked += demands(
+                f"the group {name} of {package.name}", group_requirements(package, name)
+            )
+    asked = [*demands("the job", [*wanted, *(["pytest"] if trial.tested else [])]), *asked]
+    lines = (str(demand.requirement) for demand in asked)
+    testbed.install(lines, *uv_options, purpose=f"install under CUDA {major}")
+    return asked
 
 
 def floors_of(wheel: Path) -> Mapping[int, str | None]:

@@ -1,22 +1,28 @@
 """A job's environment: its torch, its bindings, its toolkit and the wheels under test."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from wheelweld.config.project import Package
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.cuda.local import local_toolkit
 from wheelweld.cuda.toolkit import provide_toolkit, toolkit_requirement
+from wheelweld.environments.pythons import Python
 from wheelweld.environments.virtual import Environment, pinned_by_file
 from wheelweld.errors import WheelweldError
 from wheelweld.matrix.jobs import Job
+from wheelweld.matrix.modes import Mode
 from wheelweld.sources.components import components_of
+from wheelweld.testing.demands import demands, demands_in_force
+from wheelweld.testing.jobs.held_back import HeldBack, held_back
 from wheelweld.testing.jobs.layer import Layer
+from wheelweld.testing.jobs.lock import LOCK_FILE, Lock, install_lock, lock_installed
 from wheelweld.testing.jobs.releases import numba_cuda_of, pin_on, release_range
 from wheelweld.testing.testbed import Testbed, Trial, install
 
@@ -26,64 +32,131 @@ _NUMBA_COMPONENTS = ("cccl", "nvjitlink", "nvrtc", "nvvm")
 @dataclass(frozen=True)
 class Installation:
     testbed: Testbed
+    trial: Trial
+    lock: Lock
     bindings: SpecifierSet | None
     toolkit: str
+    held_back: Sequence[HeldBack] = ()
 
 
-def install_job(
-    job: Job,
-    trial: Trial,
-    testbed: Testbed,
-    requires: Sequence[str],
-    layer: Layer | None,
-    torch_wheel: Path | None,
-    progress: Progress,
-) -> Installation:
-    cuda, local = trial.cuda, job["LOCAL_CTK"] == "1"
-    requirements, options = list(requires), layer.lay_under(testbed) if layer else []
+@dataclass(frozen=True)
+class Installer:
+    job: Job
+    mode: Mode
+    trial: Trial
+    python: Python
+    layer: Layer | None
+    progress: Progress
 
-    torch = layer.torch if layer and job["TORCH_VER"] else None
-    torch_is_ours = bool(job["TORCH_VER"]) and torch is None
-    if torch_is_ours:
-        # On its own and first, because its pins decide what the rest may be.
-        with progress.task(f"install torch {job['TORCH_VER']} ({job['TORCH_CUDA']})"):
-            requirement, source = _install_torch(testbed, job, torch_wheel)
-        torch = Layer([str(testbed.site_packages)]).torch
-        requirements.append(requirement)
-        options += source
-    torch_needs = [Requirement(line) for line in (torch and torch.requires) or ()]
+    def resolve(self, testbed: Testbed, torch_wheel: Path | None) -> Installation:
+        """Install the newest releases that the job allows."""
+        job, cuda, wanted = self.job, self.trial.cuda, ["pytest"]
+        sources = ["--prerelease=allow"] if self.mode.pre_releases else []
+        overrides = self.layer.lay_under(testbed) if self.layer else []
 
-    components = {name for package in trial.wheels for name in components_of(package)} - {"nvcc"}
-    if numba := numba_cuda_of(job):
-        extra = "" if local else f"[cu{cuda.major}]"
-        requirements.append(f"numba-cuda{extra}{release_range(numba)}")
-        components.update(_NUMBA_COMPONENTS)
-    torch_pins_toolkit = pin_on(torch_needs, "cuda-toolkit", "nvidia-cuda-runtime") is not None
-    held = Cuda(cuda.major, str(cuda.major)) if torch_is_ours and torch_pins_toolkit else cuda
-    toolkit = Requirement(toolkit_requirement(held, components))
-    # With no extras it installs no library, and still holds any that a package asks for.
-    requirements.append(f"{toolkit.name}{toolkit.specifier}" if local else str(toolkit))
+        torch = self.layer.torch if self.layer and job["TORCH_VER"] else None
+        torch_is_ours = bool(job["TORCH_VER"]) and torch is None
+        if torch_is_ours:
+            # On its own and first, because its pins decide what the rest may be.
+            sources += [] if torch_wheel else [f"--torch-backend={job['TORCH_CUDA']}"]
+            with self.progress.task(f"install torch {job['TORCH_VER']} ({job['TORCH_CUDA']})"):
+                wanted.append(_install_torch(testbed, job, torch_wheel, sources))
+            torch = Layer([str(testbed.site_packages)]).torch
+        torch_needs = [Requirement(line) for line in (torch and torch.requires) or ()]
 
-    pin = pin_on(torch_needs, "cuda-bindings")
-    with progress.task("install the wheels, the bindings and the toolkit"):
-        install(testbed, trial, requirements, options, pin)
-    bindings = trial.bindings_range(pin)
-    if not local:
+        if numba := numba_cuda_of(job):
+            extra = "" if self._toolkit_is_local else f"[cu{cuda.major}]"
+            wanted.append(f"numba-cuda{extra}{release_range(numba)}")
+        torch_pins_toolkit = pin_on(torch_needs, "cuda-toolkit", "nvidia-cuda-runtime") is not None
+        held = Cuda(cuda.major, str(cuda.major)) if torch_is_ours and torch_pins_toolkit else cuda
+        toolkit = Requirement(toolkit_requirement(held, self._components))
+        if self._toolkit_is_local:
+            toolkit.extras = set()  # it installs no library, and holds any that a package asks for
+
+        more = demands("the job", [*wanted, toolkit]) + demands(
+            f"MODE {job['MODE']}", self.mode.requires
+        )
+        pin, options = pin_on(torch_needs, "cuda-bindings"), [*sources, *overrides]
+        with self.progress.task("install the wheels, the bindings and the toolkit"):
+            roots = install(testbed, self.trial, more, options, pin)
+            in_force = demands_in_force(testbed, roots, job.markers)
+            beneath = self.layer.versions if self.layer else {}
+            lock = lock_installed(testbed, self.python, in_force, sources, beneath)
+            behind = [
+                held_back(testbed, latest, roots, in_force, options)
+                for latest in self._latest(from_index=torch_is_ours and not torch_wheel)
+            ]
+        if torch and job["TORCH_VER"] == "latest" and (torch_wheel or not torch_is_ours):
+            option = "--wheels" if torch_is_ours else "--python"
+            behind.append(HeldBack("torch", torch.version, None, f"it comes from {option}"))
         origin = "wheels" if held is cuda else "wheels, as torch pins them"
-        return Installation(testbed, bindings, f"{testbed.installed()[toolkit.name]} ({origin})")
-    found = local_toolkit(cuda.major)
-    if not found or found.version != cuda.minor_release:
-        found = provide_toolkit(cuda, components, progress=progress)
-    testbed = testbed.with_settings(_pointing_at(found.root, testbed.variables()))
-    return Installation(testbed, bindings, f"{found.version} ({found.root})")
+        installation = self._finish(testbed, self.trial, lock, origin)
+        bindings = self.trial.bindings_range(pin)
+        return replace(installation, bindings=bindings, held_back=list(filter(None, behind)))
+
+    def replay(self, testbed: Testbed, lock: Lock) -> Installation:
+        """Install the files of `lock`, the wheels under test among them."""
+        if self.layer:
+            self.layer.lay_under(testbed)
+        with self.progress.task(f"install the packages of {LOCK_FILE}"):
+            install_lock(testbed, lock)
+        trial = replace(self.trial, wheels=locked_wheels(lock, self.trial.wheels))
+        return self._finish(testbed, trial, lock, "wheels")
+
+    def _finish(self, testbed: Testbed, trial: Trial, lock: Lock, origin: str) -> Installation:
+        versions = testbed.installed()
+        toolkit = f"{versions.get('cuda-toolkit', 'none')} ({origin})"
+        if self._toolkit_is_local:
+            found = local_toolkit(trial.cuda.major)
+            if not found or found.version != trial.cuda.minor_release:
+                found = provide_toolkit(trial.cuda, self._components, progress=self.progress)
+            testbed = testbed.with_settings(_pointing_at(found.root, testbed.variables()))
+            toolkit = f"{found.version} ({found.root})"
+        bindings = SpecifierSet(f"=={trial.cuda.major}.*") if "cuda-bindings" in versions else None
+        testbed = testbed.with_settings({**self.job.variables, **trial.steering})
+        return Installation(testbed, trial, lock, bindings, toolkit)
+
+    def _latest(self, *, from_index: bool) -> Iterator[str]:
+        """What the job claims to have the latest of. `from_index` says where torch came from."""
+        if self.job["TORCH_VER"] == "latest" and from_index:
+            yield "torch"
+        if numba_cuda_of(self.job) == "latest":
+            yield "numba-cuda"
+        if self.job["BINDINGS"] == "newest":
+            yield f"cuda-bindings=={self.trial.cuda.major}.*"
+
+    @property
+    def _toolkit_is_local(self) -> bool:
+        return self.job["LOCAL_CTK"] == "1"
+
+    @property
+    def _components(self) -> set[str]:
+        needed = {name for package in self.trial.wheels for name in components_of(package)}
+        # Nothing is compiled here.
+        return (needed - {"nvcc"}).union(_NUMBA_COMPONENTS if numba_cuda_of(self.job) else ())
 
 
-def _install_torch(environment: Environment, job: Job, wheel: Path | None) -> tuple[str, list[str]]:
-    """Returns the requirement and the options for uv that keep this torch in later installs."""
+def locked_wheels(lock: Lock, packages: Iterable[Package]) -> dict[Package, Path]:
+    wheels = {}
+    for package in packages:
+        if not (wheel := (locked := lock.packages.get(package.name)) and locked.file):
+            raise WheelweldError(
+                f"the earlier run did not test {package.name}",
+                fix="give --packages as that run did, and check out its commit",
+            )
+        if not wheel.is_file():
+            raise WheelweldError(f"the earlier run's results lack {wheel.name}")
+        wheels[package] = wheel
+    return wheels
+
+
+def _install_torch(
+    environment: Environment, job: Job, wheel: Path | None, uv_options: Sequence[str]
+) -> str:
+    """Returns the requirement that keeps this torch in later installs."""
     requirement = pinned_by_file(wheel) if wheel else f"torch{release_range(job['TORCH_VER'])}"
-    source = [] if wheel else [f"--torch-backend={job['TORCH_CUDA']}"]
     try:
-        environment.install([requirement], *source, purpose="install torch")
+        environment.install([requirement], *uv_options, purpose="install torch")
     except WheelweldError as error:
         if not wheel:
             error.fix = (
@@ -91,7 +164,7 @@ def _install_torch(environment: Environment, job: Job, wheel: Path | None) -> tu
                 "or put its wheel in the folder of --wheels"
             )
         raise
-    return requirement, source
+    return requirement
 
 
 def _pointing_at(toolkit: Path, variables: Mapping[str, str]) -> dict[str, str]:

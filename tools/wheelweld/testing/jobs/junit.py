@@ -1,4 +1,4 @@
-"""A JUnit file for the job as a whole, beside those that pytest writes."""
+"""JUnit files for what pytest does not report: the job as a whole, and a suite's command."""
 
 import re
 from collections.abc import Mapping
@@ -6,19 +6,37 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from wheelweld.files import write_text
+from wheelweld.testing.suites import SuiteRun
 
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_TAGS = {"failed": "failure", "skipped": "skipped", "excused": "skipped"}
 
 
 def write_job_report(report: Path, job_id: str, facts: Mapping[str, str], error: str) -> None:
     """One test case for the job as a whole, so that a job with no other report still shows."""
-    root = ElementTree.Element("testsuites")
-    counts = {"tests": "1", "failures": str(int(bool(error))), "errors": "0", "skipped": "0"}
-    suite = ElementTree.SubElement(root, "testsuite", counts, name=job_id)
+    suite = ElementTree.Element("testsuite", name=job_id)
     properties = ElementTree.SubElement(suite, "properties")
     for name, value in facts.items():
         ElementTree.SubElement(properties, "property", name=name, value=value)
     case = ElementTree.SubElement(suite, "testcase", classname="wheelweld", name=job_id)
     if error:
         ElementTree.SubElement(case, "failure", message=error.splitlines()[0]).text = error
+    _write(report, suite)
+
+
+def write_suite_report(report: Path, job_id: str, run: SuiteRun) -> None:
+    suite = ElementTree.Element("testsuite", name=job_id)
+    for test, outcome in run.tests.items():
+        case = ElementTree.SubElement(suite, "testcase", classname=run.name, name=test)
+        if outcome in _TAGS:
+            ElementTree.SubElement(case, _TAGS[outcome], message=outcome)
+    _write(report, suite)
+
+
+def _write(report: Path, suite: ElementTree.Element) -> None:
+    counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+    for name, tag in counted.items():
+        suite.set(name, str(len(list(suite.iter(tag)))))
+    root = ElementTree.Element("testsuites")
+    root.append(suite)
     write_text(report, _NOT_XML.sub("?", ElementTree.tostring(root, encoding="unicode")))

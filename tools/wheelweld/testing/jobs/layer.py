@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import Distribution, distributions
 
+from packaging.utils import canonicalize_name
+
 from wheelweld import process
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.virtual import Environment
@@ -23,6 +25,13 @@ class Layer:
     @property
     def torch(self) -> Distribution | None:
         return next(iter(distributions(name="torch", path=list(self.sites))), None)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        found = reversed(
+            list(distributions(path=list(self.sites)))
+        )  # the first site's hides others
+        return dict(sorted({canonicalize_name(d.name): d.version for d in found if d.name}.items()))
 
     def lay_under(self, environment: Environment) -> list[str]:
         """Show the layer's packages after the environment's own. Returns options for uv."""

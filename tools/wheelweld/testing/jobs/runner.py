@@ -1,222 +1,139 @@
-"""One job of the test matrix, from an empty environment to its JUnit files."""
+"""One job of the test matrix, from an empty environment to its folder of results."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from wheelweld.building import flow as build
-from wheelweld.config.platforms import host_platform
-from wheelweld.config.project import Package, Project
-from wheelweld.config.versions import Cuda
+from wheelweld.config.project import Package
 from wheelweld.console import Progress
-from wheelweld.cuda.devices import Gpu, find_gpus
-from wheelweld.environments.pythons import Python, find_python
-from wheelweld.errors import WheelweldError, combined
-from wheelweld.files import remove_tree
-from wheelweld.matrix.filters import packages_of
+from wheelweld.environments.pythons import Python
+from wheelweld.errors import WheelweldError
+from wheelweld.files import copy_into, remove_tree
 from wheelweld.matrix.jobs import Job
-from wheelweld.matrix.keys import PER_THREAD_VARIABLE, major_of
-from wheelweld.matrix.model import Matrix, Mode
-from wheelweld.sources.components import builds_per_major
-from wheelweld.testing.flow import Modules, exercise
-from wheelweld.testing.jobs.installing import install_job
+from wheelweld.testing.blame.flow import Run, assign_blame
+from wheelweld.testing.jobs.entering import write_entrance
+from wheelweld.testing.jobs.fitting import DoesNotFitError, Fitter
+from wheelweld.testing.jobs.folder import RESULTS_FOLDER, JobFolder
+from wheelweld.testing.jobs.installing import locked_wheels
 from wheelweld.testing.jobs.junit import write_job_report
-from wheelweld.testing.jobs.layer import Layer
-from wheelweld.testing.jobs.machine import describe_gpus, gpu_fault
-from wheelweld.testing.jobs.proof import prove
-from wheelweld.testing.jobs.releases import admits, release_range
-from wheelweld.testing.jobs.verdict import Selection
+from wheelweld.testing.jobs.lock import LOCK_FILE, Lock, read_lock, write_lock
+from wheelweld.testing.jobs.ready import ReadyJob
+from wheelweld.testing.jobs.result import Result
 from wheelweld.testing.jobs.wheel_folder import MissingWheelError, torch_wheel, wheel_of
-from wheelweld.testing.suites import suite_of
-from wheelweld.testing.testbed import Testbed, Trial, floors_of, fresh_testbed
-
-RESULTS_FOLDER = "test-results"
-_NEVER_INHERITED = (
-    "WHEELWELD_REQUIRE_GPU",
-    PER_THREAD_VARIABLE,
-    "PYTEST_ADDOPTS",
-    "PYTEST_PLUGINS",
-    "PYTEST_DISABLE_PLUGIN_AUTOLOAD",
-)
-
-
-@dataclass(frozen=True)
-class Options:
-    wheels: Path | None = None
-    python: str | None = None
-    no_gpu: bool = False
-    packages: Sequence[str] = ()
-
-
-@dataclass
-class Result:
-    job: Job
-    cpu_part_only: bool
-    loaded: dict[str, str] = field(default_factory=dict)
-    tests: Counter[str] = field(default_factory=Counter)
-    error: str = ""
-
-
-class DoesNotFitError(WheelweldError):
-    """The job is sound, and this is not the machine for it."""
+from wheelweld.testing.suites import WHOLE_JOB
 
 
 @dataclass
 class JobRunner:
-    matrix: Matrix
-    project: Project
-    options: Options
+    fitter: Fitter
     scratch: Path
     progress: Progress
 
     def why_unfit(self, job: Job) -> str | None:
         """Why this machine, with these options, cannot run the job."""
-        try:
-            python, tested = self._check_fit(job), self._tested(job)
-            for package in self.project.with_siblings(tested):
-                if self.options.wheels:
-                    wheel_of(package.name, self.options.wheels, python)
-        except (DoesNotFitError, MissingWheelError) as error:
-            return error.cause
+        # Any other fault is the job's own, and fails it when it is run.
+        with suppress(WheelweldError):
+            try:
+                python, packages = self.fitter.fit(job)
+                if not self._replayed(job) and self.fitter.options.wheels:
+                    self._wheels(packages, python)
+            except (DoesNotFitError, MissingWheelError) as error:
+                return error.cause
         return None
 
     def run(self, job: Job) -> Result:
-        result = Result(job, cpu_part_only=self.options.no_gpu and bool(job["GPU"]))
-        reports = self.project.root / RESULTS_FOLDER / job.id
-        remove_tree(reports)
+        folder, ready = JobFolder(self.fitter.project.root / RESULTS_FOLDER / job.id), None
+        result = Result(job, folder.path, self.fitter.cpu_part_only(job))
+        self._start(result, folder)
         try:
-            self._run(result, reports)
+            result.evidence.loaded |= self.fitter.gpu_facts(job)
+            ready, lock = self._prepare(job, folder)
+            self._run(ready, lock, result, folder)
         except WheelweldError as error:
             result.error = str(error)
         # No package's name starts with an underscore.
-        write_job_report(reports / "_job.xml", job.id, result.loaded, result.error)
+        write_job_report(folder.path / "_job.xml", job.id, result.evidence.loaded, result.error)
+        folder.write_result(result.as_json())  # now too, in case the reruns run out of time
+        if self.fitter.options.blame:
+            self._blame(ready, result, folder)
+            folder.write_result(result.as_json())
+        if not result.error:
+            remove_tree(folder.carried.path)
         return result
 
-    def _run(self, result: Result, reports: Path) -> None:
-        job = result.job
-        if self._uses_gpu(job):
-            result.loaded |= describe_gpus(self._gpus)
-        python, tested = self._check_fit(job), self._tested(job)
-        trial, mode = self._trial(job, tested, python), self._mode(job)
-        result.loaded["python"] = f"{python.build.split()[0]} ({python.executable})"
-        selection = Selection(mode, self._uses_gpu(job), result.cpu_part_only)
-        arguments = [*selection.pytest_arguments, "-o", f"junit_suite_name={job.id}"]
-        suites = [
-            suite_of(package, [*arguments, f"--junitxml={reports / package.name}.xml"])
-            for package in tested
-            if package.settings.test_paths != ()
-        ]
-        folder = self.options.wheels
-        torch = torch_wheel(job, folder, python) if folder and job["TORCH_VER"] else None
-        with fresh_testbed(python) as empty:
-            empty = empty.with_settings({"CUDA_PATH": None, "CUDA_HOME": None})
-            installed = install_job(
-                job, trial, empty, mode.requires, self._layer, torch, self.progress
-            )
-            result.loaded["toolkit"] = installed.toolkit
+    def _start(self, result: Result, folder: JobFolder) -> None:
+        """The earlier results may be the very folder that this run fills: check them first."""
+        job, good = result.job, None
+        if replayed := self._replayed(job):
+            packages = self.fitter.project.with_siblings(self.fitter.fit(job)[1])
+            locked_wheels(read_lock(replayed.path), packages)
+            good = replayed.last_good()
+        if given := self.fitter.options.blame:
+            earlier = JobFolder.find(given, job.id)
+            result.blame.earlier = earlier.verdict
+            if good := earlier.last_good():
+                read_lock(good.path)
+        folder.start_afresh(replayed, good)
 
-            def record(testbed: Testbed, modules: Modules) -> None:
-                result.loaded |= prove(job, trial, installed.bindings, testbed, modules)
-
-            testbed = installed.testbed.with_settings(self._settings(job))
-            runs = list(exercise(testbed, trial, suites, self.progress, record).runs.values())
-        result.tests = sum((run.counts for run in runs), Counter())
-        if faults := list(selection.faults(runs)):
-            raise combined(faults)
-
-    def _check_fit(self, job: Job) -> Python:
-        if job["PLATFORM"] != (here := host_platform().name):
-            raise DoesNotFitError(f"the job is for {job['PLATFORM']}, and this machine is {here}")
-        if self._uses_gpu(job) and (fault := gpu_fault(job, self._gpus)):
-            raise DoesNotFitError(fault, fix="give --no-gpu to run the job's CPU part")
-        python = self._python(job["PY_VER"])
-        torch = self._layer.torch if self._layer and job["TORCH_VER"] else None
-        if torch and not admits(release_range(job["TORCH_VER"]), torch.version):
+    def _replayed(self, job: Job) -> JobFolder | None:
+        if not (given := self.fitter.options.replay):
+            return None
+        if not (replayed := JobFolder.find(given, job.id)).has_lock:
             raise DoesNotFitError(
-                f"the job asks for torch {job['TORCH_VER']}, and --python has {torch.version}",
-                fix="give another interpreter, or leave out --python",
+                f"{given} has no {LOCK_FILE} of this job",
+                fix="give the test-results/ of a run that got as far as installing",
             )
-        return python
+        return replayed
 
-    def _python(self, version: str) -> Python:
-        if self._given_python and self._given_python.version != version:
-            raise DoesNotFitError(
-                f"the job is for Python {version}, and --python is {self._given_python.version}"
-            )
-        try:
-            return self._given_python or find_python(version)
-        except WheelweldError as error:
-            raise DoesNotFitError(error.cause, fix=error.fix) from error
-
-    def _mode(self, job: Job) -> Mode:
-        if job["MODE"] not in self.matrix.modes:
-            raise job.place.error(
-                f"wheelweld does not know what MODE {job['MODE']} tests", "add it under `modes:`"
-            )
-        return self.matrix.modes[job["MODE"]]
-
-    def _tested(self, job: Job) -> list[Package]:
-        if not self.project.packages:
-            raise WheelweldError(f"there is no package in {self.project.root}")
-        of_mode = [
-            self.project.package(name) for name in packages_of(self._mode(job), self.project)
-        ]
-        wanted = [self.project.package(name) for name in self.options.packages]
-        if tested := [package for package in of_mode if not wanted or package in wanted]:
-            return tested
-        raise DoesNotFitError(f"MODE {job['MODE']} tests none of the packages of --packages")
-
-    def _wheels(self, tested: Sequence[Package], python: Python) -> dict[Package, Path]:
-        if folder := self.options.wheels:
-            needed = self.project.with_siblings(tested)
-            return {package: wheel_of(package.name, folder, python) for package in needed}
-        options = build.Options(python=str(python.executable))
-        built = build.build(self.project, tested, self.scratch, options, self.progress)
-        return {wheel.package: wheel.path for wheel in built}
-
-    def _trial(self, job: Job, tested: Sequence[Package], python: Python) -> Trial:
-        major, wheels = major_of(job["CUDA_VER"]), self._wheels(tested, python)
-        for package, wheel in wheels.items():
-            _require_build(package, wheel, major)
-        floor = next((c.floor for c in self.project.versions.cuda if c.major == major), None)
-        return Trial(wheels, Cuda(major, job["CUDA_VER"], floor), job["BINDINGS"], tested)
-
-    def _settings(self, job: Job) -> dict[str, str | None]:
-        """Whatever the caller's shell has, these are the job's to say."""
-        settings: dict[str, str | None] = dict.fromkeys(_NEVER_INHERITED)
-        settings["WHEELWELD_TEST_CUDA_VERSION"] = job["CUDA_VER"]
-        if self._uses_gpu(job):
-            settings["WHEELWELD_REQUIRE_GPU"] = "1"
+    def _prepare(self, job: Job, folder: JobFolder) -> tuple[ReadyJob, Lock | None]:
+        python, packages = self.fitter.fit(job)
+        lock = self._lock_in(folder) if self.fitter.options.replay else None
+        if lock:
+            wheels = locked_wheels(lock, self.fitter.project.with_siblings(packages))
         else:
-            settings["CUDA_VISIBLE_DEVICES"] = "-1"
-        return settings | job.variables
+            found = self._wheels(packages, python)
+            wheels = {package: copy_into(wheel, folder.wheels) for package, wheel in found.items()}
+        return self.fitter.ready(job, wheels, self.progress), lock
 
-    def _uses_gpu(self, job: Job) -> bool:
-        return bool(job["GPU"]) and not self.options.no_gpu
+    def _run(self, ready: ReadyJob, lock: Lock | None, result: Result, folder: JobFolder) -> None:
+        options, python, loaded = self.fitter.options, ready.python, result.evidence.loaded
+        loaded["python"] = f"{python.build.split()[0]} ({python.executable})"
+        with ready.testbed(folder.environment if options.keep else None) as empty:
+            if lock:
+                loaded["replay"] = str(options.replay)
+                installed = ready.install_lock(empty, lock)
+            else:
+                given = options.wheels if ready.job["TORCH_VER"] else None
+                installed = ready.install(empty, given and torch_wheel(ready.job, given, python))
+                write_lock(installed.lock, folder.path)
+            result.lock, result.held_back = installed.lock, installed.held_back
+            loaded["toolkit"] = installed.toolkit
+            if options.keep:
+                result.entrance = write_entrance(installed.testbed)
+            ready.test(installed, result.evidence, folder.path)
 
-    @cached_property
-    def _gpus(self) -> list[Gpu]:
-        return find_gpus()
+    def _blame(self, ready: ReadyJob | None, result: Result, folder: JobFolder) -> None:
+        good = folder.carried.result()
+        if not good:
+            given = self.fitter.options.blame
+            result.blame.doubts.append(f"{given} has no good run of this job to compare with")
+        elif ready and result.lock:
+            before = Run(self._lock_in(folder.carried), good["loaded"])
+            failures = frozenset(result.evidence.failures or ([WHOLE_JOB] if result.error else []))
+            assign_blame(
+                result.blame, ready, before, Run(result.lock, result.evidence.loaded), failures
+            )
 
-    @cached_property
-    def _given_python(self) -> Python | None:
-        return find_python(self.options.python) if self.options.python else None
+    def _lock_in(self, folder: JobFolder) -> Lock:
+        lock, wheels = read_lock(folder.path), self.fitter.options.wheels
+        return lock.with_missing_from(wheels) if wheels else lock
 
-    @cached_property
-    def _layer(self) -> Layer | None:
-        return Layer.of(self._given_python) if self._given_python else None
-
-
-def _require_build(package: Package, wheel: Path, major: int) -> None:
-    majors = list(floors_of(wheel))
-    if not majors and builds_per_major(package):
-        raise WheelweldError(
-            "the wheel does not say which CUDA major it was built for",
-            fix="make it with `wheelweld build` or `wheelweld merge`",
-            file=wheel,
-        )
-    if majors and major not in majors:
-        held = ", ".join(map(str, majors))
-        raise WheelweldError(f"the wheel has no build for CUDA {major}, only {held}", file=wheel)
+    def _wheels(self, packages: Sequence[Package], python: Python) -> dict[Package, Path]:
+        project = self.fitter.project
+        if folder := self.fitter.options.wheels:
+            return {p: wheel_of(p.name, folder, python) for p in project.with_siblings(packages)}
+        options = build.Options(python=str(python.executable))
+        built = build.build(project, packages, self.scratch, options, self.progress)
+        return {wheel.package: wheel.path for wheel in built}

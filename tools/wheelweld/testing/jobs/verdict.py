@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from wheelweld.errors import WheelweldError
-from wheelweld.matrix.model import Mode
+from wheelweld.matrix.modes import Mode
 from wheelweld.testing.suites import SuiteRun
 
 
@@ -35,6 +35,8 @@ class Selection:
     def _hollow(self, run: SuiteRun) -> WheelweldError | None:
         """Why pytest's success says nothing about this package."""
         if not run.counts["passed"] and not self._may_pass_none(run):
+            if run.name in self.mode.suites:
+                return WheelweldError(f"no test of the suite {run.name} passed")
             if skipped := run.counts["skipped"]:
                 return WheelweldError(f"no test ran for {run.name}: {skipped} skipped")
             return WheelweldError(
@@ -53,6 +55,8 @@ class Selection:
         return None
 
     def _may_pass_none(self, run: SuiteRun) -> bool:
+        if run.name in self.mode.suites:
+            return False
         if self.cpu_part_only and run.tests:  # they may skip for want of the GPU, with no marker
             return True
         if run.selected:

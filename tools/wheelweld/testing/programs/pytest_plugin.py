@@ -1,4 +1,4 @@
-"""Tell wheelweld what became of each test, as it happens.
+"""Tell wheelweld what became of each test, as it happens, and run only those that it asks for.
 
 A JUnit file has no IDs, no markers and no deselected tests, and a crash leaves none.
 """
@@ -12,6 +12,7 @@ import pytest
 
 # A pytest that a test starts is no part of the suite.
 _FOLDER = None if "PYTEST_CURRENT_TEST" in os.environ else os.environ.get("WHEELWELD_TEST_EVENTS")
+_ONLY: list[str] = json.loads(Path(_FOLDER, "only.json").read_bytes()) if _FOLDER else []
 
 
 def _tell(event: str, test: str) -> None:
@@ -21,10 +22,31 @@ def _tell(event: str, test: str) -> None:
             print(json.dumps([event, test]), file=events)
 
 
+def _is_within(inner: str, outer: str) -> bool:
+    return inner == outer or inner.startswith((f"{outer}::", f"{outer}/")) or outer in ("", ".")
+
+
+def _is_wanted(node: str) -> bool:
+    return not _ONLY or any(_is_within(node, test) or _is_within(test, node) for test in _ONLY)
+
+
+def pytest_sessionstart() -> None:
+    _tell("session", "")  # so that a pytest which finds no test is not taken for a plain command
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> pytest.CollectReport | None:
+    """Importing every other module could take far longer than the tests that are wanted."""
+    if isinstance(collector, pytest.Module) and not _is_wanted(collector.nodeid):
+        return pytest.CollectReport(collector.nodeid, "passed", None, [])
+    return None
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> Iterator[None]:
     collected = list(items)
     yield
+    items[:] = [item for item in items if _is_wanted(item.nodeid)]
     for item in collected:
         if item.get_closest_marker("gpu"):
             _tell("needs-gpu", item.nodeid)
@@ -43,3 +65,5 @@ def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     is_subtest = hasattr(report, "context")
     if report.failed or (not is_subtest and (report.when == "call" or report.skipped)):
         _tell(report.outcome, report.nodeid)
+    if report.when in ("teardown", "???"):  # the second is xdist's, when it replaces a dead worker
+        _tell("finished", report.nodeid)

@@ -1,0 +1,62 @@
+"""What a package's pyproject.toml requires, with its extras and dependency groups."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from wheelweld.config.project import Package
+from wheelweld.config.settings import key_error
+
+
+def names_for_tests(major: int) -> list[str]:
+    """The extras and dependency groups that hold a package's test requirements."""
+    return ["test", "tests", f"test-cu{major}"]
+
+
+def declared_requirements(package: Package, extra: str = "") -> list[Requirement]:
+    """Those of one extra, or with none the package's dependencies."""
+    project = package.pyproject.get("project", {})
+    if not extra:
+        return _parsed(package, "dependencies", project.get("dependencies", []))
+    return _parsed(package, extra, _entry(project.get("optional-dependencies", {}), extra))
+
+
+def python_requirement(package: Package) -> Requirement:
+    """Its requires-python, as a requirement on `python`."""
+    allowed = package.pyproject.get("project", {}).get("requires-python", "")
+    return _parsed(package, "requires-python", [f"python{allowed}"])[0]
+
+
+def group_requirements(package: Package, group: str) -> list[Requirement]:
+    """With those of the groups that it includes. Empty if there is no such group."""
+    groups, pending = package.pyproject.get("dependency-groups", {}), [group]
+
+    def lines() -> Iterator[object]:
+        for name in pending:
+            for item in _entry(groups, name):
+                if not isinstance(item, dict):
+                    yield item
+                elif (included := str(item.get("include-group"))) not in pending:
+                    if canonicalize_name(included) not in map(canonicalize_name, groups):
+                        cause = f"the group {name} includes '{included}', which does not exist"
+                        raise key_error(package.pyproject_file, name, cause)
+                    pending.append(included)
+
+    return _parsed(package, group, lines())
+
+
+def _entry(table: Mapping[str, Any], name: str) -> Iterable[object]:
+    return next(
+        (v for k, v in table.items() if canonicalize_name(k) == canonicalize_name(name)), ()
+    )
+
+
+def _parsed(package: Package, key: str, lines: Iterable[object]) -> list[Requirement]:
+    try:
+        return [Requirement(str(line)) for line in lines]
+    except InvalidRequirement as error:
+        raise key_error(
+            package.pyproject_file, key, f"bad requirement in {key}: {error}"
+        ) from error

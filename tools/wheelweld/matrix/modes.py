@@ -1,0 +1,144 @@
+"""What the jobs of each MODE test: the packages' own tests, or other projects' suites."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from wheelweld.config.yamlfile import Node
+from wheelweld.matrix.keys import KEYS, SWITCH
+
+
+@dataclass(frozen=True)
+class ForeignSuite:
+    """Another project's tests: installed modules for pytest, or a command."""
+
+    tests: Sequence[str] = ()
+    arguments: Sequence[str] = ()
+    command: Sequence[str] = ()
+    known_failures: Mapping[str, str] = field(default_factory=dict)
+    """The reason for each pattern."""
+
+
+@dataclass(frozen=True)
+class Mode:
+    """By default, all the tests of all the packages. `suites` run in place of those."""
+
+    packages: Sequence[str] = ()
+    markers: str = ""
+    requires: Sequence[str] = ()
+    suites: Mapping[str, ForeignSuite] = field(default_factory=dict)
+    needs_gpu: bool = False
+    pre_releases: bool = False
+    place: Node | None = None
+
+
+# The modes that need no declaration: ours, and cuda-python's with the meaning that they have there.
+_BUILT_IN = {
+    "standard": Mode(),
+    "nightly-standard": Mode(),
+    "nightly-pytorch": Mode(),
+    "nightly-numba-cuda": Mode(
+        requires=["cffi", "filecheck", "ml-dtypes", "psutil", "pytest-benchmark"],
+        suites={"numba-cuda": ForeignSuite(["numba.cuda.tests"], ["--benchmark-disable"])},
+        needs_gpu=True,
+    ),
+}
+_MODE_KEYS = ("packages", "markers", "requires", "suites", "needs-gpu", "pre-releases")
+_SUITE_KEYS = ("tests", "arguments", "command", "known-failures")
+
+
+def read_modes(node: Node | None) -> dict[str, Mode]:
+    """A declaration of a built-in mode adds to it."""
+    modes = dict(_BUILT_IN)
+    for name, entry in node.mapping().items() if node else ():
+        if KEYS["MODE"].normalise(name) != name:
+            raise entry.error(f"a mode cannot be called '{name}'", "use a-z, 0-9 and dashes")
+        modes[name] = _read_mode(entry, modes.get(name, Mode()))
+    return modes
+
+
+def _read_mode(node: Node, base: Mode) -> Mode:
+    fields = node.mapping(known=_MODE_KEYS)
+    suites = dict(base.suites)
+    for name, entry in fields["suites"].mapping().items() if "suites" in fields else ():
+        # The name is that of its JUnit file too.
+        if not re.fullmatch(r"[a-z0-9][\w.-]*", name, re.ASCII | re.IGNORECASE):
+            raise entry.error(f"a suite cannot be called '{name}'", "use its project's name")
+        suites[name] = _read_suite(entry, suites.get(name, ForeignSuite()))
+    if "suites" in fields and not suites:
+        raise fields["suites"].error("no suite is listed", "add one, or remove the key")
+    return Mode(
+        packages=[canonicalize_name(item.text()) for item in items_of(fields, "packages")],
+        markers=" ".join(fields["markers"].text().split()) if "markers" in fields else "",
+        requires=[*base.requires, *map(_read_requirement, items_of(fields, "requires"))],
+        suites=suites,
+        needs_gpu=_read_switch(fields, "needs-gpu", base.needs_gpu),
+        pre_releases=_read_switch(fields, "pre-releases", base.pre_releases),
+        place=node,
+    )
+
+
+def _read_suite(node: Node, base: ForeignSuite) -> ForeignSuite:
+    fields = node.mapping(known=_SUITE_KEYS)
+    known = fields["known-failures"].mapping() if "known-failures" in fields else {}
+    for test, reason in known.items():
+        if reason.is_empty or not reason.text():
+            raise reason.error(f"the known failure {test} has no reason", "write why it fails")
+    suite = ForeignSuite(known_failures={test: reason.text() for test, reason in known.items()})
+    if "command" in fields:
+        if fields.keys() & {"tests", "arguments"}:
+            raise node.error("a suite with a command takes no tests or arguments", "remove them")
+        suite = replace(suite, command=_read_words(fields["command"]))
+    else:
+        tests = [_read_module(item) for item in items_of(fields, "tests")]
+        arguments = _read_words(fields["arguments"]) if "arguments" in fields else []
+        suite = replace(suite, tests=tests or base.tests, arguments=[*base.arguments, *arguments])
+    if not suite.tests and not suite.command:
+        raise node.error("the suite has nothing to run", "give it `tests` or a `command`")
+    return suite
+
+
+def _read_module(node: Node) -> str:
+    if not all(part.isidentifier() for part in node.text().split(".")):
+        raise node.error(
+            f"'{node.text()}' is not the name of a module",
+            "write it as in an import, such as numba.cuda.tests; for files, use `command`",
+        )
+    return node.text()
+
+
+def _read_words(node: Node) -> list[str]:
+    """A list of words, or one line that is split as a POSIX shell would split it."""
+    if node.is_list:
+        return [item.text() for item in node.items()]
+    try:
+        words = shlex.split(node.text())
+    except ValueError as error:
+        raise node.error(f"cannot split this into words: {error}") from error
+    # Passed on as a word, `&&` would leave the second half quietly unrun.
+    for word in (word for word in words if word in ("&&", "||", "|", ";", ">", ">>", "<")):
+        raise node.error(f"no shell runs this, so {word} means nothing", "put it in a script")
+    return words
+
+
+def _read_requirement(node: Node) -> str:
+    try:
+        return str(Requirement(node.text()))
+    except InvalidRequirement as error:
+        raise node.error(f"not a requirement: {error}") from error
+
+
+def _read_switch(fields: Mapping[str, Node], key: str, default: bool) -> bool:
+    if key not in fields:
+        return default
+    if (value := SWITCH.get(fields[key].text().lower())) is None:
+        raise fields[key].error(f"{key} cannot be '{fields[key].text()}'", "write true or false")
+    return value == "1"
+
+
+def items_of(fields: Mapping[str, Node], key: str) -> list[Node]:
+    return fields[key].items() if key in fields else []

@@ -1,0 +1,1 @@
+"""Naming the change that broke a job."""
