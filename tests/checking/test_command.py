@@ -48,7 +48,7 @@ def test_a_waiver_keeps_the_finding_in_the_json_with_its_reason(faulty, capsys):
     (waived,) = result["wheels"][0].pop("waived")
     wheel = {"wheel": f"dist/{faulty.name}", "ok": True, "majors": [], "findings": []}
     assert result == {"ok": True, "wheels": [wheel]}
-    assert waived.keys() == {"code", "file", "message", "fix", "reason"}
+    assert waived.keys() == {"code", "file", "files", "message", "fix", "reason"}
     assert waived["reason"] == "every machine of ours has /opt/lib"
 
 

@@ -43,7 +43,9 @@ def test_types_and_pxd_files_hidden_in_a_folder_for_each_major(tmp_path):
     ]
     assert findings(wheel_of(tmp_path, "demo/__init__.py", *files)) == [
         ("hidden-types", "demo/cu12/a.pyi"),
+        ("hidden-types", "demo/cu12/py.typed"),
         ("hidden-types", "demo/cu13/a.pyi"),
+        ("hidden-types", "demo/cu13/py.typed"),
         ("hidden-pxd", "demo/cu12/a.pxd"),
         ("hidden-pxd", "demo/cu13/a.pxd"),
     ]

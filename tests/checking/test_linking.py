@@ -119,7 +119,7 @@ def test_a_shared_cudart_is_a_fault_only_where_it_is_declared_static(tmp_path):
 def test_bare_msvcp(tmp_path):
     files = {
         WIN_EXT: pe("MSVCP140.dll", "VCRUNTIME140.dll", "python311.dll"),
-        f"demo/_repaired{PYD}": pe(f"msvcp140-{HASH}.dll f"),
+        f"demo/_repaired{PYD}": pe(f"msvcp140-{HASH}.dll f", exports="PyInit__repaired"),
         f"demo/msvcp140-{HASH}.dll": pe(exports="f"),
     }
     assert findings(make_wheel(tmp_path, files, tag=WINDOWS)) == [("bare-msvcp", WIN_EXT)]
@@ -127,13 +127,13 @@ def test_bare_msvcp(tmp_path):
 
 def test_hard_links_to_torchs_cuda_library(tmp_path):
     files = {
-        f"demo/_linked{SO}": elf("libtorch_cuda.so"),
-        f"demo/_unlinked{SO}": elf(imports="aoti_torch_get_current_cuda_stream"),
-        f"demo/_cpu{SO}": elf("libtorch_cpu.so", imports="aoti_torch_device_type_cuda"),
+        f"demo/linked/_ext{SO}": elf("libtorch_cuda.so"),
+        f"demo/unlinked/_ext{SO}": elf(imports="aoti_torch_get_current_cuda_stream"),
+        f"demo/cpu/_ext{SO}": elf("libtorch_cpu.so", imports="aoti_torch_device_type_cuda"),
     }
     assert findings(make_wheel(tmp_path, files)) == [
-        ("torch-cuda-link", f"demo/_linked{SO}"),
-        ("torch-cuda-link", f"demo/_unlinked{SO}"),
+        ("torch-cuda-link", f"demo/linked/_ext{SO}"),
+        ("torch-cuda-link", f"demo/unlinked/_ext{SO}"),
     ]
     windows = make_wheel(tmp_path, {WIN_EXT: pe("torch_cuda.dll")}, tag=WINDOWS)
     assert findings(windows) == [("torch-cuda-link", WIN_EXT)]
@@ -145,7 +145,7 @@ def test_binaries_that_no_loader_would_take(tmp_path):
     files = {
         f"demo/_cut{SO}": elf()[:2000],
         f"demo/_empty{SO}": b"",
-        f"demo/_windows{PYD}": pe(),
+        f"demo/windows/_ext{PYD}": pe(),
         "demo/kernel.cubin": bytes(cubin),
         "demo/MZ.txt": "MZ is no program",
     }

@@ -113,12 +113,12 @@ def test_a_module_that_one_major_lacks(tmp_path):
     wheel = merged(tmp_path, lambda major: sound(major) if major == 13 else {})
     (report,) = check([wheel])
     assert [(f.code, f.file, f.message) for f in report.findings] == [
-        ("missing-module", labelled(13), "the module demo._ext is missing under CUDA 12")
+        ("missing-module", labelled(13), "is a module that is missing under CUDA 12")
     ]
 
 
 def test_a_stale_build_that_links_the_other_major(tmp_path):
-    wheel = merged(tmp_path, lambda major: {EXT: elf("libcudart.so.13", imports=f"f{major}")})
+    wheel = merged(tmp_path, lambda major: {EXT: elf("libcudart.so.13", imports=f"cudaF{major}")})
     assert findings(wheel) == [("wrong-major", labelled(12))]
 
 
@@ -158,7 +158,7 @@ def test_a_manifest_that_cannot_be_read(tmp_path):
 )
 def test_a_plain_wheel_names_its_major_in_several_ways(tmp_path, label):
     # CUDA 13 ships cuFFT 12, and both majors ship cuSPARSE 12.
-    files = {EXT: elf("libcufft.so.12"), f"demo/_fine{SO}": elf("libcusparse.so.12")}
+    files = {EXT: elf("libcufft.so.12"), f"demo/fine/_ext{SO}": elf("libcusparse.so.12")}
     assert findings(make_wheel(tmp_path, files, **label)) == [("wrong-major", EXT)]
 
 

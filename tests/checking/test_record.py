@@ -24,7 +24,7 @@ def test_every_fault_of_a_record_is_listed_at_once(tmp_path):
 
     (report,) = check([make_wheel(tmp_path, FILES, edit=edit)])
     assert {finding.code for finding in report.findings} == {"bad-record"}
-    assert {finding.file: finding.message for finding in report.findings} == {
+    assert {file: found.message for found in report.findings for file in found.files} == {
         "demo/__init__.py": "does not match its hash in RECORD",
         "demo/b.py": "does not match its hash in RECORD",
         "demo/extra.py": "is not listed in RECORD",
@@ -51,12 +51,12 @@ def test_a_bad_row(tmp_path, old, new, message):
     assert message in finding.message
 
 
-def test_what_only_wheel_unpack_refuses_is_reported_in_its_words(tmp_path):
+def test_a_renamed_wheel(tmp_path):
     wheel = make_wheel(tmp_path, FILES)
     (report,) = check([wheel.rename(wheel.with_name(wheel.name.replace("1.0", "2.0")))])
     (finding,) = report.findings
     assert finding.code == "bad-record"
-    assert "`wheel unpack`: Missing demo-2.0.dist-info/RECORD" in finding.message
+    assert "is not of demo 2.0" in finding.message
 
 
 def test_no_record(tmp_path):
@@ -73,6 +73,10 @@ def test_a_member_that_fails_its_crc(tmp_path):
 @pytest.mark.parametrize("name", ["../outside.py", "/outside.py", "C:/x.py", "demo\\..\\..\\x.py"])
 def test_a_path_that_leaves_the_wheel(tmp_path, name):
     assert findings(make_wheel(tmp_path, FILES | {name: ""})) == [("bad-archive", name)]
+
+
+def test_a_member_that_is_a_folder_too(tmp_path):
+    assert findings(make_wheel(tmp_path, FILES | {"demo": ""})) == [("bad-archive", "demo")]
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")

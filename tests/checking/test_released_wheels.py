@@ -31,9 +31,7 @@ def test_cuda_core_hides_its_types_and_pxd_files_and_has_no_other_fault(platform
     assert report.majors == (12, 13)
     assert [(finding.code, finding.file) for finding in report.findings] == [
         ("hidden-types", "cuda/core/cu12/_build_info.pyi"),
-        ("hidden-types", "cuda/core/cu13/_build_info.pyi"),
         ("hidden-pxd", "cuda/core/cu12/__init__.pxd"),
-        ("hidden-pxd", "cuda/core/cu13/__init__.pxd"),
     ]
 
 

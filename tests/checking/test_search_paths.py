@@ -17,10 +17,10 @@ def library(*needed, **options):
 
 def test_search_paths_that_do_not_start_at_origin(tmp_path):
     files = {
-        f"demo/_a{SO}": elf(rpath="/opt/conda/lib"),
-        f"demo/_b{SO}": elf(runpath="$ORIGIN:/usr/local/cuda/lib64"),
-        f"demo/_c{SO}": elf(runpath="build/lib"),
-        f"demo/_d{SO}": elf(runpath="${ORIGIN}"),
+        f"demo/a/_ext{SO}": elf(rpath="/opt/conda/lib"),
+        f"demo/b/_ext{SO}": elf(runpath="$ORIGIN:/usr/local/cuda/lib64"),
+        f"demo/c/_ext{SO}": elf(runpath="build/lib"),
+        f"demo/d/_ext{SO}": elf(runpath="${ORIGIN}"),
     }
     assert findings(make_wheel(tmp_path, files)) == [("absolute-rpath", f) for f in [*files][:3]]
 
@@ -32,8 +32,8 @@ def test_origin_paths_that_lead_nowhere(tmp_path):
     files |= {**INIT, "demo/data/file": ""}
     (report,) = check([make_wheel(tmp_path, files, metadata=["Requires-Dist: libfriend-cu13"])])
     assert {finding.code for finding in report.findings} == {"dead-rpath"}
-    entries = {finding.message.split()[3] for finding in report.findings}
-    assert entries == {f"$ORIGIN/{path}" for path in dead}
+    folders = {finding.message.split()[7] for finding in report.findings}
+    assert folders == {"demo/lib/,", "demo.libs/,", "nowhere/lib/,", "../../lib/,"}
 
 
 LAYOUTS = {
@@ -115,6 +115,23 @@ def test_a_path_into_a_sibling_is_trusted_until_the_sibling_is_there(tmp_path):
     assert codes_beside("ns/base/lib/liba.so") == []
     assert codes_beside("ns/base/lib/libb.so") == ["missing-library"]
     assert codes_beside() == ["dead-rpath", "missing-library"]
+
+
+@pytest.mark.parametrize(
+    ("requirement", "init", "missing"),
+    [
+        ("numpy", "", {"librmm.so", "liblogger.so"}),
+        ("librmm-cu12", "", {"liblogger.so"}),
+        ("librmm-cu12; extra == 'test'", "", {"librmm.so", "liblogger.so"}),
+        ("librmm-cu12", "import librmm; librmm.load_library()", set()),
+    ],
+)
+def test_a_library_of_a_requirement(tmp_path, requirement, init, missing):
+    files = {f"demo/{n}/_ext{SO}": elf("librmm.so", "liblogger.so") for n in "abc"}
+    wheel = make_wheel(tmp_path, files | {"demo/__init__.py": init}, requires=[requirement])
+    (report,) = check([wheel])
+    named = {found.message.split()[1].rstrip(","): found.files for found in report.findings}
+    assert named == dict.fromkeys(missing, tuple(files))
 
 
 def test_dll_imports_that_lead_nowhere(tmp_path):

@@ -58,12 +58,15 @@ def test_linux_symbols(tmp_path):
         "wrong_library": elf("libbase.so", imports="base_gpu"),
         "with_driver": elf("libbase.so", "libcuda.so.1", imports="base_open cuInit"),
         "with_driver_too_new": elf("libbase.so", "libcuda.so.1", imports="base_close cuInit"),
-        "global_lookup": elf(imports="base_gpu unrelated_name"),
-        "global_lookup_too_new": elf(imports="base_close unrelated_name"),
+        "global_lookup": elf(imports="base_gpu"),
+        "global_lookup_too_new": elf("libother.so", imports="base_close unrelated_name"),
     }
-    wheel = make_wheel(tmp_path, {f"{name}{SO}": data for name, data in modules.items()})
+    files = {f"{name}/_ext{SO}": data for name, data in modules.items()}
+    wheel = make_wheel(tmp_path, files, requires=["other"])
     found = messages(wheel, make_wheel(tmp_path, libraries, name="base"))
-    assert {file.removesuffix(SO): text.partition(" in ")[0] for file, text in found.items()} == {
+    assert {
+        file.removesuffix(f"/_ext{SO}"): text.partition(" in ")[0] for file, text in found.items()
+    } == {
         "too_new": "needs novel, not exported by libbase.so",
         "wrong_library": "needs base_gpu, not exported by libbase.so",
         "with_driver_too_new": "needs base_close, not exported by libbase.so",

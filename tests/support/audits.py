@@ -20,10 +20,10 @@ make_wheel = partial(wheels.make_wheel, tag=LINUX, compression=zipfile.ZIP_STORE
 
 
 def findings(wheel, *args, **options):
-    """The code and the file of each finding."""
+    """The code of each finding, with each of its files."""
     (report,) = check([wheel], *args, **options)
     assert all(finding.message and finding.fix for finding in report.findings)
-    return [(finding.code, finding.file) for finding in report.findings]
+    return [(finding.code, file) for finding in report.findings for file in finding.files]
 
 
 @cache

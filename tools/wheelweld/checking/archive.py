@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from wheelweld.checking.binaries import ELF_MAGIC, PE_MAGIC, Binary, BinaryError, read_binary
@@ -49,6 +50,7 @@ class Archive:
             raise ArchiveError(path, f"its name is not that of a wheel: {error}") from error
         self.path = path
         self.tags = tags
+        self.free_threaded = all(tag.abi.endswith("t") for tag in tags)
         self.platforms = sorted({tag.platform for tag in tags})
         self.entries = [entry for entry in zip_file.infolist() if not entry.filename.endswith("/")]
         self.members = {entry.filename: entry for entry in self.entries}
@@ -75,10 +77,13 @@ class Archive:
         except _DAMAGE as error:
             raise ArchiveError(self.path, f"{member} cannot be read: {error}") from error
 
+    def read(self, member: str) -> bytes:
+        with self.open(member) as stream:
+            return stream.read()
+
     def text(self, member: str) -> str:
         if member not in self._texts:
-            with self.open(member) as stream:
-                self._texts[member] = stream.read().decode("utf-8", "replace")
+            self._texts[member] = self.read(member).decode("utf-8", "replace")
         return self._texts[member]
 
     @cached_property
@@ -91,6 +96,15 @@ class Archive:
             return [Requirement(line) for line in self.metadata.get_all("Requires-Dist", [])]
         except InvalidRequirement as error:
             raise ArchiveError(self.path, f"METADATA has a bad requirement: {error}") from error
+
+    @cached_property
+    def python_minors(self) -> list[int]:
+        """The minor versions of Python 3 that Requires-Python allows."""
+        try:
+            required = SpecifierSet(self.metadata.get("Requires-Python", ""))
+        except InvalidSpecifier:
+            return []
+        return [n for n in range(100) if f"3.{n}.0" in required or f"3.{n}.99" in required]
 
     def requires(self, other: "Archive") -> bool:
         return any(canonicalize_name(needed.name) == other.name for needed in self.requirements)
@@ -105,6 +119,16 @@ class Archive:
     def folders(self) -> frozenset[str]:
         """The folders that it makes in site-packages."""
         return folders_of(self.installed)
+
+    @cached_property
+    def file_names(self) -> frozenset[str]:
+        return frozenset(member.rpartition("/")[2] for member in self.members)
+
+    @cached_property
+    def linked_names(self) -> frozenset[str]:
+        """The libraries that its binaries need, in lower case."""
+        binaries = filter(None, map(self.binary, self.members))
+        return frozenset(name.lower() for binary in binaries for name in binary.needed)
 
     def binary(self, member: str) -> Binary | None:
         """The member as a loader sees it. A damaged one gives None and goes into `unreadable`."""
@@ -157,7 +181,7 @@ def open_archive(path: Path) -> Iterator[Archive]:
         except _DAMAGE as error:
             raise ArchiveError(path, f"it is not a whole zip file: {error}") from error
         size = sum(entry.file_size for entry in zip_file.infolist())
-        if 2 * size > shutil.disk_usage(scratch).free:
+        if size > shutil.disk_usage(scratch).free:
             raise WheelweldError(
                 f"it unpacks to {size:,} bytes, too much for {Path(scratch).parent}",
                 file=path,

@@ -1,6 +1,7 @@
 """Running every rule on one wheel."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,10 @@ from pathlib import Path
 from wheelweld.checking.archive import Archive, ArchiveError
 from wheelweld.checking.findings import Code, Finding, Report
 from wheelweld.checking.rules import (
+    abi_breaks,
+    cimports,
+    extra_files,
+    includes,
     kernels,
     layout,
     loadable,
@@ -15,6 +20,7 @@ from wheelweld.checking.rules import (
     member_hashes,
     outside_libraries,
     search_paths,
+    stable_abi,
     symbols,
 )
 from wheelweld.checking.subject import Expectations, Subject
@@ -30,6 +36,9 @@ _RULES = (
     kernels.one_sided_kernels,
     kernels.uncovered_gpus,
     loadable.bad_binaries,
+    loadable.newer_systems,
+    loadable.missing_inits,
+    stable_abi.unstable_abi,
     outside_libraries.bundled_libraries,
     outside_libraries.shared_cudart,
     outside_libraries.torch_cuda_links,
@@ -38,18 +47,26 @@ _RULES = (
     search_paths.dead_rpaths,
     search_paths.missing_libraries,
     symbols.missing_symbols,
+    symbols.sourceless_symbols,
+    cimports.broken_cimports,
+    abi_breaks.abi_breaks,
     layout.namespace_inits,
     layout.hidden_types,
     layout.hidden_pxds,
+    includes.missing_includes,
+    extra_files.stray_files,
+    extra_files.dead_copies,
 )
 
 
-def audit(wheel: Wheel, expected: Expectations, providers: Sequence[Wheel]) -> Report:
+def audit(
+    wheel: Wheel, expected: Expectations, providers: Sequence[Wheel], older: Sequence[Wheel]
+) -> Report:
     """Judge `wheel`. `providers` are the wheels that it will be installed beside."""
     if len(expected.majors) == 1 and not wheel.majors:
         wheel = replace(wheel, views=(replace(wheel.views[0], major=expected.majors[0]),))
-    subject = Subject(wheel, expected, providers)
-    findings = _in_order(_findings(subject))
+    subject = Subject(wheel, expected, providers, older)
+    findings = _by_cause(_findings(subject))
     damaged = any(found.code in (Code.BAD_ARCHIVE, Code.BAD_RECORD) for found in findings)
     return Report(
         wheel.archive.path,
@@ -93,7 +110,14 @@ def _as_finding(path: Path, error: ArchiveError) -> Finding:
     return Finding(Code.BAD_ARCHIVE, path.name, error.cause, error.fix)
 
 
-def _in_order(findings: Iterable[Finding]) -> list[Finding]:
-    """Each distinct finding once: the majors share files, and so faults."""
+def _by_cause(findings: Iterable[Finding]) -> list[Finding]:
+    """One finding for all the files of which the same is said."""
+    files = defaultdict(set)
+    for finding in findings:
+        files[finding.code, finding.message, finding.fix].add(finding.file)
+    folded = []
+    for (code, message, fix), names in files.items():
+        first, *others = sorted(names)
+        folded.append(Finding(code, first, message, fix, tuple(others)))
     codes = list(Code)
-    return sorted(set(findings), key=lambda f: (codes.index(f.code), f.file, f.message))
+    return sorted(folded, key=lambda f: (codes.index(f.code), f.file, f.message))

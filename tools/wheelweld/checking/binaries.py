@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from wheelweld.cuda.fatbins import Fatbin, read_fatbins
 
@@ -15,6 +15,8 @@ ELF_MAGIC = b"\x7fELF"
 PE_MAGIC = b"MZ"
 
 _UNDEFINED_SECTION, _LOCAL, _GLOBAL = 0, 0, 1
+_WEAK_VERSION = 2
+_DEVICES = ("EM_CUDA", "EM_AMDGPU", "EM_BPF")
 
 
 class BinaryError(Exception):
@@ -41,6 +43,7 @@ class Binary:
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
     fatbins: tuple[Fatbin, ...] = ()
+    versions: frozenset[tuple[str, str]] = frozenset()  # as in ("libc.so.6", "GLIBC_2.34")
 
     @cached_property
     def is_module(self) -> bool:
@@ -67,7 +70,7 @@ def _read_elf(path: Path) -> Binary | None:
 
     with path.open("rb") as stream:
         elf = ELFFile(stream)
-        if elf["e_type"] not in ("ET_DYN", "ET_EXEC") or elf["e_machine"] == "EM_CUDA":
+        if elf["e_type"] not in ("ET_DYN", "ET_EXEC") or elf["e_machine"] in _DEVICES:
             return None
         segments = list(elf.iter_segments())
         if any(s["p_offset"] + s["p_filesz"] > path.stat().st_size for s in segments):
@@ -82,7 +85,13 @@ def _read_elf(path: Path) -> Binary | None:
             return tuple(getattr(tag, kind) for tag in tags if hasattr(tag, kind))
 
         symbols = list(_elf_symbols(elf, dynamic))
-        owners = _elf_version_owners(elf)
+        versions = [
+            (library.name, version)
+            for section in elf.iter_sections("SHT_GNU_verneed")
+            for library, versions in cast(Any, section).iter_versions()
+            for version in versions
+        ]
+        owners = _elf_version_owners(elf, {v["vna_other"]: library for library, v in versions})
         return Binary(
             windows=False,
             machine=str(elf["e_machine"]),
@@ -98,6 +107,9 @@ def _read_elf(path: Path) -> Binary | None:
             soname=next(iter(values("soname")), None),
             rpath=tuple(entry for text in values("rpath") if text for entry in text.split(":")),
             runpath=tuple(entry for text in values("runpath") if text for entry in text.split(":")),
+            versions=frozenset(
+                (library, v.name) for library, v in versions if not v["vna_flags"] & _WEAK_VERSION
+            ),
         )
 
 
@@ -117,14 +129,8 @@ def _elf_symbols(elf: Any, dynamic: Any) -> Iterator[tuple[str, int, bool]]:
         yield name, info >> 4, section != _UNDEFINED_SECTION
 
 
-def _elf_version_owners(elf: Any) -> dict[int, str]:
+def _elf_version_owners(elf: Any, libraries: dict[int, str]) -> dict[int, str]:
     """The library that each versioned import comes from, by the symbol's index."""
-    libraries = {
-        version["vna_other"]: library.name
-        for section in elf.iter_sections("SHT_GNU_verneed")
-        for library, versions in section.iter_versions()
-        for version in versions
-    }
     return {
         index: libraries[version]
         for section in elf.iter_sections("SHT_GNU_versym")

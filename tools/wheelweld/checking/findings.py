@@ -10,6 +10,9 @@ class Code(StrEnum):
     BAD_ARCHIVE = "bad-archive"
     BAD_RECORD = "bad-record"
     BAD_BINARY = "bad-binary"
+    NEWER_SYSTEM = "newer-system"
+    MISSING_INIT = "missing-init"
+    UNSTABLE_ABI = "unstable-abi"
     DEV_BUILD = "dev-build"
     MISSING_MAJOR = "missing-major"
     MISSING_MODULE = "missing-module"
@@ -26,9 +29,15 @@ class Code(StrEnum):
     DEAD_RPATH = "dead-rpath"
     MISSING_LIBRARY = "missing-library"
     MISSING_SYMBOL = "missing-symbol"
+    BROKEN_CIMPORT = "broken-cimport"
+    ABI_BREAK = "abi-break"
+    UNREAD_ABI = "unread-abi"
     NAMESPACE_INIT = "namespace-init"
     HIDDEN_TYPES = "hidden-types"
     HIDDEN_PXD = "hidden-pxd"
+    MISSING_INCLUDE = "missing-include"
+    STRAY_FILE = "stray-file"
+    DEAD_COPY = "dead-copy"
 
 
 # With one of these a wheel is broken or unfit for release, whatever its authors meant.
@@ -37,12 +46,17 @@ UNWAIVABLE = frozenset({Code.BAD_ARCHIVE, Code.BAD_RECORD, Code.DEV_BUILD})
 
 @dataclass(frozen=True)
 class Finding:
-    """One fault. `file` is a member of the wheel, or the wheel's own name."""
+    """One cause. `file` is a member or the wheel's own name, and `others` are those like it."""
 
     code: Code
     file: str
     message: str
     fix: str
+    others: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.file, *self.others)
 
 
 @dataclass(frozen=True)

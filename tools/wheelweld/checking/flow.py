@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheelweld.checking.archive import ArchiveError, open_archive
 from wheelweld.checking.audit import audit, installs_beside, unreadable
-from wheelweld.checking.findings import UNWAIVABLE, Code, Report
+from wheelweld.checking.findings import UNWAIVABLE, Code, Report, some
 from wheelweld.checking.gpu_targets import GpuTargets
 from wheelweld.checking.subject import Expectations
 from wheelweld.checking.views import Wheel, read_wheel
@@ -27,12 +27,14 @@ def check(
     project: Project | None = None,
     *,
     against: Sequence[Path] = (),
+    since: Sequence[Path] = (),
     majors: Sequence[int] | None = None,
     progress: Progress = _SILENT,
 ) -> list[Report]:
     """One report for each wheel.
 
     A wheel is compared with the wheels of `against`, and with those of `wheels` that it requires.
+    `since` are older releases of the same projects, whose Cython ABI must still hold.
     `majors` are the majors that each must hold, in place of those of the project.
     """
     if project:
@@ -41,6 +43,7 @@ def check(
     gpus = GpuTargets(project)
     with ExitStack() as stack:
         providers = [read_wheel(stack.enter_context(open_archive(path))) for path in against]
+        older = [read_wheel(stack.enter_context(open_archive(path))) for path in since]
         opened: list[Wheel] = []
         for path in dict.fromkeys(wheels):
             try:
@@ -48,20 +51,21 @@ def check(
             except ArchiveError as error:
                 reports[path] = unreadable(path, error)
         _refuse_idle_providers(providers, opened)
+        _refuse_idle_releases(older, opened)
         for wheel in opened:
             with progress.task(f"check {wheel.archive.path.name}"):
                 expected = replace(_expectations(wheel, project, majors), gpus=gpus)
                 beside = _providers_of(wheel, providers, opened)
-                reports[wheel.archive.path] = audit(wheel, expected, beside)
+                reports[wheel.archive.path] = audit(wheel, expected, beside, _older(wheel, older))
     return [reports[path] for path in dict.fromkeys(wheels)]
 
 
 def require_passed(reports: Iterable[Report]) -> None:
     """Raise one error that lists every finding, if there is any."""
     errors = [
-        WheelweldError(f"{found.code}: {found.file}: {found.message}", fix=found.fix, file=r.wheel)
+        WheelweldError(f"{f.code}: {some(list(f.files))}: {f.message}", fix=f.fix, file=r.wheel)
         for r in reports
-        for found in r.findings
+        for f in r.findings
     ]
     if errors:
         raise combined(errors)
@@ -124,4 +128,28 @@ def _refuse_idle_providers(providers: list[Wheel], wheels: list[Wheel]) -> None:
                 "none of the checked wheels could be installed beside it",
                 file=provider.archive.path,
                 fix="give --against another project's wheel, for the same platform",
+            )
+
+
+def _older(wheel: Wheel, releases: list[Wheel]) -> list[Wheel]:
+    """Those of its project and platform. Of one version, the wheel for its own Python is enough."""
+    archive = wheel.archive
+    pythons = {(tag.interpreter, tag.abi) for tag in archive.tags}
+    fitting = [
+        other
+        for other in releases
+        if other.archive.name == archive.name
+        and (installs_beside(archive, other.archive) or archive.platforms == ["any"])
+    ]
+    fitting.sort(key=lambda w: any((t.interpreter, t.abi) in pythons for t in w.archive.tags))
+    return list({other.archive.version: other for other in fitting}.values())
+
+
+def _refuse_idle_releases(releases: list[Wheel], wheels: list[Wheel]) -> None:
+    for release in releases:
+        if wheels and not any(_older(wheel, [release]) for wheel in wheels):
+            raise UsageError(
+                "is no release of any of the checked wheels",
+                file=release.archive.path,
+                fix="give --since an older wheel of the same project, for the same platform",
             )

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from fnmatch import translate
 from functools import cache
 
-from wheelweld.cuda.libraries import without_repair_hash
-
 # Projects whose purpose is to ship the libraries of CUDA and torch.
 CUDA_PROJECTS = ("nvidia-*",)
 TORCH_PROJECT = "torch"
@@ -30,6 +28,11 @@ TORCH_CUDA_SYMBOLS = (
 # Symbols that the interpreter supplies to a Linux extension.
 PYTHON_SYMBOLS = ("Py*", "_Py*")
 
+# Those of torch's C interface, which an extension may take from a torch that it does not link.
+TORCH_SYMBOLS = ("aoti_torch_*", "torch_*", *TORCH_CUDA_SYMBOLS)
+# All that the driver's libraries and the CUDA runtime export.
+CUDA_SYMBOLS = ("cu*", "__cuda*", "nv*", "Nv*", "optix*")
+
 # The libraries of glibc and GCC, which give each of their symbols a version.
 VERSIONED_LIBRARIES = (
     "ld-linux*.so.*",
@@ -48,41 +51,15 @@ VERSIONED_LIBRARIES = (
     "libstdc++.so.6",
     "libutil.so.1",
 )
-# What the manylinux and musllinux policies let a wheel take from the system.
-LINUX_SYSTEM_LIBRARIES = (
-    *VERSIONED_LIBRARIES,
-    "ld-musl-*.so.*",
-    "libc.musl-*.so.1",
-    "libc.so",
-    "libexpat.so.1",
-    "libgl.so.1",
-    "libglib-2.0.so.0",
-    "libgobject-2.0.so.0",
-    "libgthread-2.0.so.0",
-    "libice.so.6",
-    "libsm.so.6",
-    "libx11.so.6",
-    "libxext.so.6",
-    "libxrender.so.1",
-    "libz.so.1",
-)
+# The names of the C library and its loader that auditwheel knows in code, not in its policies.
+C_LIBRARY_FILES = ("ld-linux*.so.*", "ld64.so.*", "ld-musl-*.so.*", "libc.musl-*.so.1", "libc.so")
+# What every Python on glibc has loaded before it loads an extension.
+LINKED_BY_PYTHON = ("libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "libutil.so.1")
 
-# What comes with CPython, and the DLLs of Windows 10 that native code commonly imports.
-WINDOWS_SYSTEM_LIBRARIES = tuple(
-    f"{stem}.dll"
-    for stem in """
-    python3* vcruntime140 vcruntime140_1 api-ms-* ext-ms-*
-    activeds advapi32 authz avicap32 avrt bcrypt bcryptprimitives cabinet cfgmgr32 clusapi combase
-    comctl32 comdlg32 credui crypt32 cryptui d2d1 d3d10 d3d10_1 d3d11 d3d12 d3d9 d3dcompiler_47
-    dbgeng dbghelp dcomp ddraw dinput8 dnsapi dsound dwmapi dwrite dxcore dxgi dxva2 esent evr
-    fwpuclnt gdi32 gdiplus glu32 hid httpapi icu icuin icuuc imagehlp imm32 iphlpapi kernel32
-    kernelbase mf mfplat mfreadwrite mmdevapi mpr msacm32 mscms mscoree msi msimg32 msvcrt msvfw32
-    mswsock ncrypt netapi32 netutils normaliz ntdll ntdsapi odbc32 ole32 oleacc oleaut32 opengl32
-    pdh powrprof propsys psapi rpcrt4 secur32 setupapi shcore shell32 shlwapi sspicli tbs tdh
-    ucrtbase urlmon user32 userenv usp10 uxtheme version virtdisk webservices websocket wer wevtapi
-    windowscodecs winhttp wininet winmm winscard wintrust winusb wlanapi wldap32 ws2_32 wsock32
-    wtsapi32 xinput1_4 xmllite
-    """.split()  # noqa: SIM905
+# What comes with CPython, and the names by which Windows groups its own DLLs.
+WINDOWS_PLATFORM_DLLS = (
+    *("python3*.dll", "vcruntime140.dll", "vcruntime140_1.dll"),
+    *("api-ms-*.dll", "ext-ms-*.dll", "combase.dll"),
 )
 
 # The C++ runtime is not part of Windows or CPython, and the first copy loaded serves everyone.
@@ -92,28 +69,53 @@ MSVCP_LIBRARIES = ("msvcp140*.dll",)
 NAMESPACES = ("cuda",)
 NAMESPACE_DECLARATIONS = ("extend_path", "declare_namespace")
 
+# Top-level names that belong to a source tree, and to no project in particular.
+OF_EVERY_SOURCE_TREE = (
+    *(
+        f"{folder}/"
+        for folder in """
+        __pycache__ .git* bench benchmark benchmarks build ci dist doc docs example examples
+        samples scripts src test testing tests tools venv
+        """.split()  # noqa: SIM905
+    ),
+    *("__init__.py", "conftest.py", "noxfile.py", "setup.py", "test.py", "test_*.py", "tests.py"),
+    *("cmakelists.txt", "manifest.in", "pyproject.toml", "setup.cfg"),
+    *("license", "license.md", "license.txt", "readme", "readme.md", "readme.rst", "readme.txt"),
+)
+
+# Headers that come with C, POSIX, Windows, the compiler, Python or CUDA, and have no folder.
+HEADERS = tuple(
+    f"{stem}.h*"
+    for stem in """
+    assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp signal stdalign
+    stdarg stdatomic stdbool stddef stdint stdio stdlib string tgmath threads time uchar wchar
+    wctype alloca dirent dlfcn elf endian execinfo fcntl fnmatch getopt glob grp iconv ifaddrs
+    langinfo libgen link malloc memory netdb poll pthread pwd regex sched semaphore spawn
+    strings syslog termios unistd utime
+    direct io libloaderapi mmsystem process windows windef winbase winerror winsock* ws2tcpip
+    *intrin arm_neon cpuid omp
+    python bytesobject compile datetime frameobject longintrepr marshal patchlevel pyconfig pystate
+    pythread structmember traceback
+    builtin_types cooperative_groups cublas* cucomplex cuda* cudla* cudnn* cufft* cufile cupti*
+    curand* cusolver* cusparse* cutensor* device_launch_parameters device_types driver_functions
+    driver_types library_types mma nccl npp* nv* surface_types texture_types vector_functions
+    vector_types
+    """.split()  # noqa: SIM905
+)
+
 # The machine that a binary declares, by the end of the wheel's platform tag.
 MACHINES = {
     "x86_64": "EM_X86_64",
     "aarch64": "EM_AARCH64",
     "ppc64le": "EM_PPC64",
     "i686": "EM_386",
+    "armv7l": "EM_ARM",
+    "riscv64": "EM_RISCV",
+    "s390x": "EM_S390",
     "win_amd64": "IMAGE_FILE_MACHINE_AMD64",
     "win_arm64": "IMAGE_FILE_MACHINE_ARM64",
     "win32": "IMAGE_FILE_MACHINE_I386",
 }
-
-
-def is_system_library(file_name: str) -> bool:
-    return matches(file_name.lower(), LINUX_SYSTEM_LIBRARIES + WINDOWS_SYSTEM_LIBRARIES) and (
-        without_repair_hash(file_name) == file_name
-    )
-
-
-def is_bare_msvcp(file_name: str) -> bool:
-    return matches(file_name.lower(), MSVCP_LIBRARIES) and (
-        without_repair_hash(file_name) == file_name
-    )
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:

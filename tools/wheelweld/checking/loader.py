@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from wheelweld.checking.archive import Archive, installed_path
 from wheelweld.checking.binaries import Binary
-from wheelweld.checking.known_names import is_system_library
+from wheelweld.checking.system import is_system_library
 from wheelweld.checking.views import View
 
 _ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(?=/|$)")
@@ -29,15 +29,13 @@ class Load:
     found: dict[str, str] = field(default_factory=dict)
     outside: list[tuple[str, str]] = field(default_factory=list)
 
+    def exports(self, symbol: str) -> bool:
+        return any(symbol in binary.exports for binary in self.binaries.values())
+
 
 def loads_of(archive: Archive, view: View) -> Iterator[Load]:
     """One load for each module, and for each library or program that nothing else needs."""
-    needed = {
-        name.lower()
-        for member in archive.members
-        if (binary := archive.binary(member))
-        for name in binary.needed
-    }
+    needed = archive.linked_names
     for path, member in view.files.items():
         binary = archive.binary(member)
         if binary and (binary.is_module or posixpath.basename(path).lower() not in needed):

@@ -1,10 +1,9 @@
-"""Extension modules whose names hide them from a Python that the wheel's tags invite."""
+"""The names by which Python finds an extension module: its suffix, and its init function."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 
 from wheelweld.checking.archive import Archive
@@ -17,6 +16,18 @@ _MODULE = re.compile(
 )
 _ONE_PYTHON = re.compile(r"cp(\d+t?)m?")
 _LINUX_MACHINE = re.compile(r"linux\w*_(x86_64|aarch64)$")
+
+
+def init_functions(path: str) -> list[str]:
+    """The functions that Python looks for in the file at `path`. Any one of them will do."""
+    *folders, file = path.split("/")
+    name = file.partition(".")[0]
+    if name == "__init__" and folders:
+        name = folders[-1]
+    if name.isascii():
+        return [f"PyInit_{name}", f"PyModExport_{name}"]
+    name = name.encode("punycode").decode().replace("-", "_")
+    return [f"PyInitU_{name}", f"PyModExportU_{name}"]
 
 
 def misnamed_modules(archive: Archive, view: View) -> Iterator[tuple[str, str]]:
@@ -45,15 +56,8 @@ def _pythons_for(tag: Tag, carried: set[str], archive: Archive) -> set[str]:
     if one := _ONE_PYTHON.fullmatch(tag.interpreter if tag.abi == "none" else tag.abi):
         return {one[1]}
     # The tag is for many Pythons. No tag can name just those that a wheel has a module for.
-    return carried if len(carried) > 1 or _required_pythons(archive) == carried else set()
-
-
-def _required_pythons(archive: Archive) -> set[str]:
-    try:
-        required = SpecifierSet(archive.metadata.get("Requires-Python", ""))
-    except InvalidSpecifier:
-        return set()
-    return {f"3{n}" for n in range(100) if f"3.{n}.0" in required or f"3.{n}.99" in required}
+    required = {f"3{minor}" for minor in archive.python_minors}
+    return carried if len(carried) > 1 or required == carried else set()
 
 
 def _fits(name: re.Match[str], tag: Tag) -> bool:

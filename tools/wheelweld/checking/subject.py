@@ -8,6 +8,7 @@ from wheelweld.checking.archive import Archive
 from wheelweld.checking.binaries import Binary
 from wheelweld.checking.gpu_targets import GpuTargets
 from wheelweld.checking.loader import Load, loads_of
+from wheelweld.checking.requirements import unseen_requirements
 from wheelweld.checking.views import View, Wheel
 
 
@@ -27,6 +28,7 @@ class Subject:
     wheel: Wheel
     expected: Expectations
     providers: Sequence[Wheel]
+    older: Sequence[Wheel] = ()  # earlier releases of the same project
 
     @property
     def archive(self) -> Archive:
@@ -36,6 +38,11 @@ class Subject:
         for member in self.archive.members:
             if binary := self.archive.binary(member):
                 yield member, binary
+
+    @cached_property
+    def unseen(self) -> set[str]:
+        """The projects that are installed with the wheel, and whose contents are unknown here."""
+        return unseen_requirements(self.archive, (wheel.archive for wheel in self.providers))
 
     @cached_property
     def loads(self) -> list[tuple[View, Load]]:

@@ -10,10 +10,11 @@ from functools import cached_property
 from packaging.utils import canonicalize_name
 
 import merge_wheels
-from wheelweld.checking.archive import Archive, ArchiveError, folders_of, installed_path
+from wheelweld.checking.archive import Archive, ArchiveError, folders_of, installed_path, parents_of
 from wheelweld.checking.binaries import Binary
 
 _MAJOR_FOLDER = re.compile(r"(?<=/)cu(?:da)?(\d\d)/")
+_EXTENSION = re.compile(r"([\w/]+)(?:\.cpython-[\w-]+|\.abi3t?|\.cp\d+t?-\w+)?\.(?:so|pyd)")
 _MAJOR_EXTRA = re.compile(r"cu(?:da)?(\d\d)")
 _MAJOR_IN_NAME = re.compile(r"(?:^|[-.])cu(?:da)?(\d\d)(?:\d|x)?(?:$|[-.])")
 
@@ -46,9 +47,36 @@ class View:
 
     def has_code(self, archive: Archive, call: re.Pattern[str], mention: str) -> bool:
         """Whether one Python file holds both the `call` and the text `mention`."""
-        run = self.members | self.selectors
-        sources = (archive.text(m) for m in run if m.endswith((".py", ".pth")))
-        return any(mention in source and call.search(source) for source in sources)
+        if (call, mention) not in self._searches:
+            sources = map(archive.text, self._python_files)
+            found = any(mention in source and call.search(source) for source in sources)
+            self._searches[call, mention] = found
+        return self._searches[call, mention]
+
+    def owns(self, module: str) -> bool:
+        """Whether `pkg/module` is here, or would lie in a package that no other wheel shares."""
+        inits = (f"{package}/__init__.py" for package in (*parents_of(module), module))
+        return module in self.extension_modules or any(init in self.files for init in inits)
+
+    def find_include(self, path: str, name: str) -> str | None:
+        """The path of the file `name`, looked for beside the one at `path` and in folders above."""
+        folders = (*reversed(parents_of(path)), ".")
+        paths = (posixpath.normpath(f"{folder}/{name}") for folder in folders)
+        return next((found for found in paths if found in self.files), None)
+
+    @cached_property
+    def extension_modules(self) -> dict[str, str]:
+        """The members that are named as extension modules, by a path such as `pkg/module`."""
+        names = ((_EXTENSION.fullmatch(path), member) for path, member in self.files.items())
+        return {name[1].removesuffix("/__init__"): member for name, member in names if name}
+
+    @cached_property
+    def _python_files(self) -> list[str]:
+        return [m for m in self.members | self.selectors if m.endswith((".py", ".pth"))]
+
+    @cached_property
+    def _searches(self) -> dict[tuple[re.Pattern[str], str], bool]:
+        return {}
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:

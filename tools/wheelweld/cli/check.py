@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from wheelweld.checking.findings import Finding, GpuCode, Report
+from wheelweld.checking.findings import Finding, GpuCode, Report, some
 from wheelweld.checking.flow import check
 from wheelweld.cli.github import step_summary
 from wheelweld.config.project import find_project
 from wheelweld.console import Progress, format_size, stderr_progress
 from wheelweld.errors import UsageError
+
+_FILES_SHOWN = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +27,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=Path,
         metavar="PROVIDER.whl",
-        help="compare imported libraries and symbols with what this wheel really exports",
+        help="compare imported libraries, symbols and cimports with what this wheel really exports",
+    )
+    parser.add_argument(
+        "--since",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=Path,
+        metavar="OLD.whl",
+        help="report what would break a package that was compiled against this older release",
     )
     parser.add_argument(
         "--cuda",
@@ -43,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
         list(_wheels_in(args.wheels)),
         find_project(Path.cwd()),
         against=list(_wheels_in(args.against)),
+        since=list(_wheels_in(args.since)),
         majors=args.cuda and sorted(set(args.cuda)),
         progress=Progress() if args.json else stderr_progress(),
     )
@@ -100,6 +112,7 @@ def _finding_as_json(finding: Finding) -> dict[str, object]:
     return {
         "code": finding.code.value,
         "file": finding.file,
+        "files": list(finding.files),
         "message": finding.message,
         "fix": finding.fix,
     }
@@ -112,10 +125,19 @@ def _lines(report: Report) -> Iterator[str]:
     yield f"{report.wheel.name}{majors}: {verdict}"
     yield from (line for code in report.gpu_code for line in _gpu_code_lines(code))
     for fix, findings in groupby(report.findings, key=lambda finding: finding.fix):
-        yield from (f"  {found.code}: {found.file}: {found.message}" for found in findings)
+        for found in findings:
+            yield f"  {found.code}: {found.file}: {found.message}"
+            yield from _other_files(found)
         yield f"    fix: {fix}"
     for finding, reason in report.waived.items():
         yield f"  waived {finding.code}: {finding.file}: {reason}"
+        yield from _other_files(finding)
+
+
+def _other_files(finding: Finding) -> Iterator[str]:
+    yield from (f"    also {file}" for file in finding.others[:_FILES_SHOWN])
+    if (rest := len(finding.others) - _FILES_SHOWN) > 0:
+        yield f"    and {rest} more, which --json lists"
 
 
 def _gpu_code_lines(code: GpuCode) -> Iterator[str]:
@@ -138,5 +160,6 @@ def _rows(report: Report) -> Iterator[tuple[str, str, str, str]]:
     name = report.wheel.name
     if report.ok:
         yield name, "ok", "", ""
-    yield from ((name, f.code, f.file, f.message) for f in report.findings)
-    yield from ((name, f"{f.code} (waived)", f.file, why) for f, why in report.waived.items())
+    yield from ((name, f.code, some(list(f.files)), f.message) for f in report.findings)
+    for finding, reason in report.waived.items():
+        yield name, f"{finding.code} (waived)", some(list(finding.files)), reason

@@ -52,31 +52,28 @@ def hidden_types(subject: Subject) -> Iterator[Finding]:
         "keep .pyi files and py.typed under the names that are imported, as `wheelweld merge` does"
     )
     hidden = list(_hidden(subject, (".pyi", "/py.typed")))
-    for member, where in hidden:
-        yield Finding(Code.HIDDEN_TYPES, member, f"type checkers look for it at {where}", fix)
+    for member in hidden:
+        yield Finding(Code.HIDDEN_TYPES, member, "is not where type checkers look for it", fix)
     if not hidden:
         yield from _unmarked_stubs(subject)
 
 
 def hidden_pxds(subject: Subject) -> Iterator[Finding]:
     fix = "keep .pxd files under the names that are cimported, as `wheelweld merge` does"
-    for member, where in _hidden(subject, (".pxd",)):
-        yield Finding(Code.HIDDEN_PXD, member, f"Cython looks for it at {where}", fix)
+    for member in _hidden(subject, (".pxd",)):
+        yield Finding(Code.HIDDEN_PXD, member, "is not where Cython looks for it", fix)
 
 
-def _hidden(subject: Subject, endings: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """For each major, the first file that is not where that major sees it, and a count."""
+def _hidden(subject: Subject, endings: tuple[str, ...]) -> Iterator[str]:
+    """The members that are not where their major sees them."""
     for view in subject.wheel.views:
-        paths = sorted(
-            path
-            for path, member in view.files.items()
-            if path.endswith(endings)
-            and path not in subject.archive.installed
-            and member not in view.includes
-        )
-        if paths:
-            more = f" (and {len(paths) - 1} more files like it)" if len(paths) > 1 else ""
-            yield view.files[paths[0]], f"{paths[0]}{more}"
+        for path, member in view.files.items():
+            if (
+                path.endswith(endings)
+                and path not in subject.archive.installed
+                and member not in view.includes
+            ):
+                yield member
 
 
 def _unmarked_stubs(subject: Subject) -> Iterator[Finding]:

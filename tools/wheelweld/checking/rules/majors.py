@@ -45,7 +45,7 @@ def _one_sided_modules(subject: Subject) -> Iterator[Finding]:
             yield Finding(
                 Code.MISSING_MODULE,
                 member,
-                f"the module {name} is missing under CUDA {' and '.join(lacking)}",
+                f"is a module that is missing under CUDA {' and '.join(lacking)}",
                 "build it for every major, or waive this code if the difference is meant",
             )
 

@@ -4,15 +4,14 @@ import base64
 import csv
 import hashlib
 import io
-import sys
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
-from wheelweld import process
-from wheelweld.checking.archive import Archive, ArchiveError
+from packaging.utils import canonicalize_name, canonicalize_version
+
+from wheelweld.checking.archive import Archive, ArchiveError, folders_of
 from wheelweld.checking.findings import Code, Finding
-from wheelweld.files import remove_tree
 
 _FIX = "build the wheel again; after changing its files, pack it with `wheel pack`"
 _SIGNATURES = ("RECORD.jws", "RECORD.p7s")
@@ -29,6 +28,9 @@ def check_record(archive: Archive) -> Iterator[Finding]:
         yield from unsafe
         return
     record = f"{archive.dist_info}/RECORD"
+    if not _is_named_as_the_wheel(archive):
+        message = f"is not of {archive.name} {archive.version}, as the wheel's name says"
+        yield Finding(Code.BAD_RECORD, record, message, "build the wheel again; do not rename it")
     if record not in archive.members:
         yield Finding(Code.BAD_RECORD, record, "is missing", _FIX)
         return
@@ -37,22 +39,26 @@ def check_record(archive: Archive) -> Iterator[Finding]:
     except csv.Error as error:
         yield Finding(Code.BAD_RECORD, record, f"is not CSV: {error}", _FIX)
         return
-    faults = dict(_listing_faults(archive, record, rows))
-    # The verdict on the hashes comes from a reader that shares no code with the merger. It stops
-    # at the first fault, so the rest are then looked for here.
-    if refusal := _unpack(archive):
-        faults = dict(_hash_faults(archive, rows)) | faults
-        faults = faults or {record: f"is refused by `wheel unpack`: {refusal}"}
+    faults = dict(_hash_faults(archive, rows)) | dict(_listing_faults(archive, record, rows))
     for file, message in faults.items():
         yield Finding(Code.BAD_RECORD, file, message, _FIX)
 
 
+def _is_named_as_the_wheel(archive: Archive) -> bool:
+    name, _, version = archive.dist_info.removesuffix(".dist-info").rpartition("-")
+    same_version = canonicalize_version(version) == canonicalize_version(archive.version)
+    return same_version and canonicalize_name(name) == archive.name
+
+
 def _unsafe_names(archive: Archive) -> Iterator[Finding]:
     fix = "build the wheel again, and do not install this one"
+    folders = folders_of(archive.members)
     for name, count in Counter(entry.filename for entry in archive.entries).items():
         path = PureWindowsPath(name)  # which knows both separators, and drives
         if path.anchor or ".." in path.parts:
             yield Finding(Code.BAD_ARCHIVE, name, "leads out of the wheel", fix)
+        elif name in folders:
+            yield Finding(Code.BAD_ARCHIVE, name, "is both a file and a folder", fix)
         elif count > 1:
             yield Finding(Code.BAD_ARCHIVE, name, f"is in the zip file {count} times", fix)
 
@@ -77,22 +83,6 @@ def _listing_faults(
             yield file, "has no hash of SHA-256 strength in RECORD"
         elif fields[1] not in ("", size := str(archive.members[file].file_size)):
             yield file, f"has {size} bytes, and RECORD says {fields[1]}"
-
-
-def _unpack(archive: Archive) -> str:
-    """Why `wheel unpack` refuses the wheel, or nothing."""
-    target = archive.scratch / "unpacked"
-    # This prefix lifts Windows' limit of 260 characters, which would pass for a fault of the wheel.
-    dest = f"\\\\?\\{target}" if target.drive.endswith(":") else str(target)
-    # -P: a folder named `wheel` in the working directory must not stand in for the real one.
-    unpack = [sys.executable, "-P", "-m", "wheel", "unpack", "--dest", dest]
-    try:
-        process.run([*unpack, archive.path.resolve()])
-    except process.CommandError as error:
-        return error.output.strip().rpartition("\n")[2].rpartition("...")[2] or "no reason given"
-    finally:
-        remove_tree(Path(dest))
-    return ""
 
 
 def _hash_faults(archive: Archive, rows: list[list[str]]) -> Iterator[tuple[str, str]]:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from wheelweld.checking import known_names
 from wheelweld.checking.findings import Code, Finding, some
-from wheelweld.checking.known_names import is_bare_msvcp, matches
+from wheelweld.checking.known_names import matches
 from wheelweld.checking.subject import Subject
+from wheelweld.checking.system import is_bare_msvcp
 from wheelweld.cuda.libraries import Kind, outside_library
 
 

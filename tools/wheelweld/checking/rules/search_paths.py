@@ -1,13 +1,13 @@
 """Every search path must lead somewhere, and every needed library must be found."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 
-from wheelweld.checking import known_names
+from wheelweld.checking import known_names, system
 from wheelweld.checking.archive import installed_path, parents_of
 from wheelweld.checking.findings import Code, Finding
 from wheelweld.checking.loader import Load, from_origin, resolve_origin
+from wheelweld.checking.requirements import loads_libraries_of, may_supply, squashed
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View, Wheel
 from wheelweld.cuda.libraries import Kind, outside_library, without_repair_hash
@@ -31,12 +31,12 @@ def absolute_rpaths(subject: Subject) -> Iterator[Finding]:
 def dead_rpaths(subject: Subject) -> Iterator[Finding]:
     for view in subject.wheel.views:
         for member in view.members:
-            for entry, folder in _search_folders(subject, member):
+            for folder in _search_folders(subject, member):
                 if not _is_ours(subject, view, folder) and not _is_theirs(subject, view, folder):
                     yield Finding(
                         Code.DEAD_RPATH,
                         member,
-                        f"its search path {entry} leads to {folder}/, which no wheel makes",
+                        f"has a search path that leads to {folder}/, which no wheel makes",
                         f"correct the path or remove it; {_OR_PROVIDER}",
                     )
 
@@ -59,13 +59,13 @@ def missing_libraries(subject: Subject) -> Iterator[Finding]:
             yield Finding(Code.MISSING_LIBRARY, member, message, fix)
 
 
-def _search_folders(subject: Subject, member: str) -> Iterator[tuple[str, str]]:
+def _search_folders(subject: Subject, member: str) -> Iterator[str]:
     binary, path = subject.archive.binary(member), installed_path(member)
     if binary and path:
         for entry in filter(from_origin, binary.runpath or binary.rpath):
             # What $LIB and $PLATFORM stand for is up to the machine.
             if "$" not in (folder := resolve_origin(entry, path)):
-                yield entry, folder
+                yield folder
 
 
 def _is_ours(subject: Subject, view: View, folder: str) -> bool:
@@ -83,9 +83,9 @@ def _is_theirs(subject: Subject, view: View, folder: str) -> bool:
     if folder.partition("/")[0] in known_names.LIBRARY_FOLDERS:
         return True
     first_foreign = next(f for f in (*parents_of(folder), folder) if not _is_ours(subject, view, f))
-    word = _squashed(posixpath.basename(first_foreign).removesuffix(".libs"))
-    known = {_squashed(wheel.archive.name) for wheel in (subject.wheel, *subject.providers)}
-    unseen = {_squashed(needed.name) for needed in subject.archive.requirements} - known
+    word = squashed(posixpath.basename(first_foreign).removesuffix(".libs"))
+    known = {squashed(wheel.archive.name) for wheel in (subject.wheel, *subject.providers)}
+    unseen = {squashed(needed.name) for needed in subject.archive.requirements} - known
     return any(word in name for name in unseen)
 
 
@@ -93,10 +93,6 @@ def _owns(wheel: Wheel, folder: str) -> bool:
     """Whether `folder` would lie in a regular package of `wheel`, where no other wheel writes."""
     inits = [f"{parent}/__init__.py" for parent in parents_of(folder)]
     return any(init in view.files for view in wheel.views for init in inits)
-
-
-def _squashed(name: str) -> str:
-    return re.sub(r"[-_.]", "", name).lower()
 
 
 def _comes_from_elsewhere(subject: Subject, view: View, load: Load, name: str) -> bool:
@@ -107,17 +103,22 @@ def _comes_from_elsewhere(subject: Subject, view: View, load: Load, name: str) -
         return False
     if library and library.kind is Kind.TORCH:
         return all(other.archive.name != known_names.TORCH_PROJECT for other in subject.providers)
-    if library or known_names.is_system_library(name) or known_names.is_bare_msvcp(name):
+    if library or system.is_system_library(name) or system.is_bare_msvcp(name):
         return True
     if view.named(name):
         return False
+    if any(
+        may_supply(project, name) or loads_libraries_of(subject.archive, view, project)
+        for project in subject.unseen
+    ):
+        return True
     # A plain linux_* tag promises nothing about what the machine must have.
     if all(platform.startswith("linux_") for platform in subject.archive.platforms):
         return True
     return any(
         _is_unseen_wheel(subject, view, folder)
         for member in load.binaries
-        for _, folder in _search_folders(subject, member)
+        for folder in _search_folders(subject, member)
     )
 
 

@@ -4,13 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from wheelweld.checking import known_names
+from wheelweld.checking import known_names, system
 from wheelweld.checking.binaries import Binary
 from wheelweld.checking.findings import Code, Finding, some
 from wheelweld.checking.known_names import matches
 from wheelweld.checking.loader import Load
+from wheelweld.checking.requirements import loads_libraries_of
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View, Wheel
+from wheelweld.cuda.libraries import Kind, outside_library
 
 _FIX = (
     "take it from the library that exports it, require a release that has it, "
@@ -18,6 +20,7 @@ _FIX = (
 )
 # The outermost C++ namespace, or the first word of a C name.
 _FAMILY = re.compile(r"_ZN?K?(\d+[A-Za-z]+)|([A-Za-z]+_)")
+_LOADS_GLOBALLY = re.compile(r"RTLD_GLOBAL")
 
 
 def missing_symbols(subject: Subject) -> Iterator[Finding]:
@@ -32,6 +35,51 @@ def missing_symbols(subject: Subject) -> Iterator[Finding]:
                     yield from _dll_imports(member, binary, libraries, provider.archive.path.name)
                 else:
                     yield from _elf_imports(subject, view, load, member, provider, libraries)
+
+
+def sourceless_symbols(subject: Subject) -> Iterator[Finding]:
+    """The ELF imports that nothing can supply. One that links a provider is judged above."""
+    for view, load in subject.loads:
+        unread = {name for _, name in load.outside if not _versions_symbols(name)}
+        if load.binaries[load.root].windows or not all(map(_exports_only_cuda_names, unread)):
+            continue
+        for member, binary in load.binaries.items():
+            wanted = [
+                symbol
+                for symbol, library in binary.imports
+                if (library is None or library in load.found)
+                and not load.exports(symbol)
+                and not (unread and matches(symbol, known_names.CUDA_SYMBOLS))
+                and not _is_in_the_process(subject, view, load, symbol)
+            ]
+            if wanted:
+                yield Finding(
+                    Code.MISSING_SYMBOL,
+                    member,
+                    f"needs {some(sorted(wanted), 8)}, which nothing that it links exports",
+                    "link the library, or compile the source file, that defines it",
+                )
+
+
+def _exports_only_cuda_names(name: str) -> bool:
+    library = outside_library(name)
+    return library is not None and library.kind in (Kind.DRIVER, Kind.CUDART)
+
+
+def _is_in_the_process(subject: Subject, view: View, load: Load, symbol: str) -> bool:
+    """Whether something that was loaded earlier, for all to see, may export `symbol`."""
+    archive = subject.archive
+    if matches(symbol, known_names.PYTHON_SYMBOLS + known_names.TORCH_SYMBOLS):
+        return True
+    if system.c_library_has(symbol) or view.has_code(archive, _LOADS_GLOBALLY, ""):
+        return True
+    if any(loads_libraries_of(archive, view, project) for project in subject.unseen):
+        return True
+    libraries = [b for other in subject.providers for b in _all_libraries(other, view).values()]
+    # A library that nothing links may be a plug-in, and take its symbols from what opens it.
+    if not load.binaries[load.root].is_module:
+        libraries += [binary for _, binary in subject.binaries()]
+    return any(symbol in library.exports for library in libraries)
 
 
 def _provided(provider: Wheel, view: View, names: Iterable[str]) -> dict[str, Binary]:

@@ -1,0 +1,102 @@
+"""Files that are missing, and files that are too many."""
+
+import subprocess
+import sys
+import sysconfig
+import zipfile
+
+import pytest
+
+from support.audits import findings
+from support.tiny_c import SUFFIX, extension, needs_compiler
+from support.wheels import make_wheel
+from wheelweld.checking.flow import check
+
+WHOLE = {
+    "demo/__init__.py": "",
+    "demo/a.pxd": 'from .b cimport B\ninclude "c.pxi"\nfrom libc.stdint cimport int8_t\n',
+    "demo/b.pxd": "ctypedef int B\n",
+    "demo/c.pxi": 'cdef extern from "d.h":\n    int D\ncdef extern from "math.h":\n    pass\n',
+    "demo/d.h": '#ifndef D_H\n#define D_H\n#include "sub/e.h"\n#endif\n'
+    '#ifdef X\n#include "x.h"\n#endif',
+    "demo/sub/e.h": '// #include "gone.h"\n#include "stdio.h"\n#define D 1\n',
+    "demo/sub/other.txt": "",
+}
+USERS = {
+    "demo/b.pxd": "demo/a.pxd",
+    "demo/c.pxi": "demo/a.pxd",
+    "demo/d.h": "demo/c.pxi",
+    "demo/sub/e.h": "demo/d.h",
+}
+
+
+def unpack(site, *wheels):
+    for wheel in wheels:
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(site)
+    return site
+
+
+@pytest.mark.parametrize("lost", [None, *USERS])
+def test_what_a_shipped_file_needs(tmp_path, lost):
+    wheel = make_wheel(tmp_path, WHOLE | ({lost: None} if lost else {}))
+    assert findings(wheel) == ([("missing-include", USERS[lost])] if lost else [])
+
+
+@needs_compiler
+@pytest.mark.tier("slow")
+@pytest.mark.parametrize("lost", [None, *USERS])
+def test_a_user_can_compile_against_the_whole_wheel_only(tmp_path, lost):
+    site = unpack(tmp_path / "site", make_wheel(tmp_path, WHOLE | ({lost: None} if lost else {})))
+    (site / "user.pyx").write_text("from demo.a cimport B, D\ncdef B b = D\n")
+    commands = [
+        [sys.executable, "-m", "cython", "user.pyx"],
+        ["gcc", "-fsyntax-only", "-Idemo", f"-I{sysconfig.get_path('include')}", "user.c"],
+    ]
+    assert all(subprocess.run(c, cwd=site).returncode == 0 for c in commands) == (lost is None)
+
+
+def test_headers_of_others_are_not_missed(tmp_path):
+    headers = ["cuda.h", "<own.h>", "numpy/arrayobject.h", "zmq.h", "demo/x.h", "<vector>"]
+    pxd = "".join(f'cdef extern from "{header}":\n    pass\n' for header in headers)
+    files = {"demo/__init__.py": "", "demo/a.pxd": f"{pxd}from other.m cimport f\n"}
+    assert findings(make_wheel(tmp_path, files, requires=["libzmq", "libdemo-cu12"])) == []
+
+
+@pytest.mark.parametrize("stray", ["tests/__init__.py", "docs/conf.py", "setup.py", "LICENSE"])
+def test_two_wheels_overwrite_what_both_put_at_the_top(tmp_path, stray):
+    wheels = [make_wheel(tmp_path, {stray: name}, name=name) for name in ("first", "second")]
+    assert (unpack(tmp_path / "site", *wheels) / stray).read_text() == "second"
+    assert findings(wheels[0]) == [("stray-file", "".join(stray.partition("/")[:2]))]
+    assert findings(make_wheel(tmp_path, {f"demo/{stray}": ""})) == []
+
+
+def test_a_package_beside_the_namespace_is_stray_unless_it_is_declared(tmp_path):
+    paths = ["cuda/toy/__init__.py", "bindings/__init__.py", "_hook.py", "cuda_toy.libs/a.txt"]
+    files = dict.fromkeys(paths, "")
+    assert findings(make_wheel(tmp_path, files, name="cuda-toy")) == [("stray-file", "bindings/")]
+    declared = ["Import-Name: bindings"]
+    assert findings(make_wheel(tmp_path, files, name="cuda-toy", metadata=declared)) == []
+    assert findings(make_wheel(tmp_path, {"examples/__init__.py": ""}, name="examples")) == []
+
+
+@needs_compiler
+@pytest.mark.parametrize("majors", [(12, 13), (13,)])
+def test_a_copy_that_no_major_loads(tmp_path, majors):
+    chooser = "import sys; __path__.insert(0, f'{__path__[0]}/cu{sys.argv[1]}')"
+    files = {"demo/__init__.py": chooser, f"demo/m{SUFFIX}": extension("demo.m", 1)}
+    files |= {f"demo/cu{major}/other.py": "" for major in (12, 13)}
+    files |= {f"demo/cu{major}/m{SUFFIX}": extension("demo.m", major) for major in majors}
+    wheel = make_wheel(tmp_path, files, tag=f"cp3{sys.version_info.minor}-none-linux_x86_64")
+    site = unpack(tmp_path / "site", wheel)
+    command = [sys.executable, "-Sc", "import demo.m; print(demo.m.MAJOR)"]
+    loaded = {int(subprocess.check_output([*command, major], cwd=site)) for major in ("12", "13")}
+    assert findings(wheel) == ([] if 1 in loaded else [("dead-copy", f"demo/m{SUFFIX}")])
+    assert (1 in loaded) == (len(majors) == 1)
+
+
+def test_one_cause_is_one_finding(tmp_path):
+    files = {f"demo/m{number}.pxd": 'include "gone.pxi"' for number in range(30)}
+    (report,) = check([make_wheel(tmp_path, files)])
+    (finding,) = report.findings
+    assert set(finding.files) == files.keys()

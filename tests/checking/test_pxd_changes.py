@@ -1,0 +1,74 @@
+"""Finer points of comparing .pxd files. test_cython_abi.py runs a module for each kind of break."""
+
+import pytest
+
+from support.wheels import make_wheel
+from wheelweld.checking.flow import check
+
+
+def said(tmp_path, old, new):
+    wheels = [
+        make_wheel(tmp_path, {f"demo/{name}": text for name, text in files.items()}, version=number)
+        for number, files in (("1", old), ("2", new))
+    ]
+    (report,) = check(wheels[1:], since=wheels[:1])
+    found = (f for f in report.findings if f.code in ("abi-break", "unread-abi"))
+    return "\n".join(finding.message for finding in found)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("cdef struct S:\n int a, b", "cdef struct S:\n int a  # why\n\n const int b", ""),
+        ("cdef struct S:\n int a", "cdef struct S:\n int a, b", "gains the field b"),
+        ("cdef struct S:\n int a, b", "cdef struct S:\n int a", "loses the field b"),
+        ("cdef struct S:\n int a[2]", "cdef struct S:\n int a[1 + 2]", "from int[2] to int[3]"),
+        ("cdef struct S:\n int a", "cdef packed struct S:\n int a", "is now a packed struct"),
+        ("cdef struct S:\n int (*f)(int a)", "cdef struct S:\n int (*f)(int b)", ""),
+        ("cdef union U:\n int a\n float b", "cdef union U:\n float b\n int a, c", ""),
+        ("cdef union U:\n int a", "cdef union U:\n int a\n double b", "gains the field b"),
+        ("cdef enum E:\n A = 1 << 2\n B", "cdef enum E:\n B = 0x5\n A = B - 1", ""),
+        ("cdef enum E:\n A\n B", "cdef enum E:\n A\n RENAMED", ""),
+        ("cdef enum E:\n A\n B", "cdef enum E:\n A", "loses B"),
+        ("cdef enum:\n A\n B", "cdef enum:\n Z\n A\n B", "changes A from 0 to 1"),
+        ("cdef class T:\n cdef f(self, a)", "cdef class T:\n cdef f(self, b)", ""),
+        ("cdef class T:\n cdef f(self, a)", "cdef class T:\n cdef f(self, int a)", "method f"),
+        ("cdef class T:\n cdef f(self)", "cdef class T:\n cpdef f(self)", "method f"),
+        ("cdef class T:\n cdef a", "cdef class T:\n cdef public object a", ""),
+        ("cdef void f() noexcept nogil", "cdef void f() noexcept", "no longer nogil"),
+        ("cdef void f() noexcept", "cdef void f() except *", "no longer noexcept"),
+        ("cdef struct S:\n int a", "cdef struct S:\n int (", "Cython cannot parse demo/m.pxd"),
+        ("cdef struct S:\n int a\n", "\ufeffcdef struct S:\r\n int a\r\n", ""),
+    ],
+)
+def test_one_file(tmp_path, old, new, message):
+    found = said(tmp_path, {"m.pxd": old}, {"m.pxd": new})
+    assert message in found if message else not found
+
+
+def test_a_method_added_to_a_base_moves_those_of_its_subclasses(tmp_path):
+    base = "cdef class Base:\n cdef f(self)\n"
+    old = {"a.pxd": base, "b.pxd": "cdef class Sub(a.Base):\n cdef f(self)\n cdef g(self)"}
+    found = said(tmp_path, old, old | {"a.pxd": f"{base} cdef more(self)"})
+    assert found == "since 1, in demo.b, type Sub moves the method g from place 2 to 3"
+
+
+def test_what_c_defines_changes_only_with_a_shipped_header(tmp_path):
+    old, new = (f'cdef extern from "s.h":\n struct S:\n  int {order}' for order in ("a, b", "b, a"))
+    first, second = "struct S { int a, b; };", "struct S { int b, a; };"
+    assert not said(tmp_path, {"m.pxd": old}, {"m.pxd": new})
+    assert not said(tmp_path, {"m.pxd": old, "s.h": first}, {"m.pxd": new, "s.h": f"{first} // a"})
+    assert "struct S" in said(tmp_path, {"m.pxd": old, "s.h": first}, {"m.pxd": new, "s.h": second})
+
+
+def test_includes_and_conditions_are_read_as_each_major_reads_them(tmp_path):
+    def release(under_13):
+        text = f"IF BUILD_MAJOR == 13:\n ctypedef {under_13} real\nELSE:\n ctypedef int real"
+        files = {"m.pxd": 'include "s.pxi"', "s.pxi": text}
+        return {f"cu{major}/{name}": files[name] for major in (12, 13) for name in files}
+
+    found = said(tmp_path, release("float"), release("double"))
+    assert found == "since 1, in demo.m, ctypedef real was float and is double"
+    only_13 = {name: text for name, text in release("float").items() if "13" in name}
+    later = only_13 | {name.replace("13", "14"): text for name, text in only_13.items()}
+    assert said(tmp_path, release("float"), later) == "since 1, the build for CUDA 12 is gone"

@@ -1,0 +1,247 @@
+"""What a .pxd file fixes in the modules that are compiled against it, read by Cython's parser.
+
+Types are written from the inside out, so that `int *a[3]` is `int*[3]`, and with no module names.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+_CONDITION = re.compile(r"^\s*(?:EL)?IF\b(.*)", re.M)
+_BASIC_TYPES = {"bint": "int"}
+_LENGTHS = {-1: "short ", 0: "", 1: "long ", 2: "long long "}
+
+
+class PxdError(Exception):
+    """Cython cannot parse the file."""
+
+
+class Member(NamedTuple):
+    """A field of a struct or of an extension type, or a cdef method."""
+
+    name: str
+    type: str
+
+
+class Function(NamedTuple):
+    """What a caller counts on, and no exported signature tells."""
+
+    error: str | None  # how it says that it has raised: "noexcept", a value, or None if unstated
+    nogil: bool
+    optional: tuple[str, ...]  # the types of its optional arguments
+
+
+@dataclass
+class ExtensionType:
+    base: str | None
+    fields: list[Member] = field(default_factory=list)
+    methods: list[Member] = field(default_factory=list)
+
+
+@dataclass
+class Declarations:
+    """`headers` has the header of each name that C defines, and the file only describes."""
+
+    structs: dict[str, tuple[str, list[Member]]] = field(default_factory=dict)  # kind and fields
+    enums: dict[str, dict[str, int | str]] = field(default_factory=dict)
+    typedefs: dict[str, str] = field(default_factory=dict)
+    types: dict[str, ExtensionType] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)  # methods as `Type.method`
+    variables: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=512)  # Most files are the same in both releases.
+def read_declarations(text: str, major: int | None) -> Declarations:
+    """In an IF, a name with MAJOR in it stands for `major`, and any other unknown one for 0."""
+    reader = _Reader()
+    reader.read(_parse(text, major).body, header=None)
+    return reader.found
+
+
+def _parse(text: str, major: int | None) -> Any:
+    from Cython.Compiler import Errors, Options, TreeFragment
+
+    names = {name for line in _CONDITION.findall(text) for name in re.findall(r"\w+", line)}
+    unknown = {name for name in names if not name.startswith("UNAME_")}
+    constants = {name: (major or 0) * ("MAJOR" in name.upper()) for name in unknown}
+    context = TreeFragment.StringParseContext("pxd")
+    context.options = Options.CompilationOptions(Options.default_options)
+    context.options.compile_time_env = constants
+    Errors.init_thread()
+    with Errors.local_errors(ignore=True) as errors:
+        try:
+            tree = TreeFragment.parse_from_strings("pxd", text, level="module_pxd", context=context)
+        except Errors.CompileError as error:
+            errors.append(error)
+    if errors:
+        raise PxdError(errors[0].message_only)
+    return tree
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.found = Declarations()
+        self._constants: dict[str, int | str] = {}
+
+    def read(self, body: Any, header: str | None) -> None:
+        found = self.found
+        for node in _statements(body):
+            name = None
+            match _kind(node):
+                case "CDefExternNode":
+                    self.read(node.body, str(node.include_file or "*"))
+                case "CStructOrUnionDefNode" if node.attributes:
+                    name, kind = node.name, f"packed {node.kind}" if node.packed else node.kind
+                    found.structs[name] = (
+                        kind,
+                        [m for a in node.attributes for m, _ in self._all(a)],
+                    )
+                case "CEnumDefNode" if node.items:
+                    name = node.name or f"that starts with {node.items[0].name}"
+                    found.enums[name] = self._values(node.items)
+                case "CTypeDefNode":
+                    (name, meaning), _ = self._declared(node.base_type, node.declarator)
+                    found.typedefs[name] = meaning
+                case "CClassDefNode" if node.body and node.visibility != "extern":
+                    found.types[node.class_name] = self._extension_type(node)
+                case "CVarDefNode" if header is None and node.visibility != "extern":
+                    for member, function in self._all(node):
+                        if function:
+                            found.functions[member.name] = function
+                        else:
+                            found.variables[member.name] = member.type
+            if name and header:
+                found.headers[name] = header
+
+    def _extension_type(self, node: Any) -> ExtensionType:
+        bases = [getattr(base, "attribute", None) or base.name for base in node.bases.args]
+        made = ExtensionType(next((base for base in bases if base != "object"), None))
+        for statement in _statements(node.body):
+            if _kind(statement) in ("CVarDefNode", "CFuncDefNode"):
+                for member, function in self._all(statement):
+                    (made.methods if function else made.fields).append(member)
+                    if function:
+                        self.found.functions[f"{node.class_name}.{member.name}"] = function
+        return made
+
+    def _all(self, node: Any) -> Iterator[tuple[Member, Function | None]]:
+        for declarator in getattr(node, "declarators", None) or [node.declarator]:
+            member, function = self._declared(node.base_type, declarator)
+            # A cpdef method takes one more argument than a cdef one.
+            yield Member(member.name, "cpdef " * bool(node.overridable) + member.type), function
+
+    def _declared(self, base: Any, declarator: Any) -> tuple[Member, Function | None]:
+        written, function = self._type(base), None
+        while _kind(declarator) != "CNameDeclaratorNode":
+            function = None
+            match _kind(declarator):
+                case "CPtrDeclaratorNode":
+                    written += "*"
+                case "CReferenceDeclaratorNode" | "CppRvalueReferenceDeclaratorNode":
+                    written += "&"
+                case "CArrayDeclaratorNode":
+                    written += f"[{self._value(declarator.dimension)}]"
+                case "CFuncDeclaratorNode":
+                    required = [self._argument(a) for a in declarator.args if not a.default]
+                    optional = tuple(self._argument(a) for a in declarator.args if a.default)
+                    written += f"({', '.join(required + ['...'] * bool(optional))})"
+                    function = Function(self._error(declarator), bool(declarator.nogil), optional)
+            declarator = declarator.base
+        if not declarator.name and _kind(base) == "CSimpleBaseTypeNode" and written == base.name:
+            return Member(base.name, written), None
+        return Member(str(declarator.name), written), function
+
+    def _argument(self, argument: Any) -> str:
+        name, written = self._declared(argument.base_type, argument.declarator)[0]
+        # A lone word is a type or the name of an object, and only Cython's analysis knows which.
+        is_name = name == written and not argument.base_type.is_basic_c_type
+        return "object" if is_name or name == "self" else written
+
+    def _error(self, declarator: Any) -> str | None:
+        if declarator.exception_value and declarator.exception_check != "+":
+            return f"except {self._value(declarator.exception_value)}"
+        is_noexcept = declarator.has_explicit_exc_clause and not declarator.exception_check
+        return "noexcept" if is_noexcept else None
+
+    def _type(self, node: Any) -> str:
+        match _kind(node):
+            case "CSimpleBaseTypeNode":
+                name = _BASIC_TYPES.get(node.name, node.name or "object")
+                return f"{'unsigned ' * (not node.signed)}{_LENGTHS[node.longness]}{name}"
+            case "CComplexBaseTypeNode":
+                return self._declared(node.base_type, node.declarator)[0].type
+            case "CNestedBaseTypeNode":
+                return f"{self._type(node.base_type)}.{node.name}"
+            case "CTupleBaseTypeNode":
+                return f"({', '.join(map(self._type, node.components))})"
+            case "MemoryViewSliceTypeNode":
+                return f"{self._type(node.base_type_node)}[{', '.join(':' for _ in node.axes)}]"
+            case "TemplatedTypeNode":
+                arguments = ", ".join(map(self._type, node.positional_args))
+                return f"{self._type(node.base_type_node)}[{arguments}]"
+        # What is left is const or volatile, which change no layout, or the length of an array.
+        return self._type(node.base_type) if hasattr(node, "base_type") else str(self._value(node))
+
+    def _values(self, items: list[Any]) -> dict[str, int | str]:
+        values: dict[str, int | str] = {}
+        value: int | str = -1
+        for item in items:
+            if item.value:
+                value = self._value(item.value)
+            else:
+                value = value + 1 if isinstance(value, int) else f"{value} + 1"
+            values[item.name] = self._constants[item.name] = value
+        return values
+
+    def _value(self, node: Any) -> int | str:
+        """A constant, or its text where it depends on what the file does not define."""
+        match _kind(node):
+            case "NoneType":
+                return ""
+            case "IntNode" | "BoolNode":
+                return int(node.compile_time_value(None))
+            case "CharNode":
+                return ord(node.value)
+            case "NameNode":
+                return self._constants.get(node.name, str(node.name))
+            case "AttributeNode":
+                return self._constants.get(node.attribute, str(node.attribute))
+            case "TypecastNode":
+                return self._value(node.operand)
+        operands = [self._value(getattr(node, name)) for name in node.subexprs if "operand" in name]
+        if operands and all(isinstance(operand, int) for operand in operands):
+            return _calculated(node.operator, operands)
+        what = getattr(node, "operator", None) or getattr(node, "value", _kind(node))
+        return f"{what}({', '.join(map(str, operands))})" if operands else str(what)
+
+
+def _calculated(operator: str, operands: list[Any]) -> int | str:
+    from Cython.Compiler import ExprNodes
+
+    is_unary = len(operands) == 1
+    table = (
+        ExprNodes.compile_time_unary_operators
+        if is_unary
+        else ExprNodes.compile_time_binary_operators
+    )
+    if operator in ("**", "<<") and operands[-1] > 64:
+        return f"{operator}{operands}"
+    try:
+        return int(table[operator](*operands))
+    except (KeyError, ArithmeticError, ValueError):
+        return f"{operator}{operands}"
+
+
+def _statements(node: Any) -> Iterator[Any]:
+    if _kind(node) == "StatListNode":
+        for statement in node.stats:
+            yield from _statements(statement)
+    else:
+        yield node
+
+
+def _kind(node: Any) -> str:
+    return type(node).__name__

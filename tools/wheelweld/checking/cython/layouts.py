@@ -1,0 +1,150 @@
+"""What two releases of a .pxd file disagree on. Nothing checks any of it at import."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from wheelweld.checking.cython.declarations import Declarations, ExtensionType, Function, Member
+
+
+class Change(NamedTuple):
+    """As in: the `subject` "struct Point" has the `detail` "gains the field z"."""
+
+    subject: str
+    detail: str
+
+
+class Release:
+    """The declarations of one module, among those of its whole wheel."""
+
+    def __init__(self, own: Declarations, modules: Mapping[str, Declarations]) -> None:
+        self.own = own
+        ordered = [*modules.values(), own]
+        self._types = {name: made for d in ordered for name, made in d.types.items()}
+        self._typedefs = {
+            name: meaning
+            for d in ordered
+            for name, meaning in d.typedefs.items()
+            if name not in d.headers
+        }
+
+    def spelled_out(self, written: str) -> str:
+        for _ in range(8):
+            written = re.sub(r"\w+", lambda word: self._typedefs.get(word[0], word[0]), written)
+        return written
+
+    def plain(self, members: list[Member]) -> list[Member]:
+        return [Member(member.name, self.spelled_out(member.type)) for member in members]
+
+    def fields(self, made: ExtensionType) -> list[Member]:
+        return self.plain([field for ancestor in self._lineage(made) for field in ancestor.fields])
+
+    def method_table(self, made: ExtensionType) -> list[Member]:
+        """Those of the bases come first. A method that overrides one keeps its place."""
+        table: dict[str, Member] = {}
+        for ancestor in self._lineage(made):
+            table |= {m.name: m for m in ancestor.methods if m.name not in table}
+        return self.plain(list(table.values()))
+
+    def _lineage(self, made: ExtensionType) -> list[ExtensionType]:
+        lineage = [made]
+        while (base := self._types.get(lineage[0].base or "")) and base not in lineage:
+            lineage.insert(0, base)
+        return lineage
+
+
+def layout_changes(
+    old: Release, new: Release, header_changed: Callable[[str], bool]
+) -> Iterator[Change]:
+    """A declaration that is gone breaks nothing by itself: each module has its own copy."""
+
+    def is_fixed_here(name: str) -> bool:
+        headers = [h for h in (old.own.headers.get(name), new.own.headers.get(name)) if h]
+        return all(map(header_changed, headers))
+
+    for name in filter(is_fixed_here, _in_both(old.own.structs, new.own.structs)):
+        (kind, fields), (new_kind, new_fields) = old.own.structs[name], new.own.structs[name]
+        compare = _union_change if kind == "union" else _field_change
+        if kind != new_kind:
+            yield Change(f"{kind} {name}", f"is now a {new_kind}")
+        elif detail := compare(old.plain(fields), new.plain(new_fields)):
+            yield Change(f"{kind} {name}", detail)
+    constants = {name: v for values in new.own.enums.values() for name, v in values.items()}
+    for name in filter(is_fixed_here, old.own.enums):
+        if detail := _enum_change(old.own.enums[name], new.own.enums.get(name), constants):
+            yield Change(f"enum {name}", detail)
+    for name in filter(is_fixed_here, _in_both(old.own.typedefs, new.own.typedefs)):
+        was, now = (r.spelled_out(r.own.typedefs[name]) for r in (old, new))
+        if was != now:
+            yield Change(f"ctypedef {name}", f"was {was} and is {now}")
+    for name in _in_both(old.own.types, new.own.types):
+        before, after = old.own.types[name], new.own.types[name]
+        if detail := _field_change(old.fields(before), new.fields(after)):
+            yield Change(f"type {name}", detail)
+        if detail := _order_change(old.method_table(before), new.method_table(after), "method"):
+            yield Change(f"type {name}", detail)
+    for name in _in_both(old.own.functions, new.own.functions):
+        if detail := _call_change(old.own.functions[name], new.own.functions[name], old, new):
+            yield Change(f"function {name}", detail)
+
+
+def _in_both(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    return [name for name in old if name in new]
+
+
+def _field_change(old: list[Member], new: list[Member]) -> str | None:
+    gained = f"gains the field {new[len(old)].name}" if len(new) > len(old) else None
+    return _order_change(old, new, "field") or gained
+
+
+def _order_change(old: list[Member], new: list[Member], noun: str) -> str | None:
+    """The first member that is not where it was, as it was. One that is only renamed is."""
+    places = {member.name: place for place, member in enumerate(new)}
+    old_names = {member.name for member in old}
+    for place, member in enumerate(old):
+        if (moved := places.get(member.name, place)) != place:
+            return f"moves the {noun} {member.name} from place {place + 1} to {moved + 1}"
+        if place >= len(new) or (member.name not in places and new[place].name in old_names):
+            return f"loses the {noun} {member.name}"
+        if member.type != new[place].type:
+            return f"changes the {noun} {member.name} from {member.type} to {new[place].type}"
+    return None
+
+
+def _union_change(old: list[Member], new: list[Member]) -> str | None:
+    """Order means nothing in a union, and a further member of a type that it has adds no size."""
+    types = dict(new)
+    for name, written in old:
+        if types.get(name, written) != written:
+            return f"changes the field {name} from {written} to {types[name]}"
+    if lost := [member.name for member in old if member.type not in types.values()]:
+        return f"loses the field {lost[0]}"
+    gained = [member.name for member in new if member.type not in dict(old).values()]
+    return f"gains the field {gained[0]}, which can change its size" if gained else None
+
+
+def _enum_change(
+    old: Mapping[str, int | str],
+    new: Mapping[str, int | str] | None,
+    constants: Mapping[str, int | str],
+) -> str | None:
+    for name, value in old.items():
+        if constants.get(name, value) != value:
+            return f"changes {name} from {value} to {constants[name]}"
+        if new is not None and name not in constants and value not in new.values():
+            return f"loses {name}"
+    return None
+
+
+def _call_change(was: Function, now: Function, old: Release, new: Release) -> str | None:
+    # The caller passes a count with the optional arguments, so more of them may follow.
+    optional = [new.spelled_out(written) for written in now.optional[: len(was.optional)]]
+    if optional != [old.spelled_out(written) for written in was.optional]:
+        return "changes its optional arguments"
+    if was.nogil and not now.nogil:
+        return "is no longer nogil"
+    if was.error == "noexcept" != now.error:
+        return "is no longer noexcept"
+    if was.error and now.error not in (None, "noexcept", was.error):
+        return f"changes from `{was.error}` to `{now.error}`"
+    return None

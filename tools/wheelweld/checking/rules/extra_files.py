@@ -1,0 +1,72 @@
+"""What a wheel installs without meaning to."""
+
+import posixpath
+from collections.abc import Iterator
+
+from wheelweld.checking import known_names
+from wheelweld.checking.archive import Archive
+from wheelweld.checking.findings import Code, Finding
+from wheelweld.checking.requirements import squashed
+from wheelweld.checking.subject import Subject
+
+
+def stray_files(subject: Subject) -> Iterator[Finding]:
+    archive = subject.archive
+    declared = {
+        line.partition(";")[0].strip().partition(".")[0]
+        for field in ("Import-Name", "Import-Namespace")
+        for line in archive.metadata.get_all(field, [])
+    }
+    namespace = _own_namespace(archive)
+    for top in {"".join(path.partition("/")[:2]) for path in archive.installed}:
+        name = top.rstrip("/").removesuffix(".py")
+        if name in declared or name == namespace or squashed(archive.name) in squashed(name):
+            continue
+        if known_names.matches(top.lower(), known_names.OF_EVERY_SOURCE_TREE):
+            message = "is installed at the top of site-packages, where other wheels overwrite it"
+        elif namespace and _is_public_package(archive, top):
+            message = f"is installed beside {namespace}/, the namespace of the project, not in it"
+        else:
+            continue
+        fix = "limit package discovery to the project's own, or name it in project.import-names"
+        yield Finding(Code.STRAY_FILE, top, message, fix)
+
+
+def _own_namespace(archive: Archive) -> str | None:
+    """`a`, for a project a-b that installs a/b/ and no a/__init__.py."""
+    for folder in archive.folders:
+        top = folder.partition("/")[0]
+        if top != folder and squashed(folder.replace("/", "")) == squashed(archive.name):
+            return None if f"{top}/__init__.py" in archive.installed else top
+    return None
+
+
+def _is_public_package(archive: Archive, top: str) -> bool:
+    return (
+        top.rstrip("/").isidentifier()
+        and not top.startswith("_")
+        and any(p.startswith(top) and p.endswith((".py", ".so", ".pyd")) for p in archive.installed)
+    )
+
+
+def dead_copies(subject: Subject) -> Iterator[Finding]:
+    views = subject.wheel.views
+    if len(views) < 2:
+        return
+    for path, member in subject.archive.installed.items():
+        if (
+            all(view.files.get(path, member) != member for view in views)
+            and subject.archive.binary(member)
+            and not _is_linked_by_a_shared_binary(subject, path)
+        ):
+            yield Finding(
+                Code.DEAD_COPY,
+                member,
+                "is never loaded, since each major has a copy of its own",
+                "leave it out: merge into an empty folder, not over one of the builds",
+            )
+
+
+def _is_linked_by_a_shared_binary(subject: Subject, path: str) -> bool:
+    name, member = posixpath.basename(path), subject.archive.installed[path]
+    return any(load.found.get(name) == member for _, load in subject.loads)

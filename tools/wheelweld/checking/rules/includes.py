@@ -1,0 +1,85 @@
+"""A shipped .pxd file or header is of use only if what it needs from the wheel is shipped too."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from wheelweld.checking import known_names
+from wheelweld.checking.archive import parents_of
+from wheelweld.checking.findings import Code, Finding, some
+from wheelweld.checking.include_lines import HEADERS, cimports_of, headers_of, includes_of
+from wheelweld.checking.requirements import may_supply
+from wheelweld.checking.subject import Subject
+from wheelweld.checking.views import View
+
+_FIX = "ship it, as package data; or leave out the file that needs it"
+
+
+def missing_includes(subject: Subject) -> Iterator[Finding]:
+    users = defaultdict(set)
+    for view in subject.wheel.views:
+        for path, member in _used_by_others(subject, view):
+            for needed in _absent(subject, view, path, subject.archive.text(member)):
+                users[needed].add(member)
+    absent = defaultdict(list)
+    for needed, members in sorted(users.items()):
+        absent[frozenset(members)].append(needed)
+    for members_alike, names in absent.items():
+        message = f"needs {some(names, 8)}, which the wheel does not ship"
+        yield from (Finding(Code.MISSING_INCLUDE, m, message, _FIX) for m in members_alike)
+
+
+def _used_by_others(subject: Subject, view: View) -> Iterator[tuple[str, str]]:
+    """The headers, the .pxd files, and the files that those include."""
+    paths = [path for path in view.files if path.endswith((".pxd", *HEADERS))]
+    seen = set(paths)
+    for path in paths:
+        yield path, view.files[path]
+        if not path.endswith(HEADERS):
+            for name in includes_of(subject.archive.text(view.files[path])):
+                if (found := view.find_include(path, name)) and found not in seen:
+                    seen.add(found)
+                    paths.append(found)
+
+
+def _absent(subject: Subject, view: View, path: str, text: str) -> Iterator[str]:
+    if not path.endswith(HEADERS):
+        yield from (name for name in includes_of(text) if not view.find_include(path, name))
+        for choices in cimports_of(text, path):
+            if view.owns(choices[0]) and not any(_has_pxd(view, name) for name in choices):
+                compiled = (name for name in reversed(choices) if name in view.extension_modules)
+                yield f"{next(compiled, choices[0])}.pxd"
+    for name in headers_of(text, path):
+        if not _is_shipped(subject, name) and _would_be_ours(subject, view, path, name):
+            yield name
+
+
+def _has_pxd(view: View, module: str) -> bool:
+    return f"{module}.pxd" in view.files or f"{module}/__init__.pxd" in view.files
+
+
+def _is_shipped(subject: Subject, header: str) -> bool:
+    """In any folder, since the user chooses the include path."""
+    name = posixpath.basename(header)
+    return name in subject.archive.file_names or any(
+        name in provider.archive.file_names for provider in subject.providers
+    )
+
+
+def _would_be_ours(subject: Subject, view: View, path: str, header: str) -> bool:
+    """Whether neither the compiler, nor CUDA, nor another project is where `header` comes from."""
+    first, slash, _ = header.partition("/")
+    if first in (".", ".."):
+        return True
+    libraries = (re.split(r"[-.]", name)[0] for name in subject.archive.linked_names)
+    projects = [needed.name.lower() for needed in subject.archive.requirements]
+    if subject.archive.name.startswith("py"):  # as pyzmq is named for the library that it wraps
+        projects.append(subject.archive.name.removeprefix("py"))
+    if any(may_supply(source, first) for source in (*libraries, *projects)):
+        return False
+    if slash:
+        roots = ("", *(f"{parent}/" for parent in parents_of(path)))
+        in_the_wheel = any(f"{root}{first}" in view.folders for root in roots)
+        return in_the_wheel and first not in known_names.NAMESPACES
+    return header.endswith(HEADERS) and not known_names.matches(header.lower(), known_names.HEADERS)
