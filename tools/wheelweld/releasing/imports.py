@@ -47,13 +47,15 @@ def import_everything(
             label += f" beside the {trial.bindings} bindings" if trial.floor else ""
             try:
                 with progress.task(label):
-                    bindings = try_trial(trial, python, Progress()).bindings
+                    outcome = try_trial(trial, python, Progress())
             except WheelweldError as error:
                 errors.append(_naming_index_siblings(error, terms, trial))
                 continue
+            for note in outcome.notes:
+                progress.note(note)
             for wheel in fitting:
                 if terms.project.package(wheel.name) in trial.wheels:
-                    imported[wheel][target.label].append(bindings or "none")
+                    imported[wheel][target.label].append(outcome.bindings or "none")
     if required and not errors:
         errors += [e for wheel, e in passed_over if not (wheel.is_portable and imported[wheel])]
     if errors:

@@ -21,6 +21,7 @@ class Outcome:
     bindings: str | None
     modules: Modules
     runs: Mapping[str, SuiteRun]
+    notes: Sequence[str]  # what is amiss in the imports, and is no failure
 
 
 def try_trial(
@@ -43,14 +44,18 @@ def exercise(
     major, bindings = trial.cuda.major, testbed.installed().get("cuda-bindings")
     testbed = testbed.with_settings(trial.steering)
     with progress.task(f"cu{major}: import"):
-        modules = {p: import_wheel(testbed, p, wheel, major) for p, wheel in trial.wheels.items()}
+        imported = {p: import_wheel(testbed, p, wheel, major) for p, wheel in trial.wheels.items()}
+        modules = {package: done.modules for package, done in imported.items()}
         if prove:
             prove(testbed, modules)
+    notes = [f"cu{major}: {note}" for done in imported.values() for note in done.notes]
+    for note in notes:
+        progress.note(note)
     runs = {}
     for suite in suites:
         progress.note(f"cu{major}: testing {suite.name}")
         runs[suite.name] = run_suite(testbed, suite)
-    return Outcome(bindings, modules, runs)
+    return Outcome(bindings, modules, runs, notes)
 
 
 @dataclass(frozen=True)

@@ -1,49 +1,131 @@
 """Importing modules in a testbed."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wheelweld import process
 from wheelweld.config.project import Package
+from wheelweld.cuda.libraries import Kind, outside_library
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.testing.programs import IMPORTER
+from wheelweld.testing.programs.importer import MARK
 from wheelweld.testing.testbed import Testbed
 from wheelweld.wheels import modules_in
 
+_ABSENT_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
+_ABSENT_LIBRARY = re.compile(r"ImportError: ([^\s:]+): cannot open shared object file")
+_DECLARE_NO_GIL = "declare Py_MOD_GIL_NOT_USED, or Cython's freethreading_compatible=True"
 
-def import_wheel(testbed: Testbed, package: Package, wheel: Path, major: int) -> list[str]:
-    """Import each module of the installed `wheel`, and return their names."""
-    skipped = package.settings.skip_imports
-    modules = [m for m in modules_in(wheel, major) if not any(fnmatchcase(m, s) for s in skipped)]
+
+@dataclass(frozen=True)
+class Imported:
+    modules: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """What one process made of some names."""
+
+    loaded: Mapping[str, str]
+    failures: Mapping[str, str]
+    culprit: str | None = None  # the module that turned a free-threaded Python's GIL on
+    untried: Sequence[str] = ()  # those that were not loaded by then
+
+
+def import_wheel(testbed: Testbed, package: Package, wheel: Path, major: int) -> Imported:
+    """Import each module of the installed `wheel`."""
+    own, skipped = modules_in(wheel, major), package.settings.skip_imports
+    modules = [m for m in own if not any(fnmatchcase(m, glob) for glob in skipped)]
     bindings = testbed.installed().get("cuda-bindings")
     where = f"beside cuda-bindings {bindings}" if bindings else f"under CUDA {major}"
-    fix = "if it is not meant to be imported on its own, list it under skip-imports"
-    load(testbed, modules, wheel.name, where, fix)
-    return modules
+    done = _run(testbed, modules, wheel.name, where)
+    if done.failures:
+        raise combined(
+            _failure(wheel.name, names, where, error, _fix_for(error, names))
+            for error, names in _by_error(done.failures).items()
+        )
+    # The GIL stays on, so each further culprit takes a new process to find.
+    culprits: list[str] = []
+    while done.culprit and done.culprit not in culprits:
+        culprits.append(done.culprit)
+        if done.untried:
+            done = _run(testbed, done.untried, wheel.name, where)
+    return Imported(modules, _gil_notes(wheel, culprits, own))
 
 
-def load(
-    testbed: Testbed, names: Sequence[str], whose: str, where: str, fix: str = ""
-) -> dict[str, str]:
+def load(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> Mapping[str, str]:
     """The file of each `module` and the value of each `module:attribute`, from one new process."""
+    done = _run(testbed, names, whose, where)
+    if done.failures:
+        grouped = _by_error(done.failures).items()
+        raise combined(_failure(whose, failed, where, error) for error, failed in grouped)
+    return done.loaded
+
+
+def _run(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> _Pass:
     with scratch_folder() as folder:
         report = folder / "loaded.json"
         # With no -B, Python would leave bytecode among the packages of --python.
         command: process.Command = [testbed.python, "-I", "-B", IMPORTER, report]
+        status = 0
         try:
-            process.run(command, cwd=folder, env=testbed.variables(), stdin=json.dumps(names))
-            loaded, failures = json.loads(report.read_bytes())
+            said = process.run(
+                command, cwd=folder, env=testbed.variables(), stdin=json.dumps(names)
+            )
         except process.CommandError as error:
-            said = process.tail(error.output, 5)
-            raise WheelweldError(f"{whose} crashed Python {where}:\n{said}") from error
-    # Every module under a package that fails to import fails in the same words.
-    first_with_error = {error: name for name, error in reversed(failures.items())}
-    if failures:
-        raise combined(
-            WheelweldError(f"{whose}: {name} does not import {where}: {error}", fix=fix)
-            for error, name in first_with_error.items()
-        )
-    return dict(loaded)
+            status, said = error.status, error.output
+        if status or not report.exists():
+            _, mark, last = said.rpartition(MARK)
+            step, _, words = last.partition("\n") if mark else ("starting", "", said)
+            cause = f"{whose} crashed Python {where}, with status {status}, while {step}"
+            raise WheelweldError(f"{cause}:\n{process.tail(words)}" if words.strip() else cause)
+        loaded, failures, gil = json.loads(report.read_bytes())
+    return _Pass(loaded, failures, **gil)
+
+
+def _by_error(failures: Mapping[str, str]) -> dict[str, list[str]]:
+    """Every module under a package that fails to import fails in the same words."""
+    names = defaultdict(list)
+    for name, error in failures.items():
+        names[error].append(name)
+    return names
+
+
+def _failure(whose: str, names: list[str], where: str, error: str, fix: str = "") -> WheelweldError:
+    return WheelweldError(f"{whose}: {names[0]} does not import {where}: {error}", fix=fix)
+
+
+def _fix_for(error: str, names: list[str]) -> str:
+    """Skipping cures only what this machine lacks and a user of the module would have."""
+    outermost = [name for name in names if not any(name.startswith(f"{n}.") for n in names)]
+    packages = [name for name in outermost if any(n.startswith(f"{name}.") for n in names)]
+    globs = ", ".join(f'"{glob}"' for glob in (*outermost, *(f"{name}.*" for name in packages)))
+    skip = f"list it under skip-imports, as {globs}"
+    if package := _ABSENT_PACKAGE.match(error):
+        require = f"add the project that has {package[1]} to the dependencies"
+        takes_all_with_it = any("." not in name for name in packages)
+        return require if takes_all_with_it else f"{require}; or, if the module is optional, {skip}"
+    if (absent := _ABSENT_LIBRARY.match(error)) and (library := outside_library(absent[1])):
+        if library.kind is Kind.DRIVER:
+            return f"import it on a machine with NVIDIA's driver, or {skip}"
+        if library.kind is Kind.TORCH:
+            return f"require torch and import it first; or, if the module is optional, {skip}"
+        if library.kind is Kind.CUDART:
+            return "link cudart_static, or load the runtime before the module, with cuda-pathfinder"
+    return ""
+
+
+def _gil_notes(wheel: Path, culprits: list[str], own: list[str]) -> list[str]:
+    notes = []
+    if ours := ", ".join(name for name in culprits if name in own):
+        notes.append(f"{wheel.name} turns the GIL back on in {ours}: {_DECLARE_NO_GIL}")
+    if theirs := ", ".join(name for name in culprits if name not in own):
+        notes.append(f"{wheel.name} imports what turns the GIL back on: {theirs}")
+    return notes
