@@ -18,7 +18,6 @@ from wheelweld.files import write_text
 from wheelweld.testing.programs import PYTEST_PLUGIN
 from wheelweld.testing.testbed import Testbed
 
-_PLUGIN_NAME = "_wheelweld_pytest"
 _SOME_FAILED, _NO_TESTS_COLLECTED = 1, 5  # pytest's exit statuses
 
 WHOLE_SUITE = "(whole suite)"
@@ -45,6 +44,7 @@ class Suite:
     command: Sequence[str] = ()
     only: Sequence[str] = ()
     """The IDs of the tests to run, if not all."""
+    plugins: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -84,20 +84,25 @@ def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
     """Run it from an empty folder, with its output on stderr."""
     if not suite.arguments and not suite.command:
         return SuiteRun(suite.name, {})
-    shutil.copyfile(PYTEST_PLUGIN, testbed.site_packages / f"{_PLUGIN_NAME}.py")
+    plugins = [_install_plugin(testbed, file) for file in (PYTEST_PLUGIN, *suite.plugins)]
     with scratch_folder() as events, scratch_folder() as empty:
         write_text(events / "only.json", json.dumps(suite.only))
         variables = testbed.variables()
         variables.pop("PYTEST_CURRENT_TEST", None)
         variables |= {"WHEELWELD_TEST_EVENTS": str(events), "PYTHONDONTWRITEBYTECODE": "1"}
         command: list[str | Path] = [testbed.python, "-m", "pytest", "-p", "no:cacheprovider"]
-        command += ["-p", _PLUGIN_NAME, *suite.arguments]
+        command += [*(word for name in plugins for word in ("-p", name)), *suite.arguments]
         if suite.command:
             command = [_program(suite, variables["PATH"]), *suite.command[1:]]
-            plugins = filter(None, [variables.get("PYTEST_PLUGINS"), _PLUGIN_NAME])
-            variables["PYTEST_PLUGINS"] = ",".join(plugins)  # in case it runs pytest
+            named = filter(None, [variables.get("PYTEST_PLUGINS"), *plugins])
+            variables["PYTEST_PLUGINS"] = ",".join(named)  # in case it runs pytest
         status = subprocess.call(command, cwd=empty, env=variables, stdout=sys.__stderr__)
         return _read_events(suite, status, events)
+
+
+def _install_plugin(testbed: Testbed, file: Path) -> str:
+    installed = testbed.site_packages / f"_wheelweld_{file.name}"
+    return shutil.copyfile(file, installed).stem
 
 
 def _program(suite: Suite, search_path: str) -> str:

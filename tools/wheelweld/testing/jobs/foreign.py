@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheelweld.matrix.modes import ForeignSuite
+from wheelweld.testing.programs import NUMBA_CUDA_PLUGIN
 from wheelweld.testing.suites import WHOLE_SUITE, Suite, SuiteRun
 
 
@@ -23,7 +24,9 @@ def foreign_suite(
     top = declared.tests[0].partition(".")[0]
     site = next((s for s in sites if (s / top).is_dir() or (s / f"{top}.py").exists()), sites[0])
     installed = [f"--rootdir={site}", "-o", "consider_namespace_packages=true", "--pyargs"]
-    return Suite(name, [*installed, *declared.tests, *arguments, *filled(declared.arguments)])
+    words = [*installed, *declared.tests, *arguments, *filled(declared.arguments)]
+    of_numba_cuda = any(module.startswith("numba.cuda.") for module in declared.tests)
+    return Suite(name, words, plugins=[NUMBA_CUDA_PLUGIN] * of_numba_cuda)
 
 
 @dataclass(frozen=True)

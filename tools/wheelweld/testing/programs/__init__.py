@@ -3,5 +3,6 @@
 from pathlib import Path
 
 IMPORTER = Path(__file__).with_name("importer.py")
+NUMBA_CUDA_PLUGIN = Path(__file__).with_name("numba_cuda_plugin.py")
 PYTEST_PLUGIN = Path(__file__).with_name("pytest_plugin.py")
 SITE_LISTER = Path(__file__).with_name("site_lister.py")
