@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._formats.documents import MANIFEST_FILE
+from merge_wheels._formats.documents import MANIFEST_FILE, OWN_ENTRY_POINTS_FILE
 from merge_wheels._formats.manifest import Manifest, encode_manifest
 from merge_wheels._formats.names import WheelName, canonical, is_project_name
 from merge_wheels._plan import metadata
@@ -19,6 +19,7 @@ from merge_wheels._plan.site_tree import Tree
 from merge_wheels._read import agreement
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.inputs import Input, label, split_input
+from merge_wheels._read.single_build import unmerge_single_build
 from merge_wheels._read.verification import verify
 from merge_wheels._read.wheel import Wheel, open_wheel
 from merge_wheels._write.wheel import Content, write_wheel
@@ -64,6 +65,7 @@ def _read_builds(
     for path, major in map(split_input, inputs):
         with faults.gathering():
             wheel = open_wheel(archives.enter_context(Archive(path)), faults)
+            unmerge_single_build(wheel)
             agreement.refuse_if_merged(wheel)
             opened.append((wheel, major))
     verify((member for wheel, _ in opened for member in wheel.members()), faults)
@@ -104,6 +106,9 @@ def _assemble(
     notes += layout_notes(builds, layout, preloads, contents)
     if differing := contents.add_dist_info_files(builds, dist_info):
         notes.append(f"kept for each major in .dist-info: {some(differing)}")
+    if len(builds) == 1:
+        own = metadata.encode_entry_points(entry_points)
+        contents.add(f"{dist_info}/{OWN_ENTRY_POINTS_FILE}", own)
     if layout.stubbed or layout.cython_files:
         files = selector_files(layout, name.project, builds, preloads, entry_points)
         for path, source in files.items():

@@ -8,6 +8,8 @@ from merge_wheels._errors import MergeError
 
 STAMP_FILE = "wheelweld-stamp.json"
 MANIFEST_FILE = "wheelweld-manifest.json"
+# In a wheel of one build: the entry points as they were before the merge added its own.
+OWN_ENTRY_POINTS_FILE = "wheelweld-entry-points.txt"
 # Format 2 brought builds with no bindings, and the toolkit's libraries. A document that has
 # neither is still written in format 1, which older releases read.
 _FORMAT = 2

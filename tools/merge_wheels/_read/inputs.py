@@ -41,8 +41,10 @@ def split_input(given: Path | str) -> tuple[Path, int | None]:
 def label(wheel: Wheel, given: int | None, faults: Faults) -> Input:
     member = wheel.info.get(STAMP_FILE)
     stamp = decode_document(str(member), member.text(), stamp_from_json) if member else None
+    merged_for, stamp = wheel.merged_as or (None, stamp)
     found = [
         ("its stamp", stamp.cuda_major if stamp else None),
+        ("its manifest", merged_for),
         ("the command line", given),
         ("its folder", names.major_of_label(Path(os.path.abspath(wheel.path)).parent.name)),
         ("its version", names.split_version(wheel.name.version)[1]),

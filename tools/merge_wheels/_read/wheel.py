@@ -8,6 +8,7 @@ from pathlib import Path
 from merge_wheels._errors import Faults, MergeError
 from merge_wheels._formats import names
 from merge_wheels._formats.names import WheelName
+from merge_wheels._formats.stamp import Stamp
 from merge_wheels._read.archive import Archive, Member
 from merge_wheels._read.checksums import SIGNATURE_SUFFIXES, apply_record
 from merge_wheels._read.headers import Headers
@@ -29,6 +30,7 @@ class Wheel:
     info: dict[str, Member]  # by path inside .dist-info, without RECORD and its signatures
     data: dict[str, Member]  # by path inside .data
     root: dict[str, Member]
+    merged_as: tuple[int, Stamp | None] | None = None  # if it was merged on its own
 
     @property
     def path(self) -> Path:

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from merge_wheels._errors import MergeError
@@ -13,6 +15,8 @@ from merge_wheels._write.archive import ZipWriter
 
 Content = Member | bytes
 
+_DRAFT = ".merge-{}.part"
+_ABANDONED_AFTER = 600  # seconds
 _SHORT_RECORD = 10_000  # lines; a longer one is made twice, which keeps it out of memory
 
 
@@ -25,9 +29,10 @@ def write_wheel(
 ) -> Path:
     """Write `files` and a RECORD of them. Closes `sources`, which the result may replace."""
     target = folder / str(name)
-    draft = folder / f".{os.urandom(8).hex()}.part"
+    draft = folder / _DRAFT.format(os.urandom(8).hex())
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned_drafts(folder)
         try:
             with draft.open("xb", buffering=2**16) as file:
                 _write_members(ZipWriter(file), f"{name.stem}.dist-info/", files)
@@ -40,6 +45,14 @@ def write_wheel(
     except OSError as error:
         raise MergeError(f"{target}: cannot be written ({error.strerror})") from None
     return target
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Those of a merge that was killed. No living one goes so long without a write."""
+    for draft in folder.glob(_DRAFT.format("*")):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
+                draft.unlink()
 
 
 def _write_members(writer: ZipWriter, dist_info: str, files: Mapping[str, Content]) -> None:
