@@ -5,26 +5,10 @@ import pytest
 
 from support.parts import Repository
 from support.wheels import make_wheel
-from wheelweld.checking.rules import member_hashes
-
-
-@pytest.fixture(scope="session")
-def unpack_once():
-    """Every join runs `wheel unpack` on each wheel, and most tests join the same wheels."""
-    unpack, verdicts = member_hashes._unpack, {}
-
-    def once(archive):
-        key = archive.path.name, archive.path.read_bytes()
-        if key not in verdicts:
-            verdicts[key] = unpack(archive)
-        return verdicts[key]
-
-    return once
 
 
 @pytest.fixture
-def empty(tmp_path, monkeypatch, capsys, unpack_once):
-    monkeypatch.setattr(member_hashes, "_unpack", unpack_once)
+def empty(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     return Repository(tmp_path, capsys)
 

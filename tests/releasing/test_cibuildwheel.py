@@ -4,7 +4,7 @@ import os
 import subprocess
 import tomllib
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 from cibuildwheel.options import CommandLineArguments, Options
@@ -18,6 +18,7 @@ from wheelweld.config.project import load_package
 from wheelweld.config.targets import Target
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.torch import TorchChoice
+from wheelweld.environments import containers
 from wheelweld.errors import WheelweldError
 
 TORCH = TorchChoice("demo", None)
@@ -92,6 +93,38 @@ def test_the_package_s_own_repair_and_front_end_win(handed):
     settings = "[tool.cibuildwheel]\nbuild-frontend = 'pip'\nlinux.repair-wheel-command = 'own'"
     options, *_ = handed("linux-64", settings)
     assert (options.repair_command, options.build_frontend.name) == ("own", "pip")
+
+
+@pytest.mark.parametrize(
+    ("platform", "settings", "installs"),
+    [
+        ("linux-64", "test-command = 'pytest -n 2'", False),
+        ("linux-64", "build-frontend = { name = 'pip', args = ['--no-build-isolation'] }", True),
+        ("linux-64", "linux.build-frontend = 'build; args: -n'", True),
+        (
+            "win-64",
+            "overrides = [{select='*', build-frontend='build; args: --no-isolation'}]",
+            True,
+        ),
+    ],
+)
+def test_a_build_with_no_isolation_gets_what_was_resolved(handed, platform, settings, installs):
+    options, variables, home = handed(platform, f"[tool.cibuildwheel]\n{settings}")
+    assert "PIP_BUILD_CONSTRAINT" not in variables
+    assert ("/requirements.txt" in options.before_build) == installs
+    (listed,) = home.rglob("requirements.txt")
+    assert "cuda_bindings-13.5.1-py3-none-any.whl" in listed.read_text()
+
+
+def test_an_object_s_path_on_windows_leaves_room_for_the_source_s(monkeypatch):
+    cache = PureWindowsPath("C:/Users/runneradmin/AppData/Local/wheelweld/v1")
+    monkeypatch.setattr(containers, "cache_folder", cache.joinpath)
+    label = "a-package-with-a-long-name cu13 cp314t-win_amd64"
+    project = containers.ReleaseSlot.of(label, windows=True).source
+    objects = project / "build/temp.win-amd64-cpython-314t/Release"
+    # setuptools puts a source's whole path under that folder, if it is given an absolute one.
+    deepest = objects / project.relative_to(project.anchor) / ("x" * 80)
+    assert len(str(deepest)) < 260
 
 
 def test_on_windows_any_path_reaches_the_build_as_it_is(handed, monkeypatch):

@@ -12,8 +12,11 @@ import yaml
 
 from support.adopted import init
 from support.projects import write
+from wheelweld.building.cache.slot import Slot
 from wheelweld.cli import main, make_parser
 from wheelweld.config.versions import Versions
+from wheelweld.environments.cache import cache_folder
+from wheelweld.environments.containers import ReleaseSlot
 from wheelweld.scaffolding.starters import UPLOAD_SCRIPT, WORKFLOWS, starter_files
 
 pytestmark = pytest.mark.skipif(os.name == "nt" or not shutil.which("bash"), reason="needs bash")
@@ -107,6 +110,26 @@ def test_the_status_job_passes_only_if_every_other_job_did(result):
     assert {*status["needs"], "status"} == LOADED["ci"]["jobs"].keys()
     done = bash(status["steps"][0]["run"], {"RESULTS": f"success {result} success"})
     assert (done.returncode == 0) == (result == "success")
+
+
+def test_ci_keeps_its_steps_for_each_commit_and_a_release_keeps_nothing(tmp_path, monkeypatch):
+    caches = [(job, s["with"]) for job, s in STEPS if s.get("uses", "").startswith("actions/cache")]
+    assert not [job for job, _ in caches if job.startswith("release/")]
+    downloads, steps = (cache for job, cache in caches if job == "ci/build")
+    assert steps["key"] == steps["restore-keys"] + "${{ github.sha }}"
+
+    def is_kept(folder, cache):
+        folder.mkdir(parents=True)
+        patterns = cache["path"].replace("${{ runner.temp }}/", "").split()
+        return any(folder in tmp_path.glob(pattern) for pattern in patterns)
+
+    (build,) = (step for job, step in COMMANDS if job == "ci/build")
+    home = build["env"]["WHEELWELD_CACHE_DIR"].replace("${{ runner.temp }}", str(tmp_path))
+    monkeypatch.setenv("WHEELWELD_CACHE_DIR", home)
+    assert is_kept(ReleaseSlot.of("demo cu13", windows=False).steps, steps)
+    assert is_kept(Slot(cache_folder("builds") / "demo-sdist").steps, steps)
+    assert is_kept(cache_folder("toolkits"), downloads)
+    assert is_kept(cache_folder("wheels"), downloads)
 
 
 def test_no_value_is_pasted_into_a_script():

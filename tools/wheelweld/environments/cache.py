@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -44,6 +44,18 @@ def locked(entry: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[
     finally:
         with suppress(OSError):
             _lock_of(entry).touch()  # it marks the entry as ours, and filelock may have removed it
+
+
+@contextmanager
+def unused(entry: Path) -> Iterator[bool]:
+    """Whether nothing is using `entry`. If so, nothing can until the block ends."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(_lock_of(entry), timeout=0))
+        except (Timeout, OSError):
+            yield False
+        else:
+            yield True
 
 
 def made_once(entry: Path, make: Callable[[Path], None]) -> Path:
@@ -100,5 +112,6 @@ def _is_ours(entry: Path) -> bool:
 
 def _remove_abandoned_drafts(folder: Path) -> None:
     for draft in filter(_is_ours, folder.glob("*.part")):
-        with suppress(Timeout, OSError), FileLock(_lock_of(draft), timeout=0):
-            remove_tree(draft)
+        with suppress(OSError), unused(draft) as free:
+            if free:
+                remove_tree(draft)

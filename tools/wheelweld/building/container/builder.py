@@ -1,5 +1,6 @@
 """The builder that runs back ends through cibuildwheel: on Linux, in a container."""
 
+import os
 from pathlib import Path
 
 from wheelweld import files, process
@@ -14,7 +15,8 @@ from wheelweld.building.repair import finish_repair
 from wheelweld.building.stamps import PYTHON
 from wheelweld.console import Progress
 from wheelweld.cuda.torch import TorchChoice
-from wheelweld.environments.cache import cache_folder, locked
+from wheelweld.environments.cache import locked
+from wheelweld.environments.containers import ReleaseSlot, remove_abandoned_containers
 
 
 class ContainerBuilder:
@@ -22,28 +24,27 @@ class ContainerBuilder:
         self._progress = progress
 
     def build(self, request: Request, output_dir: Path) -> Artifact:
-        # One path for every checkout: with no container, as on Windows, it gets into the binaries.
-        home = cache_folder("releases") / request.label.replace(" ", "-")
-        with locked(home), self._progress.task(request.label):
-            files.remove_tree(home / "stage")
-            home.mkdir(exist_ok=True)
-            (home / "build.log").write_bytes(b"")
+        remove_abandoned_containers()
+        slot = ReleaseSlot.of(request.label, windows=os.name == "nt")
+        with locked(slot.path), self._progress.task(request.label):
+            slot.clear_up_after_a_kill()
+            slot.path.mkdir(exist_ok=True)
+            slot.log.write_bytes(b"")
             try:
-                return _build(request, home, output_dir)
+                return _build(request, slot, output_dir)
             finally:
-                files.remove_tree(home / "stage")
+                files.remove_tree(slot.stage)
 
     def repair(self, request: Request, built: Path, output_dir: Path) -> Path:
         """cibuildwheel has run the repair tool already."""
         return finish_repair(built, output_dir)
 
 
-def _build(request: Request, home: Path, output_dir: Path) -> Artifact:
+def _build(request: Request, slot: ReleaseSlot, output_dir: Path) -> Artifact:
     toolkit, target, settings = request.toolkit, request.spec.target, request.spec.settings
-    stage, log = home / "stage", home / "build.log"
     assert toolkit
     assert target
-    source = request.snapshot.copy_to(stage / "source")
+    source = request.snapshot.copy_to(slot.source)
     siblings = request.sibling_wheels
     wheelhouse = fetch_wheelhouse(
         [*cibuildwheel.build_requirements(source), *settings.build_requires],
@@ -55,19 +56,19 @@ def _build(request: Request, home: Path, output_dir: Path) -> Artifact:
     steps = None
     if target.platform.os == "linux":
         salt = request.snapshot.script_digests(), wheelhouse.versions.get("cython")
-        steps = ContainerSteps(home / "steps", cibuildwheel.IN_CONTAINER, len(request.tokens), salt)
+        steps = ContainerSteps(slot.steps, cibuildwheel.IN_CONTAINER, len(request.tokens), salt)
     package = request.spec.package
     inputs = cibuildwheel.Inputs(
         source, package, target, toolkit, wheelhouse, siblings, steps, settings, request.kernels
     )
     try:
-        wheel, tools = cibuildwheel.run_cibuildwheel(inputs, stage, log)
+        wheel, tools = cibuildwheel.run_cibuildwheel(inputs, slot.stage, slot.log)
     except process.CommandError as error:
         said, fix = cibuildwheel.own_complaint(error.output)
-        failure = build_failure(request, said, log, source)
+        failure = build_failure(request, said, slot.log, source)
         failure.fix = fix or failure.fix
         raise failure from error
-    journal = steps.take_back(wheel.parent) if steps else Journal(home, [], [], [], [])
+    journal = steps.take_back(wheel.parent) if steps else Journal(slot.steps, [], [], [], [])
     return Artifact(
         files.copy_into(wheel, output_dir),
         wheelhouse.versions | tools | {PYTHON: target.python},

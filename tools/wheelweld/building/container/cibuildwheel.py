@@ -8,7 +8,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
@@ -64,12 +64,9 @@ _DEFAULT_VARIABLES = archives.REPRODUCIBLE | {
     "CYTHON_FORCE_REGEN": "1",  # a .cpp in the sdist may be of any major
     "CPPFLAGS": "-g0",  # follows Python's own flags, where CFLAGS would replace them
 }
-_CONSTRAINT_VARIABLES = (
-    "PIP_CONSTRAINT",
-    "PIP_BUILD_CONSTRAINT",
-    "UV_CONSTRAINT",
-    "UV_BUILD_CONSTRAINT",
-)
+# Not PIP_BUILD_CONSTRAINT: with it, pip refuses every `--no-build-isolation`, in before-build too.
+_CONSTRAINT_VARIABLES = ("PIP_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT")
+_NO_ISOLATION = re.compile(r"(?<![\w-])(--no-(build-)?isolation|-n)\b")
 
 
 class PureWheelError(WheelweldError):
@@ -132,9 +129,14 @@ def prepare(inputs: Inputs, stage: Path) -> tuple[Path, dict[str, str]]:
     seen_at = IN_CONTAINER if inputs.in_container else folder
     _hand_in(inputs, folder, seen_at)
     config_file = stage / "cibuildwheel.toml"
-    options = _default_options(inputs, seen_at) | _own_options(inputs.package.path)
+    own_options = _own_options(inputs.package.path)
+    options = _default_options(inputs, seen_at) | own_options
     config_file.write_text(tomlkit.dumps({"tool": {"cibuildwheel": options}}), encoding="utf-8")
-    return config_file, _variables(inputs, seen_at)
+    variables, system = _variables(inputs, seen_at), inputs.target.platform.os
+    _extend(variables, f"config-settings-{system}", "append", _config_settings(inputs, own_options))
+    _extend(variables, f"before-all-{system}", "prepend", _before_all(inputs))
+    _extend(variables, f"before-build-{system}", "append", _before_build(inputs, own_options))
+    return config_file, variables
 
 
 def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
@@ -158,6 +160,7 @@ def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
         for name, pin in pins.items()
         if name == "cuda-bindings" or inputs.wheelhouse.wheels.get(name) in inputs.siblings
     ]
+    (folder / "requirements.txt").write_text("\n".join([*pins.values(), ""]), encoding="utf-8")
     (folder / "constraints.txt").write_text("\n".join([*fixed, ""]), encoding="utf-8")
 
 
@@ -217,24 +220,9 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
 
     variables = dict(os.environ) | passed
     variables.pop("GITHUB_STEP_SUMMARY", None)  # it would list wheels that are never published
-    system = inputs.target.platform.os
-    _extend(variables, f"environment-{system}", "append", " ".join(after))
-    for name, values in inputs.settings.config_settings.items():
-        for value in [values] if isinstance(values, str) else values:
-            _extend(
-                variables, f"config-settings-{system}", "append", shlex.quote(f"{name}={value}")
-            )
+    _extend(variables, f"environment-{inputs.target.platform.os}", "append", after)
     if inputs.in_container:
-        _extend(variables, "environment-pass-linux", "append", " ".join(passed))
-        before_all, before_build = [f"mv {_IN_TRANSIT} {IN_CONTAINER}"], [_NAME_THE_COMPILER]
-        if steps:
-            before_all.append(steps.before_all)
-            before_build.append(steps.before_build)
-            for name, value in build_folder_settings(inputs.package, seen_at / "build").items():
-                if name not in str([_own_options(inputs.package.path), inputs.settings]):
-                    _extend(variables, "config-settings-linux", "append", f"{name}={value}")
-        _extend(variables, "before-all-linux", "prepend", " && ".join(before_all))
-        _extend(variables, "before-build-linux", "append", " && ".join(before_build))
+        _extend(variables, "environment-pass-linux", "append", list(passed))
     else:
         variables |= {"_WHEELWELD_PYTHON": sys.executable, "_WHEELWELD_INPUTS": str(seen_at)}
         for name in searched.keys() & os.environ.keys():
@@ -244,12 +232,52 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     return variables
 
 
-def _extend(variables: dict[str, str], option: str, rule: str, value: str) -> None:
-    """Add `value` to a cibuildwheel option, whether a file or a CIBW_ variable has set it."""
-    name = "CIBW_" + option.upper().replace("-", "_")
-    if name not in variables:
+def _config_settings(inputs: Inputs, own_options: Mapping[str, Any]) -> list[str]:
+    settings = dict(inputs.settings.config_settings)
+    if inputs.steps:
+        theirs = _values_of("config-settings", own_options)
+        ours = build_folder_settings(inputs.package, IN_CONTAINER / "build")
+        settings = {name: value for name, value in ours.items() if name not in theirs} | settings
+    return [
+        shlex.quote(f"{name}={value}")
+        for name, values in settings.items()
+        for value in ([values] if isinstance(values, str) else values)
+    ]
+
+
+def _before_all(inputs: Inputs) -> list[str]:
+    commands = [f"mv {_IN_TRANSIT} {IN_CONTAINER}"] * inputs.in_container
+    return [*commands, inputs.steps.before_all] if inputs.steps else commands
+
+
+def _before_build(inputs: Inputs, own_options: Mapping[str, Any]) -> list[str]:
+    commands = [_NAME_THE_COMPILER] * inputs.in_container
+    if _NO_ISOLATION.search(_values_of("build-frontend", own_options)):
+        # Nothing else would install them, and the stamp says that they were used.
+        folder = IN_CONTAINER if inputs.in_container else "%_WHEELWELD_INPUTS%"
+        commands.append(f'python -m pip install --no-deps -r "{folder}/requirements.txt"')
+    return [*commands, inputs.steps.before_build] if inputs.steps else commands
+
+
+def _values_of(option: str, own_options: Mapping[str, Any]) -> str:
+    """All that the package or a CIBW_ variable gives it, for any platform, as text to search."""
+    tables = [own_options, *own_options.values(), *own_options.get("overrides", [])]
+    values = [table.get(option) for table in tables if isinstance(table, Mapping)]
+    values += [value for name, value in os.environ.items() if name.startswith(_variable(option))]
+    return str(values)
+
+
+def _extend(variables: dict[str, str], option: str, rule: str, values: list[str]) -> None:
+    """Add `values` to a cibuildwheel option, whether a file or a CIBW_ variable has set it."""
+    if not values:
+        return
+    if (name := _variable(option)) not in variables:
         rules = [variables.get("CIBW_INHERIT"), f"{option}: {rule}"]
         variables["CIBW_INHERIT"] = "; ".join(filter(None, rules))
     theirs = variables.get(name)
-    parts = [theirs, value] if rule == "append" else [value, theirs]
+    parts = [theirs, *values] if rule == "append" else [*values, theirs]
     variables[name] = (" && " if option.startswith("before") else " ").join(filter(None, parts))
+
+
+def _variable(option: str) -> str:
+    return "CIBW_" + option.upper().replace("-", "_")

@@ -73,11 +73,21 @@ jobs:
             3.13
           allow-prereleases: true
       - *install
-      - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      - name: Keep the toolkits and build requirements
+        uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
-          path: ${{ runner.temp }}/wheelweld
-          key: wheelweld-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-${{ hashFiles('ci/versions.yml', '**/pyproject.toml') }}
-          restore-keys: wheelweld-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-
+          path: |
+            ${{ runner.temp }}/wheelweld/v*/toolkits
+            ${{ runner.temp }}/wheelweld/v*/wheels
+          key: wheelweld-downloads-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-${{ hashFiles('ci/versions.yml', '**/pyproject.toml') }}
+          restore-keys: wheelweld-downloads-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-
+      # GitHub never writes a key twice, so each commit has its own, and starts from the latest.
+      - name: Keep the compiled steps
+        uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: ${{ runner.temp }}/wheelweld/v*/*/*/steps
+          key: wheelweld-steps-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-${{ github.sha }}
+          restore-keys: wheelweld-steps-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-
       - run: wheelweld release --platform "$PLATFORM" --python "$PY_VER" -o dist/part
         env:
           PLATFORM: ${{ matrix.PLATFORM }}
