@@ -120,6 +120,6 @@ def test_the_reader_gets_to_a_tagged_commit_with_nothing_left_over(shell):
 
 
 @pytest.mark.tier("docker")
-def test_the_reader_gets_a_release_that_runs_beside_the_lowered_floor(shell):
+def test_the_reader_gets_a_release_that_runs_beside_the_floor(shell):
     run(shell, f"export CIBW_MANYLINUX_X86_64_IMAGE={stand_in_image()}\n")
     follow(shell, RELEASE)

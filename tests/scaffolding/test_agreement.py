@@ -37,7 +37,7 @@ def test_the_floor_under_a_newer_toolkit(toolkit, tmp_path, monkeypatch, stated,
     monkeypatch.chdir(root)
     (cuda,) = find_project(root).versions.cuda
     assert floor_of(cuda, toolkit.version) == floor
-    assert backend._Build(None).run_time_bindings == f"cuda-bindings>={floor},<14"
+    assert backend._Build("wheel", None).run_time_bindings == f"cuda-bindings>={floor},<14"
 
 
 @pytest.mark.parametrize("with_nvcc", [False, True])

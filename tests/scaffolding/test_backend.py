@@ -204,7 +204,7 @@ def test_wheelweld_may_build_a_major_that_the_table_lacks(in_tree):
     write(in_tree, {"ci/versions.yml": "cuda: {12: {toolkit: 12.9.1}}"})
     assert init(in_tree, "--refresh") == 0
     wheel = build(in_tree, 13, WHEELWELD_BUILD_CUDA_MAJOR="13")
-    assert requirements_of(wheel) == {"cuda-bindings>=13.5.0,<14"}
+    assert requirements_of(wheel) == {"cuda-bindings>=13,<14"}  # the stamp has the floor
 
 
 @pytest.mark.parametrize(

@@ -182,6 +182,7 @@ def test_a_major_comes_and_goes_with_its_entry_in_the_versions_file(ready):
     assert init(ready, "--refresh") == 0
     entry = {
         "version": "14.1",
+        "bindings": True,
         "bindings-floor": "14.0.1",
         "toolkit": "cuda-toolkit[cudart]==14.1.2",
     }

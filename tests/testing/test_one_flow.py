@@ -12,6 +12,7 @@ from wheelweld.config.project import load_package
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import find_python
+from wheelweld.errors import WheelweldError
 from wheelweld.testing.flow import try_trial
 from wheelweld.testing.testbed import Trial
 
@@ -54,3 +55,10 @@ def test_only_a_test_that_passed_makes_the_verdict_passed(sample, capfd, body, v
     assert main(["test", str(project), "--cuda=13", "--json"]) == status
     (result,) = json.loads(capfd.readouterr().out)["results"]
     assert result["tests"] == verdict
+
+
+def test_a_failed_import_beside_the_floor_points_at_the_floor(tmp_path):
+    files = {"demo/__init__.py": "from cuda.bindings.driver import cuDevSmResourceSplit"}
+    with pytest.raises(WheelweldError, match=r"beside cuda-bindings 13\.0\.3") as caught:
+        trial_of(tmp_path, files, "floor")
+    assert "raise CUDA 13's bindings-floor" in caught.value.fix

@@ -3,10 +3,11 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from email.message import Message
 from email.parser import HeaderParser
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from merge_wheels import MergeError
@@ -17,14 +18,18 @@ _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _DAMAGE = (OSError, EOFError, UnicodeDecodeError, zipfile.BadZipFile, zlib.error)
 
 
-def modules_in(wheel: Path, major: int) -> list[str]:
-    """The modules of `major`'s own wheel that an import statement can name, but for `__main__`."""
+def modules_in(wheel: Path, major: int, skipped: Sequence[str] = ()) -> list[str]:
+    """The modules of `major`'s own wheel that an import statement can name, but for `__main__`.
+
+    Those that match a pattern in `skipped` are left out.
+    """
     with merger_errors():
         modules = modules_under(wheel, major)
     return [
         module
         for module in modules
         if all(part.isidentifier() and part != "__main__" for part in module.split("."))
+        and not any(fnmatchcase(module, pattern) for pattern in skipped)
     ]
 
 

@@ -2,8 +2,9 @@
 
 Written by `wheelweld init`. Do not edit it: `wheelweld init --refresh` replaces it.
 
-The major is that of CUDA_PATH, or else the newest in [tool.wheelweld.majors], whose toolkit then
-comes from NVIDIA's wheels. The work is done by the `build-backend` named in [tool.wheelweld].
+The major is that of CUDA_PATH. With none, it is that of the environment, or else the newest in
+[tool.wheelweld.majors], and the toolkit comes from NVIDIA's wheels. The work is done by the
+`build-backend` named in [tool.wheelweld].
 A front end calls each hook in a process of its own, so nothing here restores what it changes.
 There are no metadata hooks: the front end reads the wheel instead, and Cython runs only once.
 """
@@ -24,7 +25,7 @@ import sysconfig
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -38,42 +39,45 @@ TABLE_FORMAT = 1
 
 _MAJOR_VARIABLE = "WHEELWELD_BUILD_CUDA_MAJOR"
 _HISTORY = Path("build/wheelweld")  # what earlier builds did to this source tree
+_NAMES_BINDINGS = re.compile(
+    r"^Requires-Dist: *cuda[-_.](?:bindings|python)(?![\w.-]).*", re.I | re.M
+)
 _Settings = dict[str, Any] | None
 
 
 def get_requires_for_build_wheel(config_settings: _Settings = None) -> list[str]:
-    return _Build(config_settings).requirements("wheel")
+    return _Build("wheel", config_settings).requirements()
 
 
 def get_requires_for_build_editable(config_settings: _Settings = None) -> list[str]:
-    return _Build(config_settings).requirements("editable")
+    return _Build("editable", config_settings).requirements()
 
 
 def get_requires_for_build_sdist(config_settings: _Settings = None) -> list[str]:
-    return _Build(config_settings).requirements("sdist")
+    return _Build("sdist", config_settings).requirements()
 
 
 def build_wheel(
     wheel_directory: str, config_settings: _Settings = None, metadata_directory: str | None = None
 ) -> str:
-    build = _Build(config_settings)
-    with build.run("wheel", wheel_directory) as (wheel, output):
-        _add_requirement(wheel, output, build.run_time_bindings)
+    build = _Build("wheel", config_settings)
+    with build.run(wheel_directory) as (wheel, output):
+        _add_requirements(wheel, output, build.run_time_requirements)
     return wheel.name
 
 
 def build_editable(
     wheel_directory: str, config_settings: _Settings = None, metadata_directory: str | None = None
 ) -> str:
-    build, before = _Build(config_settings), _modules_in_tree()
-    with build.run("editable", wheel_directory) as (wheel, output):
-        _add_requirement(wheel, output, build.run_time_bindings)
+    build, before = _Build("editable", config_settings), _modules_in_tree()
+    with build.run(wheel_directory) as (wheel, output):
+        _add_requirements(wheel, output, build.run_time_requirements)
     _remove_leftover_modules({path for path, _ in _modules_in_tree() - before})
     return wheel.name
 
 
 def build_sdist(sdist_directory: str, config_settings: _Settings = None) -> str:
-    with _Build(config_settings).run("sdist", sdist_directory) as (sdist, output):
+    with _Build("sdist", config_settings).run(sdist_directory) as (sdist, output):
         _free_of_major(sdist, output)
     return sdist.name
 
@@ -81,7 +85,8 @@ def build_sdist(sdist_directory: str, config_settings: _Settings = None) -> str:
 class _Build:
     """The major that this build is for, and the package's own back end."""
 
-    def __init__(self, config_settings: _Settings) -> None:
+    def __init__(self, kind: str, config_settings: _Settings) -> None:
+        self.kind = kind
         self.config_settings = config_settings
         self.tools = tomllib.loads(Path("pyproject.toml").read_text("utf-8-sig")).get("tool", {})
         settings = self.tools.get("wheelweld", {})
@@ -94,7 +99,7 @@ class _Build:
         asked = os.environ.get(_MAJOR_VARIABLE)
         self.toolkit, declared = _local_toolkit()
         self.prepared = bool(asked and self.toolkit)  # by wheelweld, in a copy of the source
-        self.major = declared.partition(".")[0] or asked or max(majors, key=int)
+        self.major = declared.partition(".")[0] or asked or _default_major(majors, kind)
         if asked and asked != self.major:
             cause = f"{_MAJOR_VARIABLE} is {asked}, but {self.toolkit} is CUDA {declared}"
             _fail(cause, f"unset {_MAJOR_VARIABLE}")
@@ -106,7 +111,11 @@ class _Build:
         self.entry = majors.get(self.major, {})
         self.version: str = declared or self.entry["version"]
         self.build_bindings = f"cuda-bindings=={self.version}.*"
-        floor = self.entry.get("bindings-floor", f"{self.version}.0")
+        self.uses_bindings = next(iter(majors.values())).get("bindings", True)
+        # wheelweld finds an unstated floor after the build, and adds it as it merges.
+        floor = self.entry.get(
+            "bindings-floor", self.major if self.prepared else f"{self.version}.0"
+        )
         self.run_time_bindings = f"cuda-bindings>={floor},<{int(self.major) + 1}"
         self.backend_name = settings["build-backend"]
         os.environ[_MAJOR_VARIABLE] = self.major
@@ -116,8 +125,8 @@ class _Build:
         if own_settings := _as_text(self.own.get("config-settings", {})):
             self.config_settings = own_settings | (config_settings or {})
 
-    def requirements(self, kind: str) -> list[str]:
-        hook = getattr(self._backend(), f"get_requires_for_build_{kind}", None)
+    def requirements(self) -> list[str]:
+        hook = getattr(self._backend(), f"get_requires_for_build_{self.kind}", None)
         with suppress(ImportError, AttributeError):
             # setuptools would run setup.py, which needs the very things that are being asked for.
             setuptools = pkgutil.resolve_name("setuptools.build_meta:_BuildMetaBackend")
@@ -125,12 +134,28 @@ class _Build:
         own = [*(hook(self.config_settings) if hook else []), *self.own.get("build-requires", [])]
         if "nvcc" in self.entry and not self.toolkit:
             own.append(self.entry["nvcc"])
-        return [*own, self.build_bindings, *([] if self.toolkit else [self.entry["toolkit"]])]
+        if self.uses_bindings:
+            own.append(self.build_bindings)
+        return own if self.toolkit else [*own, self.entry["toolkit"]]
+
+    def run_time_requirements(self, metadata: str) -> list[str]:
+        """The bindings of this build, under the markers of the package's own if all are extras."""
+        if not self.uses_bindings:
+            return []
+        named = re.findall(_NAMES_BINDINGS, re.split(r"\r?\n\r?\n", metadata)[0])
+        markers = [line.partition(";")[2].strip() for line in named]
+        if not named or not all("extra" in marker for marker in markers):
+            return [self.run_time_bindings]
+        if self.prepared:  # the merge holds each extra to the floors
+            return []
+        return [f"{self.run_time_bindings}; {marker}" for marker in dict.fromkeys(markers)]
 
     @contextmanager
-    def run(self, kind: str, directory: str) -> Iterator[tuple[Path, Path]]:
+    def run(self, directory: str) -> Iterator[tuple[Path, Path]]:
         """Yield what the package's back end built, and where to write its finished form."""
-        self._check_bindings()
+        kind = self.kind
+        if self.uses_bindings:
+            self._check_bindings()
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
             scratch = Path(name)
             if not self.prepared:
@@ -228,6 +253,28 @@ def _as_text(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _default_major(majors: dict[str, Any], kind: str) -> str:
+    """That of the environment to install into, or else the newest."""
+    # pip builds with that environment's Python. uv does not, but finds it in one of these ways.
+    prefixes = [Path(sys.prefix)]
+    if kind == "editable":
+        active = (Path(folder).parent for folder in os.get_exec_path())
+        nearby = (folder / ".venv" for folder in (Path.cwd(), *Path.cwd().parents))
+        prefixes += [path for path in (*active, *nearby) if (path / "pyvenv.cfg").is_file()]
+    found = (major for prefix in prefixes for major in _majors_in(prefix))
+    return next((major for major in found if major in majors), max(majors, key=int))
+
+
+def _majors_in(prefix: Path) -> Iterator[str]:
+    """The CUDA major of the environment's bindings, of its torch and of its toolkit wheels."""
+    variables = {"base": str(prefix), "platbase": str(prefix)}
+    site = Path(sysconfig.get_path("platlib", vars=variables))
+    yield from (record.name.split("-")[1][:2] for record in site.glob("cuda_bindings-*.dist-info"))
+    for file in site.glob("torch/version.py"):
+        yield from re.findall(r"""^cuda\b.*= *['"](\d+)""", file.read_text("utf-8"), re.M)
+    yield from (record.name.split("-")[1][:2] for record in site.glob("cuda_toolkit-*.dist-info"))
+
+
 def _local_toolkit() -> tuple[Path | None, str]:
     for variable in ("CUDA_PATH", "CUDA_HOME"):
         if os.environ.get(variable):
@@ -317,10 +364,12 @@ def _add_field(metadata: bytes, field: str) -> bytes:
     return metadata[: version.end()] + field.encode() + version[1] + metadata[version.end() :]
 
 
-def _add_requirement(wheel: Path, output: Path, requirement: str) -> None:
+def _add_requirements(wheel: Path, output: Path, wanted: Callable[[str], list[str]]) -> None:
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(output, "w") as target:
         name = next(n for n in source.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n))
-        metadata = _add_field(source.read(name), f"Requires-Dist: {requirement}")
+        metadata = source.read(name)
+        for requirement in wanted(metadata.decode("utf-8", "replace")):
+            metadata = _add_field(metadata, f"Requires-Dist: {requirement}")
         digest = base64.urlsafe_b64encode(hashlib.sha256(metadata).digest()).rstrip(b"=")
         row = b"%s,sha256=%s,%d" % (name.encode(), digest, len(metadata))
         record = name.removesuffix("METADATA") + "RECORD"

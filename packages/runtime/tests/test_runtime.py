@@ -24,6 +24,14 @@ def python(code, **variables):
     return (child.stderr if child.returncode else child.stdout).splitlines()[-1]
 
 
+def has_driver():
+    try:
+        driver.cuDriverGetVersion()
+    except RuntimeError:
+        return False
+    return True
+
+
 def test_the_built_in_runtime_is_of_the_installed_bindings_major():
     assert runtime.runtime_version() // 1000 == MAJOR
 
@@ -51,6 +59,10 @@ def test_the_shared_runtime_is_of_the_same_major_or_is_reported_missing():
     except libs.LibraryNotFoundError:
         with pytest.raises(libs.LibraryNotFoundError, match=rf"\[cudart\]=={MAJOR}"):
             runtime.shared_runtime_version()
+        return
+    if sys.platform == "win32" and MAJOR >= 13 and not has_driver():
+        with pytest.raises(runtime.CudaError, match="cudaErrorInsufficientDriver"):
+            runtime.shared_runtime_version()
     else:
         assert runtime.shared_runtime_version() // 1000 == MAJOR
 
@@ -74,14 +86,11 @@ def test_the_variable_chooses_one_module(variables, expected):
 
 
 def test_with_no_driver_a_call_says_what_is_missing():
-    try:
-        driver.cuDriverGetVersion()
-    except RuntimeError:
-        with pytest.raises(runtime.CudaError, match="no NVIDIA driver was found") as caught:
-            runtime.device_count()
-        assert pickle.loads(pickle.dumps(caught.value)).name == "cudaErrorInsufficientDriver"
-    else:
+    if has_driver():
         pytest.skip("needs a machine with no NVIDIA driver")
+    with pytest.raises(runtime.CudaError, match="no NVIDIA driver was found") as caught:
+        runtime.device_count()
+    assert pickle.loads(pickle.dumps(caught.value)).name == "cudaErrorInsufficientDriver"
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from pathlib import Path
 from merge_wheels import Stamp, merge, stamp_wheel
 from wheelweld.building import guards
 from wheelweld.building.builder import Artifact, Builder, Request
+from wheelweld.building.floors import settle_floor
 from wheelweld.building.host.builder import HostBuilder
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.stamps import stamp_of
@@ -36,6 +37,7 @@ class Build:
     path: Path  # repaired and stamped, as it goes into the merge
     started: float
     finished: float
+    notes: tuple[str, ...] = ()
 
     @property
     def torch(self) -> str | None:
@@ -166,11 +168,13 @@ class Flow:
             if spec.cuda and (torch := artifact.built_with.get("torch")):
                 self._progress.note(f"{spec.label}: built against torch {torch}")
             path, stamp = builder.repair(request, artifact.path, folder / "repaired"), None
+            notes: list[str] = []
             if spec.kind == "wheel" and self.supplies.is_per_major(spec.package):
-                stamp = stamp_of(request, artifact)
+                stamp = stamp_of(request, artifact, path)
+                stamp, notes = settle_floor(self._project, request, stamp, path, self._progress)
                 with merger_errors(f"{spec.label} built a bad wheel"):
                     path = stamp_wheel(path, stamp, folder)
-        return Build(artifact, stamp, path, started, time.monotonic())
+        return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes))
 
     def _request(self, spec: BuildSpec) -> Request:
         toolkit = self.supplies.toolkit(spec)
@@ -218,4 +222,5 @@ class Flow:
             wheels = with_torch_pins({b.path: b.torch for b in builds}, self._scratch / "pinned")
         with merger_errors(f"cannot merge {package.name}"):
             result = merge(wheels, self._scratch / "merged", name=name)
-        return BuiltWheel(package, result.wheel, builds, result.notes)
+        notes = (note for build in builds for note in build.notes)
+        return BuiltWheel(package, result.wheel, builds, (*notes, *result.notes))

@@ -1,5 +1,6 @@
 """The source and the toolkit that each build gets."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from wheelweld.building.spec import BuildSpec, Options
@@ -8,6 +9,7 @@ from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress
 from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.sources.bindings_use import follows_bindings
 from wheelweld.sources.components import builds_per_major, components_in
 from wheelweld.sources.snapshot import Snapshot, take_snapshot
 
@@ -23,6 +25,7 @@ class Supplies:
         self._toolkits = Toolkits(project.versions, options, progress)
         self._snapshots: dict[Package, Snapshot] = {}
         self._components: dict[Package, frozenset[str]] = {}
+        self._with_bindings: dict[Package, bool] = {}
         self._per_major: dict[Package, bool] = {}
 
     def is_per_major(self, package: Package) -> bool:
@@ -34,6 +37,8 @@ class Supplies:
         if package not in self._snapshots:
             snapshot = self._snapshots[package] = take_snapshot(package, without=self._output_dir)
             self._components[package] = components_in(package, snapshot.files)
+            sources = {p: self.snapshot(p).files for p in self._project.with_siblings([package])}
+            self._with_bindings[package] = follows_bindings(package, sources)
         return self._snapshots[package]
 
     def substitute(self, package: Package, snapshot: Snapshot) -> None:
@@ -47,7 +52,8 @@ class Supplies:
         packages = self._project.with_siblings([spec.package])
         others = frozenset[str]().union(*(self._components[package] for package in packages))
         components = (others - {"nvcc"}) | self._components[spec.package]
-        return self._toolkits.toolkit(spec, spec.cuda, components)
+        toolkit = self._toolkits.toolkit(spec, spec.cuda, components)
+        return replace(toolkit, with_bindings=self._with_bindings[spec.package])
 
     def kernels(self, spec: BuildSpec, toolkit: Toolkit | None) -> Kernels | None:
         if not (spec.cuda and toolkit and "nvcc" in self._components[spec.package]):

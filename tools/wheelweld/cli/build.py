@@ -47,10 +47,10 @@ def run(args: argparse.Namespace) -> int:
         from wheelweld.testing.flow import try_wheels
 
         for outcome in try_wheels(wheels, project, options, progress):
-            progress.note(
-                f"{outcome.package}: {outcome.modules} modules import "
-                f"beside cuda-bindings {outcome.bindings}"
-            )
+            where = f"under CUDA {outcome.major}"
+            if outcome.bindings:
+                where = f"beside cuda-bindings {outcome.bindings}"
+            progress.note(f"{outcome.package}: {outcome.modules} modules import {where}")
 
     verify = import_all if args.import_all else None
     wheels = build(project, packages, output_dir, options, progress, verify=verify)

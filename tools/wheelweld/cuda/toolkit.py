@@ -31,6 +31,7 @@ class Toolkit:
     # code behind `__has_include` that the package's own builds never compile, or link for.
     with_cccl: bool = True
     cudacxx: str | None = None  # the compiler to name in CUDACXX, if that is not bin/nvcc
+    with_bindings: bool = True  # whether the build gets the cuda-bindings that go with it
 
     @property
     def major(self) -> int:

@@ -22,8 +22,10 @@ from wheelweld.cuda.toolkit import (
 )
 from wheelweld.scaffolding.backend import TABLE_FORMAT
 from wheelweld.scaffolding.changes import Change, Outcome
+from wheelweld.sources.bindings_use import follows_bindings
 from wheelweld.sources.components import components_of
 from wheelweld.sources.listing import source_files
+from wheelweld.sources.outside import outside_files
 
 BACKEND_FILE = Path(".wheelweld/wheelweld_backend.py")
 
@@ -78,16 +80,28 @@ def refresh(project: Project, package: Package, *, overwrite: bool) -> list[Chan
 
 def _majors_table(project: Project, package: Package) -> dict[str, Any]:
     components = components_of(package, project.siblings_of(package))
+    bindings = _bindings_key(project, package)
+    has_floor = bindings.get("bindings", True)
     return {"format": TABLE_FORMAT} | {
         str(cuda.major): {
             "version": cuda.minor_release,
+            **bindings,
             # Unless one is stated, the floor follows the toolkit that the build then finds.
-            **({"bindings-floor": cuda.floor} if cuda.floor else {}),
+            **({"bindings-floor": cuda.floor} if cuda.floor and has_floor else {}),
             "toolkit": toolkit_requirement(cuda, components),
             **(_for_kernels(cuda, project) if "nvcc" in components else {}),
         }
         for cuda in package.majors_among(project.versions.cuda)
     }
+
+
+def _bindings_key(project: Project, package: Package) -> dict[str, bool]:
+    """False for no bindings. True where only a build requirement, which init drops, names them."""
+    sources = {p: source_files(p.path) for p in project.with_siblings([package])}
+    sources = {p: own + outside_files(p, own) for p, own in sources.items()}
+    if follows_bindings(package, sources, to_build=False):
+        return {}
+    return {"bindings": follows_bindings(package, sources)}
 
 
 def _for_kernels(cuda: Cuda, project: Project) -> dict[str, str]:

@@ -11,19 +11,26 @@ from wheelweld.config.project import Project
 from wheelweld.git import git_root
 from wheelweld.scaffolding import adoption, starters
 from wheelweld.scaffolding.changes import Change, Outcome
+from wheelweld.scaffolding.floors import with_floors
 from wheelweld.scaffolding.requirement import installed_requirement, is_local
 from wheelweld.sources.components import builds_per_major
 
 
 def plan_setup(project: Project, requirement: Requirement | None, *, force: bool) -> list[Change]:
     """All that the repository lacks; with `force`, all that differs from a new set-up."""
-    versions = starters.starter_versions(project.packages)
+    versions, notes = starters.starter_versions(project.packages), list[str]()
     if force or project.versions.file is None:
+        versions, notes = with_floors(versions, project.packages)
         project = replace(project, versions=versions)
+    else:  # only to tell whether the user's file is still the starter
+        floors = {cuda.major: cuda.floor for cuda in project.versions.cuda}
+        stated = (replace(cuda, floor=floors.get(cuda.major)) for cuda in versions.cuda)
+        versions = replace(versions, cuda=tuple(stated))
     changes = [
         _starter(project.root / path, text, force)
         for path, text in starters.starter_files(versions).items()
     ]
+    changes[0] = replace(changes[0], note="; ".join(notes))  # the versions file
     changes.append(_requirements_file(project.root, requirement, force))
     for package in project.packages:
         if adoption.uses_backend(package):

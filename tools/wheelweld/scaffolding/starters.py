@@ -8,8 +8,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from wheelweld.config.project import Package, default_pythons
-from wheelweld.config.versions import VERSIONS_FILE, Versions, admits_python
-from wheelweld.cuda.bindings import floor_of
+from wheelweld.config.versions import VERSIONS_FILE, Cuda, Versions, admits_python
 
 NOXFILE = Path("noxfile.py")
 REQUIREMENTS_FILE = Path("ci/wheelweld-requirements.txt")
@@ -28,7 +27,7 @@ def starter_versions(packages: Sequence[Package]) -> Versions:
     if ranges and all(stated and admits_python(stated, _OLDEST_PYTHON) for stated in ranges):
         pythons = (_OLDEST_PYTHON, *pythons)
         majors = tuple(replace(c, toolkit=_ITS_TOOLKITS.get(c.major, c.toolkit)) for c in majors)
-    return Versions(tuple(replace(cuda, floor=floor_of(cuda)) for cuda in majors), pythons)
+    return Versions(majors, pythons)
 
 
 def starter_files(versions: Versions) -> dict[Path, str]:
@@ -53,11 +52,8 @@ def _versions(versions: Versions) -> str:
     lines = [
         "# What is built. After a change to `cuda`, run `wheelweld init --refresh`.",
         "cuda:",
-        "  # A floor is the oldest cuda-bindings that a build may run with.",
-        *(
-            f"  {cuda.major}: {{ toolkit: {cuda.toolkit}, bindings-floor: {cuda.floor} }}"
-            for cuda in versions.cuda
-        ),
+        "  # A bindings-floor is the oldest cuda-bindings that a build may run with.",
+        *map(_major, versions.cuda),
         "",
         *[f"# cuda-bindings for a later toolkit has no wheels for Python {_OLDEST_PYTHON}."]
         * (_OLDEST_PYTHON in versions.pythons),
@@ -66,6 +62,11 @@ def _versions(versions: Versions) -> str:
         f"platforms: [{', '.join(versions.platforms)}]",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _major(cuda: Cuda) -> str:
+    floor = f", bindings-floor: {cuda.floor}" if cuda.floor else ""
+    return f"  {cuda.major}: {{ toolkit: {cuda.toolkit}{floor} }}"
 
 
 def _template(name: str) -> str:

@@ -60,7 +60,7 @@ def components_in(package: Package, files: Collection[Path]) -> frozenset[str]:
     texts = (
         file.read_text(encoding="utf-8", errors="replace")
         for file in files
-        if _suffix(file) in SOURCE_SUFFIXES and is_built(package.path, file)
+        if suffix_of(file) in SOURCE_SUFFIXES and is_built(package.path, file)
     )
     compiler = {"nvcc"} if compiles_kernels(package, files) else set()
     return frozenset(components_used_by(texts) | compiler)
@@ -84,7 +84,7 @@ def builds_per_major(package: Package) -> bool:
     if package.build_requires & _COMPILING_TOOLS:
         return True
     return any(
-        _suffix(file) in COMPILED_SUFFIXES
+        suffix_of(file) in COMPILED_SUFFIXES
         or (file.parent == package.path and file.name == "setup.py" and _reads_the_toolkit(file))
         for file in source_files(package.path)
         if is_built(package.path, file)
@@ -95,6 +95,6 @@ def _reads_the_toolkit(script: Path) -> bool:
     return bool(re.search(rb"CUDA_(PATH|HOME|MAJOR)|ext_modules", script.read_bytes()))
 
 
-def _suffix(file: Path) -> str:
+def suffix_of(file: Path) -> str:
     """The suffix of the file, or of what it becomes if it is a template."""
     return Path(file.stem).suffix if file.suffix in (".in", ".tp") else file.suffix

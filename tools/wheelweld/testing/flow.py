@@ -44,7 +44,11 @@ def exercise(
     major, bindings = trial.cuda.major, testbed.installed().get("cuda-bindings")
     testbed = testbed.with_settings(trial.steering)
     with progress.task(f"cu{major}: import"):
-        imported = {p: import_wheel(testbed, p, wheel, major) for p, wheel in trial.wheels.items()}
+        at_floor = trial.bindings == "floor" and trial.floor is not None
+        imported = {
+            p: import_wheel(testbed, p, wheel, major, at_floor=at_floor)
+            for p, wheel in trial.wheels.items()
+        }
         modules = {package: done.modules for package, done in imported.items()}
         if prove:
             prove(testbed, modules)

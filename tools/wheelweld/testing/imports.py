@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wheelweld import process
 from wheelweld.config.project import Package
+from wheelweld.config.versions import VERSIONS_FILE
 from wheelweld.cuda.libraries import Kind, outside_library
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
@@ -39,16 +39,18 @@ class _Pass:
     untried: Sequence[str] = ()  # those that were not loaded by then
 
 
-def import_wheel(testbed: Testbed, package: Package, wheel: Path, major: int) -> Imported:
+def import_wheel(
+    testbed: Testbed, package: Package, wheel: Path, major: int, *, at_floor: bool = False
+) -> Imported:
     """Import each module of the installed `wheel`."""
-    own, skipped = modules_in(wheel, major), package.settings.skip_imports
-    modules = [m for m in own if not any(fnmatchcase(m, glob) for glob in skipped)]
+    modules = modules_in(wheel, major, package.settings.skip_imports)
     bindings = testbed.installed().get("cuda-bindings")
     where = f"beside cuda-bindings {bindings}" if bindings else f"under CUDA {major}"
     done = _run(testbed, modules, wheel.name, where)
     if done.failures:
+        lift = f"if it needs newer ones, raise CUDA {major}'s bindings-floor in {VERSIONS_FILE}"
         raise combined(
-            _failure(wheel.name, names, where, error, _fix_for(error, names))
+            _failure(wheel.name, names, where, error, _fix_for(error, names, lift * at_floor))
             for error, names in _by_error(done.failures).items()
         )
     # The GIL stays on, so each further culprit takes a new process to find.
@@ -57,7 +59,7 @@ def import_wheel(testbed: Testbed, package: Package, wheel: Path, major: int) ->
         culprits.append(done.culprit)
         if done.untried:
             done = _run(testbed, done.untried, wheel.name, where)
-    return Imported(modules, _gil_notes(wheel, culprits, own))
+    return Imported(modules, _gil_notes(wheel, culprits, modules_in(wheel, major)))
 
 
 def load(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> Mapping[str, str]:
@@ -102,7 +104,7 @@ def _failure(whose: str, names: list[str], where: str, error: str, fix: str = ""
     return WheelweldError(f"{whose}: {names[0]} does not import {where}: {error}", fix=fix)
 
 
-def _fix_for(error: str, names: list[str]) -> str:
+def _fix_for(error: str, names: list[str], otherwise: str) -> str:
     """Skipping cures only what this machine lacks and a user of the module would have."""
     outermost = [name for name in names if not any(name.startswith(f"{n}.") for n in names)]
     packages = [name for name in outermost if any(n.startswith(f"{name}.") for n in names)]
@@ -119,7 +121,7 @@ def _fix_for(error: str, names: list[str]) -> str:
             return f"require torch and import it first; or, if the module is optional, {skip}"
         if library.kind is Kind.CUDART:
             return "link cudart_static, or load the runtime before the module, with cuda-pathfinder"
-    return ""
+    return "" if absent else otherwise
 
 
 def _gil_notes(wheel: Path, culprits: list[str], own: list[str]) -> list[str]:

@@ -12,10 +12,11 @@ from merge_wheels import Stamp, read_manifest, read_stamp
 from wheelweld.config.project import Package
 from wheelweld.config.requirements import group_requirements, names_for_tests
 from wheelweld.config.versions import Cuda
-from wheelweld.cuda.bindings import bindings_to_test
+from wheelweld.cuda.bindings import bindings_to_test, install_oldest_bindings
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.virtual import Environment, pinned_by_file
+from wheelweld.sources.bindings_use import tests_import_bindings
 from wheelweld.testing.demands import Demand, demands
 from wheelweld.wheels import merger_errors, read_metadata
 
@@ -61,7 +62,8 @@ class Trial:
     def bindings_range(self, pin: SpecifierSet | None = None) -> SpecifierSet | None:
         """The bindings to install, within another package's `pin`. None for no bindings."""
         floor = self.floor
-        if floor is None and self.bindings == "minor":
+        is_asked_for = self.bindings != "minor" or any(map(tests_import_bindings, self.tested))
+        if floor is None and not is_asked_for:
             return None
         return bindings_to_test(self.bindings, self.cuda.toolkit, floor or self.cuda.floor, pin)
 
@@ -86,7 +88,9 @@ def install(
     if (allowed := trial.bindings_range(bindings_pin)) is not None:
         # First in the list, because uv gives the first its newest release.
         bindings = f"cuda-bindings{allowed}"
-        wanted.append(_oldest(testbed, bindings) if trial.bindings == "floor" else bindings)
+        wanted.append(
+            install_oldest_bindings(testbed, bindings) if trial.bindings == "floor" else bindings
+        )
     for package, wheel in trial.wheels.items():
         for_tests = names_for_tests(major) if package in trial.tested else []
         offered = read_metadata(wheel).get_all("Provides-Extra", [])
@@ -114,11 +118,3 @@ def floors_of(wheel: Path) -> Mapping[int, str | None]:
 def stamps_of(wheel: Path) -> list[Stamp]:
     manifest = read_manifest(wheel)
     return list(filter(None, manifest.stamps.values() if manifest else [read_stamp(wheel)]))
-
-
-def _oldest(testbed: Testbed, bindings: str) -> str:
-    """Exactly one release, so that nothing else can raise it unnoticed."""
-    # The floor itself may have no wheel for this Python; users then get the next release.
-    lowest = ("--no-deps", "--upgrade", "--resolution=lowest", "--only-binary=cuda-bindings")
-    testbed.install([bindings], *lowest, purpose=f"install the oldest {bindings}")
-    return f"cuda-bindings=={testbed.installed()['cuda-bindings']}"

@@ -64,7 +64,7 @@ class BuildEnvironment:
 
         The back end is asked again only when `question`, a digest of its inputs, has changed.
         """
-        if self._request.toolkit:
+        if self._request.toolkit and self._request.toolkit.with_bindings:
             static = [*static, self._request.toolkit.bindings_requirement]
         state, options = self._take_state(), self._request.options
         wanted = digest_of(static)
@@ -174,7 +174,7 @@ class BuildEnvironment:
             torch = TorchChoice(self._request.label, self._request.spec.cuda)
             torch.check(installed["torch"], self.environment.site_packages)
         bindings = installed.get("cuda-bindings", "")
-        if toolkit and not bindings.startswith(f"{toolkit.version}."):
+        if toolkit and toolkit.with_bindings and not bindings.startswith(f"{toolkit.version}."):
             raise WheelweldError(
                 f"cuda-bindings {bindings} does not go with the headers of CUDA {toolkit.version}",
                 fix="remove whatever overrides its version, such as UV_OVERRIDE",

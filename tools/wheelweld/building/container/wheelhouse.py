@@ -35,7 +35,8 @@ def fetch_wheelhouse(
     torch: TorchChoice,
 ) -> Wheelhouse:
     """`requirements`, the toolkit's bindings and all that they need. `siblings` beat the index."""
-    requirements = [*requirements, toolkit.bindings_requirement]
+    if toolkit.with_bindings:
+        requirements = [*requirements, toolkit.bindings_requirement]
     local = {sibling.name: sibling for sibling in siblings}
     # The resolver gets what the siblings need, not the siblings: their glibc is the container's.
     wanted = [*map(Requirement, requirements), *(r for s in siblings for r in s.requires)]
@@ -50,7 +51,8 @@ def fetch_wheelhouse(
     found = {name: pin.wheel for name, pin in pins.items() if pin.wheel and name not in local}
     versions = {name: pins[name].version for name in found}
     versions |= {name: str(sibling.version) for name, sibling in local.items()}
-    if not versions.get("cuda-bindings", "").startswith(f"{toolkit.version}."):
+    bindings = versions.get("cuda-bindings", "")
+    if toolkit.with_bindings and not bindings.startswith(f"{toolkit.version}."):
         raise WheelweldError(
             f"found no wheel of {toolkit.bindings_requirement} for {target}, to match the headers",
             fix="remove whatever overrides its version, such as UV_OVERRIDE",

@@ -3,6 +3,7 @@
 import os as _os
 
 from weldgpu.runtime._errors import CudaError
+from weldgpu.runtime._errors import name_without_driver as _name_without_driver
 
 __all__ = [
     "PER_THREAD_DEFAULT_STREAM",
@@ -56,5 +57,6 @@ def shared_runtime_version() -> int:
     version = ctypes.c_int()
     if status := cudart.cudaRuntimeGetVersion(ctypes.byref(version)):
         name_of = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_int)(("cudaGetErrorName", cudart))
-        raise CudaError(name_of(status).decode(), "the shared runtime did not tell its version")
+        name = (name_of(status) or b"").decode() or _name_without_driver(status)
+        raise CudaError(name, "the shared runtime did not tell its version")
     return version.value

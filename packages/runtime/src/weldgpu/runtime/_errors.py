@@ -1,5 +1,7 @@
 """The one exception of the runtime."""
 
+NO_DRIVER = "no NVIDIA driver was found; install it, or give this container the GPU"
+
 
 class CudaError(RuntimeError):
     """A runtime call failed. `name` is the runtime's, such as cudaErrorMemoryAllocation."""
@@ -10,3 +12,8 @@ class CudaError(RuntimeError):
 
     def __str__(self) -> str:
         return ": ".join(self.args)
+
+
+def name_without_driver(status: int) -> str:
+    """An error's name, where the runtime cannot ask a driver for it."""
+    return "cudaErrorInsufficientDriver" if status == 35 else f"cudaError {status}"

@@ -11,7 +11,7 @@ from libc.stdint cimport uintptr_t
 
 from numbers import Integral
 
-from weldgpu.runtime._errors import CudaError
+from weldgpu.runtime._errors import NO_DRIVER, CudaError, name_without_driver
 
 cdef extern from "cuda_runtime_api.h" nogil:
     """
@@ -22,6 +22,7 @@ cdef extern from "cuda_runtime_api.h" nogil:
     #endif
     """
     const bint COMPILED_PER_THREAD
+    const int CUDART_VERSION
     ctypedef void* cudaStream_t
     ctypedef enum cudaError_t:
         cudaSuccess
@@ -44,24 +45,35 @@ cdef extern from "cuda_runtime_api.h" nogil:
 PER_THREAD_DEFAULT_STREAM = COMPILED_PER_THREAD
 
 
+cdef str text_or(const char* text, str otherwise):
+    # On Windows, CUDA 13's runtime has its strings from the driver, and with none they are NULL.
+    return text.decode() if text != NULL else otherwise
+
+
 cdef int check(cudaError_t status) except -1 nogil:
     cdef int driver_version = 0
     if status == cudaSuccess:
         return 0
     cudaDriverGetVersion(&driver_version)
     with gil:
-        detail = cudaGetErrorString(status).decode()
+        name = text_or(cudaGetErrorName(status), name_without_driver(status))
+        detail = text_or(cudaGetErrorString(status), "the runtime found no driver that it can use")
         if status == cudaErrorInsufficientDriver and driver_version == 0:
             # The runtime's own text would blame the version of a driver that is not there.
-            detail = "no NVIDIA driver was found; install it, or give this container the GPU"
-        raise CudaError(cudaGetErrorName(status).decode(), detail)
+            detail = NO_DRIVER
+        raise CudaError(name, detail)
 
 
 def runtime_version():
     """The version of the built-in runtime, such as 12090 for 12.9."""
     cdef int version
+    cdef cudaError_t status
     with nogil:
-        check(cudaRuntimeGetVersion(&version))
+        status = cudaRuntimeGetVersion(&version)
+        if status == cudaErrorInsufficientDriver:  # on Windows, CUDA 13 asks the driver for it
+            version = CUDART_VERSION
+        else:
+            check(status)
     return version
 
 

@@ -1,0 +1,143 @@
+"""A build's floor: the stated one, or torch's pin if the build imports beside it, or its minor."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from merge_wheels import Stamp, merge, stamp_wheel
+from wheelweld import process
+from wheelweld.building.builder import Request
+from wheelweld.building.cache.receipt import digest_of
+from wheelweld.config.platforms import host_platform
+from wheelweld.config.project import Project
+from wheelweld.config.targets import Target
+from wheelweld.console import Progress
+from wheelweld.cuda.bindings import install_oldest_bindings, torchs_pin
+from wheelweld.environments.cache import cache_folder, locked
+from wheelweld.environments.pythons import Python, find_python
+from wheelweld.environments.scratch import scratch_folder
+from wheelweld.environments.uv import UnresolvableError, resolver_settings
+from wheelweld.environments.virtual import Environment, pinned_by_file
+from wheelweld.errors import WheelweldError
+from wheelweld.files import sha256, write_text
+from wheelweld.wheels import merger_errors, modules_in
+
+# Leaves the first failure in the file that it is given, as a module may print anything.
+_IMPORT_EACH = """
+import importlib, pathlib, sys
+for name in sys.stdin.read().split():
+    try:
+        importlib.import_module(name)
+    except Exception as error:
+        said = f"{name} does not import: {type(error).__name__}: {error}".splitlines()[0]
+        pathlib.Path(sys.argv[1]).write_text(said, "utf-8", "replace")
+        break
+else:
+    pathlib.Path(sys.argv[1]).touch()
+"""
+
+
+def settle_floor(
+    project: Project, request: Request, stamp: Stamp, wheel: Path, progress: Progress
+) -> tuple[Stamp, list[str]]:
+    """`stamp` with its final floor, and what the user should be told of that."""
+    assert request.spec.cuda
+    if stamp.bindings_floor is None or request.spec.package.is_the_bindings:
+        return stamp, []
+    if request.spec.cuda.floor:
+        _require_release(project, request, stamp)
+        return stamp, []
+    floor, reason = _find(request, stamp, wheel, progress)
+    note = f"the bindings floor of cu{stamp.cuda_major} is {floor}, {reason}"
+    return replace(stamp, bindings_floor=floor), [note]
+
+
+def _require_release(project: Project, request: Request, stamp: Stamp) -> None:
+    """Refuse a stated floor that no release of cuda-bindings meets."""
+    floor = stamp.bindings_floor
+    if not floor or (stamp.bindings and Version(floor) <= Version(stamp.bindings)):
+        return
+    from wheelweld.environments.downloads import resolve
+
+    wanted = f"cuda-bindings>={floor},<{stamp.cuda_major + 1}"
+    target = request.spec.target or Target(host_platform(), request.spec.python)
+    try:
+        resolve([wanted], target, "--no-deps", purpose=f"find {wanted}")
+    except UnresolvableError as error:
+        built_with = f"; the build has {stamp.bindings}" if stamp.bindings else ""
+        raise WheelweldError(
+            f"no release of cuda-bindings for {target} meets the floor {floor}{built_with}",
+            fix=f"lower the bindings-floor of CUDA {stamp.cuda_major}, or remove it",
+            file=project.versions.file,
+        ) from error
+
+
+def _find(request: Request, stamp: Stamp, wheel: Path, progress: Progress) -> tuple[str, str]:
+    """The floor and its reason. `stamp` has the toolkit's minor, and `wheel` no stamp yet."""
+    assert stamp.bindings_floor
+    minor = stamp.bindings_floor
+    pin = torchs_pin(stamp.cuda_major, stamp.toolkit)
+    if pin is None or Version(pin) > Version(stamp.bindings or pin):
+        return (minor, "the toolkit's minor, as torch pins no bindings that are as old")
+    if Version(pin) >= Version(minor):
+        return (pin, "which torch pins, and which is of the toolkit's minor")
+    if request.dev:
+        return (minor, f"the toolkit's minor, as --dev does not try {pin}, which torch pins")
+    try:
+        obstacle = _kept_obstacle(request, replace(stamp, bindings_floor=pin), wheel, progress)
+    except WheelweldError as error:
+        obstacle = error.cause
+    if obstacle:
+        return (minor, f"the toolkit's minor. Beside {pin}, which torch pins, {obstacle}")
+    return (pin, "which torch pins, as every module imports beside it")
+
+
+def _kept_obstacle(request: Request, stamp: Stamp, wheel: Path, progress: Progress) -> str:
+    """A trial is repeated only when something that it saw has changed."""
+    spec, options = request.spec, request.options
+    if spec.platform not in (None, host_platform()):
+        return f"a wheel for {spec.target} cannot be tried on this machine"
+    python = find_python(spec.python if options.for_release else options.python)
+    wheels = [sha256(file) for file in (wheel, *request.sibling_wheels)]
+    skipped = spec.package.settings.skip_imports
+    seen = digest_of(wheels, stamp.bindings_floor, skipped, python.build, resolver_settings())
+    entry = cache_folder("floors") / digest_of(spec.package.path, spec.label, python.version)[:16]
+    with locked(entry):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            kept = json.loads((entry / "trial.json").read_bytes())
+            if kept["seen"] == seen and not (options.refresh or options.for_release):
+                return str(kept["obstacle"])
+        with progress.task(f"{spec.label}: import beside cuda-bindings {stamp.bindings_floor}"):
+            obstacle = _obstacle(request, stamp, wheel, python)
+        write_text(entry / "trial.json", json.dumps({"seen": seen, "obstacle": obstacle}))
+    return obstacle
+
+
+def _obstacle(request: Request, stamp: Stamp, wheel: Path, python: Python) -> str:
+    """What keeps the wheel from working beside the stamp's floor. Empty if nothing does."""
+    major = stamp.cuda_major
+    with scratch_folder() as folder:
+        with merger_errors():  # merged, so that the selector loads the libraries that it links
+            merged = merge([stamp_wheel(wheel, stamp, folder / "stamped")], folder).wheel
+        siblings = folder / "siblings.txt"
+        write_text(siblings, "".join(f"{pinned_by_file(w)}\n" for w in request.sibling_wheels))
+        environment = Environment.create(folder / "env", python)
+        try:
+            allowed = f"cuda-bindings>={stamp.bindings_floor},<{major + 1}"
+            bindings = install_oldest_bindings(environment, allowed)
+            wanted = [bindings, pinned_by_file(merged, [f"cu{major}"])]
+            environment.install(wanted, "--constraint", siblings.as_uri(), purpose="install it")
+        except UnresolvableError:
+            return "its requirements cannot be installed"
+        modules = modules_in(merged, major, request.spec.package.settings.skip_imports)
+        verdict = folder / "verdict.txt"
+        command: process.Command = [environment.python, "-I", "-B", "-c", _IMPORT_EACH, verdict]
+        variables = environment.variables() | {"WHEELWELD_CUDA_MAJOR": str(major)}
+        try:
+            process.run(command, cwd=folder, env=variables, stdin=" ".join(modules))
+            return verdict.read_text("utf-8")
+        except (process.CommandError, FileNotFoundError):
+            return "importing it crashes Python"
