@@ -9,6 +9,8 @@ from pathlib import Path, PureWindowsPath
 import pytest
 from cibuildwheel.options import CommandLineArguments, Options
 
+from support.index import forget_index_settings
+from support.projects import write
 from support.wheels import make_wheel
 from wheelweld.building.container.cibuildwheel import Inputs, own_complaint, prepare
 from wheelweld.building.container.wheelhouse import Wheelhouse, fetch_wheelhouse
@@ -80,12 +82,14 @@ def test_the_package_s_settings_apply_but_cannot_swap_the_toolkit(handed):
 
 
 def test_cibw_variables_apply_too(handed, monkeypatch):
-    monkeypatch.setenv("CIBW_ENVIRONMENT_LINUX", "FROM_CI=1 PIP_CONSTRAINT=/ci.txt")
+    own = "FROM_CI=1 PIP_CONSTRAINT=/ci.txt PIP_CONFIG_FILE=/ci.conf"
+    monkeypatch.setenv("CIBW_ENVIRONMENT_LINUX", own)
     monkeypatch.setenv("CIBW_BEFORE_ALL", "ci-before-all")
     options, variables, _ = handed("linux-aarch64", OWN_SETTINGS)
     assert options.before_all == "mv .wheelweld-inputs /wheelweld && ci-before-all"
     assert (variables["FROM_CI"], variables["CUDA_PATH"]) == ("1", "/wheelweld/cuda")
     assert variables["PIP_CONSTRAINT"] == "file:///wheelweld/constraints.txt /ci.txt"
+    assert variables["PIP_CONFIG_FILE"] == "/ci.conf"
     assert "MINE" not in variables  # cibuildwheel's rule: a variable replaces the file's setting
 
 
@@ -114,6 +118,35 @@ def test_a_build_with_no_isolation_gets_what_was_resolved(handed, platform, sett
     assert ("/requirements.txt" in options.before_build) == installs
     (listed,) = home.rglob("requirements.txt")
     assert "cuda_bindings-13.5.1-py3-none-any.whl" in listed.read_text()
+
+
+def test_pip_in_the_container_gets_the_user_s_index_and_constraints(handed, tmp_path, monkeypatch):
+    forget_index_settings(monkeypatch)
+    files = {
+        "pins.txt": "cmake<4 # why\nsix==1.0 \\\n  --hash=sha256:00\na @ file:///a.whl\n-c more",
+        "more": "ninja >=1.11 ; os_name == 'posix'\r\n",
+        "ca.pem": "ours",
+    }
+    write(tmp_path, files)
+    monkeypatch.setenv("PIP_INDEX_URL", "https://me:secret@main.invalid/simple")
+    monkeypatch.setenv("UV_INDEX", "more=https://more.invalid/simple http://127.0.0.1:1 /a/folder")
+    monkeypatch.setenv("PIP_BUILD_CONSTRAINT", str(tmp_path / "pins.txt"))
+    monkeypatch.setenv("PIP_CERT", str(tmp_path / "ca.pem"))
+    _, variables, home = handed("linux-64", "")
+
+    def inside(path):
+        return (
+            home / "source/.wheelweld-inputs" / Path(path).relative_to("/wheelweld")
+        ).read_text()
+
+    assert "secret" not in str(variables)
+    assert inside(variables["PIP_CERT"]) == "ours"
+    assert inside(variables["PIP_CONFIG_FILE"]).splitlines()[1:3] == [
+        "index-url = https://me:secret@main.invalid/simple",
+        "extra-index-url = https://more.invalid/simple",
+    ]
+    limits = inside("/wheelweld/constraints.txt").splitlines()[2:]
+    assert limits == ["cmake<4", "six==1.0", "ninja >=1.11 ; os_name == 'posix'"]
 
 
 def test_an_object_s_path_on_windows_leaves_room_for_the_source_s(monkeypatch):

@@ -24,6 +24,7 @@ _PATHS = ("SSL_CERT_FILE", "SSL_CLIENT_CERT", "UV_CACHE_DIR", "UV_CONFIG_FILE")
 _STEERING = re.compile(
     r"UV_(\w*INDEX(_URL|_STRATEGY)?|FIND_LINKS|EXCLUDE_NEWER|PRERELEASE|RESOLUTION|NO_CONFIG)"
 )
+_VERSION_LIMIT = re.compile(r"^[ \t]*\w[\w.-]*[ \t]*[<>=!~].*?(?=\s#|\s--|\\|$)", re.M)
 _NESTED = re.compile(r"^\s*(?:-[cr]|--constraint|--requirement)[\s=]*(\S+)", re.M)
 
 
@@ -46,6 +47,11 @@ class IndexSettings:
             *(("overrides", text) for text in _texts(overrides)),
             *(("uv.toml", text) for text in self.uv_configuration()),
         ]
+
+    def version_limits(self) -> list[str]:
+        """The lines of all constraints that name no file, and so mean the same anywhere."""
+        texts = _texts([*self.constraints, *self.build_constraints])
+        return [line.strip() for text in texts for line in _VERSION_LIMIT.findall(text)]
 
     def uv_configuration(self) -> list[str]:
         """The text of each uv.toml that holds outside a project."""

@@ -18,6 +18,7 @@ import tomlkit
 from wheelweld import process
 from wheelweld.building import archives, repair
 from wheelweld.building.build_folder import build_folder_settings, build_folder_variables
+from wheelweld.building.container.index import hand_in_index
 from wheelweld.building.container.steps import ContainerSteps
 from wheelweld.building.container.wheelhouse import Wheelhouse
 from wheelweld.config.major_settings import MajorSettings
@@ -31,6 +32,7 @@ from wheelweld.cuda.local import TOOLKIT_VARIABLES
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.variables import toolkit_variables
 from wheelweld.environments import programs
+from wheelweld.environments.index_settings import index_settings
 from wheelweld.errors import WheelweldError
 from wheelweld.files import link_or_copy
 
@@ -133,6 +135,10 @@ def prepare(inputs: Inputs, stage: Path) -> tuple[Path, dict[str, str]]:
     options = _default_options(inputs, seen_at) | own_options
     config_file.write_text(tomlkit.dumps({"tool": {"cibuildwheel": options}}), encoding="utf-8")
     variables, system = _variables(inputs, seen_at), inputs.target.platform.os
+    if inputs.in_container:
+        theirs, ours = _values_of("environment", own_options), hand_in_index(folder, seen_at)
+        for_pip = [f"{name}={value}" for name, value in ours.items() if name not in theirs]
+        _extend(variables, "environment-linux", "append", for_pip)
     _extend(variables, f"config-settings-{system}", "append", _config_settings(inputs, own_options))
     _extend(variables, f"before-all-{system}", "prepend", _before_all(inputs))
     _extend(variables, f"before-build-{system}", "append", _before_build(inputs, own_options))
@@ -161,6 +167,7 @@ def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
         if name == "cuda-bindings" or inputs.wheelhouse.wheels.get(name) in inputs.siblings
     ]
     (folder / "requirements.txt").write_text("\n".join([*pins.values(), ""]), encoding="utf-8")
+    fixed += index_settings().version_limits()
     (folder / "constraints.txt").write_text("\n".join([*fixed, ""]), encoding="utf-8")
 
 
