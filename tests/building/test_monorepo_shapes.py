@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from merge_wheels import files_under
+from support.git import commit_all
 from support.index import serve_index
-from support.projects import edit
+from support.projects import c_module, edit, write
 from support.wheels import make_wheel
 
 pytestmark = pytest.mark.tier("slow")
@@ -55,3 +56,17 @@ def test_builds_with_a_name_for_each_major(wheelweld, root):
     assert wheelweld.build(base, "--name=given", **both).wheel.name.startswith("given-13.1-")
     change(root, "base", "per-major = true", 'per-major = true\nwheel-name = "set"')
     assert wheelweld.build(base, **both).wheel.name.startswith("set-13.1-")
+
+
+def test_a_version_that_holds_the_time_is_one_for_all_majors(wheelweld, sample, tmp_path):
+    root, both = sample("c-module", "overlays/setuptools-scm"), {"cuda": ["12", "13"]}
+    edit(root / "pyproject.toml", 'root = ".."', 'root = ".."\nlocal_scheme = "node-and-timestamp"')
+    commit_all(tmp_path)
+    write(root, {"demo.c": c_module("1")})
+    first = wheelweld.build(root, cuda=["12"])
+    merged = wheelweld.build(root, **both)
+    version = merged.wheel.name.split("-")[1]
+    assert version > first.wheel.name.split("-")[1]
+    assert merged.reasons[0] == f"another major has the version {version}"
+    again = wheelweld.build(root, **both)
+    assert (again.wheel.name, again.reasons) == (merged.wheel.name, [None, None])

@@ -25,6 +25,8 @@ class Request:
     siblings: Mapping[str, Path | None]
     tokens: tuple[Path, ...]  # a file to lock for each core that the builds share
     kernels: Kernels | None  # None for a package that runs no nvcc
+    # What another major's build came out as, if this one's first did not.
+    version: str | None = field(default=None, kw_only=True)
 
     @property
     def label(self) -> str:

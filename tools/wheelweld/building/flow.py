@@ -13,6 +13,7 @@ from wheelweld.building import guards
 from wheelweld.building.builder import Artifact, Builder, Request
 from wheelweld.building.floors import settle_floor
 from wheelweld.building.host.builder import HostBuilder
+from wheelweld.building.one_version import stragglers
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.stamps import stamp_of
 from wheelweld.building.supplies import Supplies
@@ -124,6 +125,7 @@ class Flow:
         self._tokens = tuple(scratch / f"core-{core}" for core in range(options.cores))
         self._free_cores = threading.Semaphore(options.cores)
         self._builds: dict[BuildSpec, Future[Build]] = {}
+        self._versions: dict[BuildSpec, str] = {}
 
     def run(self, specs: Sequence[BuildSpec], builder: Builder) -> list[BuiltWheel]:
         """Build `specs`, and merge those that differ in their major alone.
@@ -133,6 +135,9 @@ class Flow:
         for package in self._project.with_siblings(spec.package for spec in specs):
             self.supplies.snapshot(package)  # all now, so that they are of one moment
         self._build_all(specs, builder)
+        if behind := stragglers({spec: self._builds[spec].result().path for spec in specs}):
+            self._versions |= behind
+            self._build_all(list(behind), builder)
         groups = defaultdict(list)
         for spec in specs:
             groups[replace(spec, cuda=None)].append(self._builds[spec].result())
@@ -156,7 +161,7 @@ class Flow:
             raise combined(ours) if ours else next(iter(errors.values()))
 
     def _build_one(self, spec: BuildSpec, builder: Builder, over: threading.Event) -> Build:
-        request = self._request(spec)
+        request = replace(self._request(spec), version=self._versions.get(spec))
         folder = self._scratch / spec.label.replace(" ", "-")
         with self._free_cores:
             if over.is_set():

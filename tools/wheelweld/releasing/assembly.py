@@ -75,7 +75,7 @@ class Assembly:
         self, package: Package, sdist: Distribution, targets: Sequence[Target]
     ) -> None:
         per_major = self._flow.supplies.is_per_major(package)
-        if not per_major and (wheel := self._build_here(package, [None])).is_portable:
+        if not per_major and (wheel := self._pure_wheel(package)):
             self.finished.append(wheel)
         served = self._majors_of(package)
         majors = served if per_major else served[-1:]
@@ -89,6 +89,17 @@ class Assembly:
                 if sources := sdists.sources_among(self._left_out[package]):
                     raise WheelweldError(f"{package.name} did not compile {sources[0]}") from None
                 self.finished.append(self._build_here(package, majors))
+
+    def _pure_wheel(self, package: Package) -> Distribution | None:
+        """Only a build tells: C files may be data, and a back end may compile what it fetches."""
+        try:
+            wheel = self._build_here(package, [None])
+        except WheelweldError:
+            if not sdists.sources_among(list(self._flow.supplies.snapshot(package).by_name())):
+                raise
+            self._progress.note(f"{package.name}: it has sources, so cibuildwheel will try")
+            return None
+        return wheel if wheel.is_portable else None
 
     def _majors_of(self, package: Package) -> list[Cuda]:
         if majors := package.majors_among(self._majors):

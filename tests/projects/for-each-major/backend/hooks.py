@@ -13,8 +13,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
         settings = tomllib.load(stream)
     major, project = os.environ["WHEELWELD_BUILD_CUDA_MAJOR"], settings["project"]
     name = project["name"] + settings["tool"].get("suffix", "").format(major)
-    version = project.get("version") or os.environ.get("SETUPTOOLS_SCM_PRETEND_VERSION")
-    version = version or f"1.0.dev{os.getpid()}"
+    version = project["version"]
     base = next((found.version for found in metadata.distributions(name="base")), None)
     stem = f"{name.replace('-', '_')}-{version}"
     files = {

@@ -53,6 +53,8 @@ def _reason(
 ) -> str | None:
     if receipt is None:
         return "the last build did not finish" if slot.log.exists() else "first build"
+    if request.version:
+        return f"another major has the version {request.version}"
     if request.options.for_release:  # or parts with caches of different ages would differ
         return "a release resolves its requirements anew"
     return receipt.why_stale(inputs) or ("--refresh was given" if request.options.refresh else None)

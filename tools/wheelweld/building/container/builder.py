@@ -55,7 +55,7 @@ def _build(request: Request, slot: ReleaseSlot, output_dir: Path) -> Artifact:
     )
     steps = None
     if target.platform.os == "linux":
-        salt = request.snapshot.script_digests(), wheelhouse.versions.get("cython")
+        salt = request.snapshot.script_digests()
         steps = ContainerSteps(slot.steps, cibuildwheel.IN_CONTAINER, len(request.tokens), salt)
     package = request.spec.package
     inputs = cibuildwheel.Inputs(

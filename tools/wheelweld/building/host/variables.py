@@ -7,6 +7,7 @@ import sys
 from wheelweld.building.build_folder import build_folder_variables
 from wheelweld.building.cache.slot import Slot
 from wheelweld.building.host.request import HostRequest
+from wheelweld.building.one_version import version_variables
 from wheelweld.cuda.variables import toolkit_variables
 from wheelweld.environments.virtual import Environment
 from wheelweld.git import without_git_location
@@ -34,7 +35,7 @@ def inherited_variables() -> dict[str, str]:
 def build_variables(request: HostRequest, slot: Slot, environment: Environment) -> dict[str, str]:
     defaults = request.kernels.defaults() if request.kernels else {}
     variables = {"PYTHONHASHSEED": "0", **defaults, **inherited_variables()}
-    variables |= request.spec.settings.environment
+    variables |= {**request.spec.settings.environment, **version_variables(request.version)}
     if request.toolkit:
         of_toolkit = toolkit_variables(request.toolkit, windows=os.name == "nt")
         variables |= of_toolkit.values

@@ -73,6 +73,7 @@ def _configuration(main: Any, options: Any) -> list[object]:
         module_wide,
         sorted(item for item in os.environ.items() if item[0].startswith("CYTHON")),
         sys.version,
+        sys.modules["Cython"].__version__,  # in a container, the back end may have chosen it
         sys.path,
         settings.current().cython_salt,
     ]
