@@ -17,6 +17,14 @@ def test_a_compile_error_shows_the_first_error_and_the_log(wheelweld, c_project)
     assert "harmless" in Path(re.search("full log: (.*)", said)[1]).read_text()
 
 
+@pytest.mark.tier("slow")
+def test_a_project_with_only_a_setup_py_is_told_what_to_add(wheelweld, c_project):
+    (c_project / "pyproject.toml").unlink()
+    edit(c_project / "setup.py", "setup(", 'import six\nsetup(name="demo", ')
+    write(c_project, {"pyproject.toml": wheelweld.refusal(c_project).rpartition(":\n")[2]})
+    assert wheelweld.build(c_project).wheel.name.startswith("demo-")
+
+
 def test_a_cython_error(wheelweld, sample):
     said = wheelweld.refusal(sample("cython-error"))
     assert "bad.pyx:2:5: 'nonsense' is not a type identifier" in said

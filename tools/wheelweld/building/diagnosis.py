@@ -85,6 +85,13 @@ def _fixes(request: Request, said: str, copy: Path) -> Iterator[str]:
         if components := sorted(components_used_by([f"#include <{header}>"]) - {"cudart"}):
             names = " and ".join(f'"{component}"' for component in components)
             yield f"list {names} under `toolkit-components` in [tool.wheelweld]"
+    lacked = re.search(r"No module named '(\w+)'", said)
+    if lacked and "build-system" not in package.pyproject:
+        yield (
+            "a build gets only setuptools unless a pyproject.toml beside setup.py lists more. "
+            f"Write one, with the project that has {lacked[1]}:\n"
+            f'    [build-system]\n    requires = ["setuptools", "{lacked[1]}"]'
+        )
     if hidden := re.search(r"No module named '(\w+)\.", said):
         for folder in package.backend_path:
             if (package.path / folder / hidden[1]).is_dir():

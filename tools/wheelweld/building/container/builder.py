@@ -31,7 +31,7 @@ class ContainerBuilder:
             slot.path.mkdir(exist_ok=True)
             slot.log.write_bytes(b"")
             try:
-                return _build(request, slot, output_dir)
+                return _build(request, slot, output_dir, self._progress)
             finally:
                 files.remove_tree(slot.stage)
 
@@ -40,7 +40,7 @@ class ContainerBuilder:
         return finish_repair(built, output_dir)
 
 
-def _build(request: Request, slot: ReleaseSlot, output_dir: Path) -> Artifact:
+def _build(request: Request, slot: ReleaseSlot, output_dir: Path, progress: Progress) -> Artifact:
     toolkit, target, settings = request.toolkit, request.spec.target, request.spec.settings
     assert toolkit
     assert target
@@ -69,6 +69,10 @@ def _build(request: Request, slot: ReleaseSlot, output_dir: Path) -> Artifact:
         failure.fix = fix or failure.fix
         raise failure from error
     journal = steps.take_back(wheel.parent) if steps else Journal(slot.steps, [], [], [], [])
+    if (ran := journal.really_run().total()) < len(journal.steps):
+        progress.note(
+            f"{request.label}: ran {ran} of {len(journal.steps)} steps; the rest were kept"
+        )
     return Artifact(
         files.copy_into(wheel, output_dir),
         wheelhouse.versions | tools | {PYTHON: target.python},

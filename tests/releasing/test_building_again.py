@@ -1,0 +1,82 @@
+"""What one release leaves for the next: its steps, and after a kill its container."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+
+from support.image import python_prefix, stand_in_image
+from support.projects import Wheelweld, write
+
+pytestmark = pytest.mark.tier("docker")
+
+VERSIONS = "cuda: {13: {toolkit: 13.5.1}}\npython: [3.11]\nplatforms: [linux-64]"
+
+
+@pytest.fixture
+def runner(tmp_path):
+    """Makes a machine with an empty cache."""
+
+    def runner(name):
+        wheelweld = Wheelweld(tmp_path / name)
+        wheelweld.variables |= {
+            "CIBW_MANYLINUX_X86_64_IMAGE": stand_in_image(),
+            "CIBW_ENVIRONMENT": "CFLAGS=-O0",
+            "PATH": os.pathsep.join([os.environ["PATH"], str(python_prefix("3.11") / "bin")]),
+            "GITHUB_RUN_ID": name,
+        }
+        return wheelweld
+
+    return runner
+
+
+def release(wheelweld, root):
+    """What it said, and the bytes of each file."""
+    said = wheelweld.run("release", "-o", wheelweld.home / "out", cwd=root).stderr
+    return said, (wheelweld.home / "out/SHA256SUMS").read_text()
+
+
+def test_the_steps_that_ci_keeps_spare_another_runner_all_but_the_edit(runner, sample):
+    root = write(sample("cython-pxd"), {"ci/versions.yml": VERSIONS, "MANIFEST.in": "graft demo"})
+    first, second, cold = runner("1"), runner("2"), runner("3")
+    _, before = release(first, root)
+    for steps in first.cache.glob("v*/*/*/steps"):
+        shutil.copytree(steps, second.cache / steps.relative_to(first.cache))
+    write(root, {"demo/other.pyx": "value = 'edited'"})
+
+    said, after = release(second, root)
+    assert "ran 3 of 6 steps" in said  # Cython, the compiler and the linker, for one module of two
+    assert before != after == release(cold, root)[1]
+
+
+def test_a_build_with_no_isolation_gets_its_requirements(runner, sample):
+    root = write(sample("c-module"), {"ci/versions.yml": VERSIONS})
+    with (root / "pyproject.toml").open("a") as settings:
+        settings.write('dependencies = ["cuda-bindings"]\n[tool.cibuildwheel]\n')
+        settings.write('build-frontend = { name = "pip", args = ["--no-build-isolation"] }\n')
+    script = (root / "setup.py").read_text()
+    write(root, {"setup.py": f"import cuda.bindings\n{script}"})
+    assert "demo-1.0-cp311" in release(runner("1"), root)[1]
+
+
+def test_clean_removes_the_container_of_a_killed_release(runner, sample):
+    def exists(container):
+        return subprocess.run(["docker", "inspect", container], capture_output=True).returncode == 0
+
+    root, wheelweld = write(sample("c-module"), {"ci/versions.yml": VERSIONS}), runner("1")
+    slow = {"CIBW_BEFORE_ALL": "sleep 300"}
+    with wheelweld.start("release", cwd=root, env=slow, start_new_session=True) as run:
+        log = ""
+        while "+ sh -c" not in log:
+            assert run.poll() is None, run.communicate()
+            time.sleep(0.2)
+            log = "".join(f.read_text() for f in wheelweld.cache.glob("v*/releases/*/build.log"))
+        os.killpg(run.pid, signal.SIGKILL)
+    container = re.search(r"(?m)^[0-9a-f]{64}$", log)[0]
+    assert exists(container)
+    wheelweld.run("clean", "--keep-downloads")
+    assert not exists(container)
