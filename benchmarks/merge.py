@@ -45,10 +45,14 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 TIMED_IMPORT = """
-import cuda.bindings, sys, time
+import contextlib, cuda.bindings, sys, time
 for name in sys.argv[1:]:
     start = time.perf_counter()
-    __import__(name)
+    if name == "driver":
+        with contextlib.suppress(OSError):
+            sys.modules["ctypes"].CDLL("libcuda.so.1")
+    else:
+        __import__(name)
     print(1e3 * (time.perf_counter() - start))
 """
 
@@ -150,7 +154,7 @@ def memory(work: Path, runs: int) -> Iterator[Row]:
 
 
 def import_time(work: Path, runs: int) -> Iterator[Row]:
-    """Stand-in bindings import nothing. Standard modules are timed apart."""
+    """Stand-in bindings import nothing. Standard modules and loading the driver are timed apart."""
     for count, bindings in ((1, True), (25, True), (1, False)):
         files = {f"pkg/m{at}.py": "MAJOR = {major}" for at in range(count)}
         files["pkg/__init__.py"] = "".join(f"from . import m{at}\n" for at in range(count))
@@ -175,11 +179,11 @@ def import_time(work: Path, runs: int) -> Iterator[Row]:
         yield case, figures, "+1 ms", merged - plain < 1
     standard = [name for name in timings[0][0] if name != "pkg"]
     costs = (f"{name} {median(row[0][name] for row in timings):.2f} ms" for name in standard)
-    print(f"{'standard modules, apart':<30} {', '.join(costs)}")
+    print(f"{'timed apart':<30} {', '.join(costs)}")
 
 
 def time_imports(site: Path) -> dict[str, float]:
-    names = ("importlib.machinery", "ctypes", "pkg")
+    names = ("importlib.machinery", "ctypes", "driver", "pkg")
     printed = subprocess.check_output([sys.executable, "-c", TIMED_IMPORT, *names], cwd=site)
     return dict(zip(names, map(float, printed.split()), strict=True))
 

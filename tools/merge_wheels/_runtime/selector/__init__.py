@@ -14,7 +14,15 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from .builds import PACKAGE, CudaBuild, in_site, pointing_to_report
 from .choice import OVERRIDE, Choice, choose
 from .finders import PathHook
-from .machine import driver_cuda, installed_bindings, major_of, on_import_path, torch_cuda
+from .machine import (
+    LIBRARY_FOLDERS,
+    driver_cuda,
+    first_with,
+    installed_bindings,
+    major_of,
+    torch_cuda,
+    wheel_folders,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +31,7 @@ if TYPE_CHECKING:
 
 # For the other files of this package. Only `selector` and the warning are public.
 __all__ = [
+    "LIBRARY_FOLDERS",
     "OVERRIDE",
     "PACKAGE",
     "Choice",
@@ -30,13 +39,14 @@ __all__ = [
     "CudaMismatchWarning",
     "choose",
     "driver_cuda",
+    "first_with",
     "in_site",
     "installed_bindings",
     "major_of",
-    "on_import_path",
     "pointing_to_report",
     "selector",
     "torch_cuda",
+    "wheel_folders",
 ]
 
 selector: "Selector"  # the merger makes it, at the end of this file

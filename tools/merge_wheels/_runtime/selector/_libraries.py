@@ -8,19 +8,13 @@ import ctypes
 import os
 import sys
 
-from . import in_site, on_import_path, pointing_to_report
+from . import LIBRARY_FOLDERS, first_with, in_site, pointing_to_report, wheel_folders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterator
 
     from . import CudaBuild
-
-# Where a toolkit, or one of NVIDIA's wheels, keeps its libraries.
-if sys.platform == "win32":
-    _SUBFOLDERS = ["bin/x86_64", "bin/x64", "bin", "nvvm/bin/x64", "nvvm/bin", "extras/CUPTI/lib64"]
-else:
-    _SUBFOLDERS = ["lib", "lib64", "nvvm/lib64", "extras/CUPTI/lib64"]
 
 
 def load_for_module(build: "CudaBuild", site: str, stem: str, module: str) -> "list[str]":
@@ -52,21 +46,10 @@ def locate(name: str, major: int) -> "str | None":
     if _is_loaded(name):
         return name
     return (
-        _first_with(name, _wheel_folders(major))
+        first_with(name, wheel_folders(major))
         or _on_system_path(name)
-        or _first_with(name, _toolkit_folders(major))
+        or first_with(name, _toolkit_folders(major))
     )
-
-
-def _wheel_folders(major: int) -> "Iterator[str]":
-    """From 13 on, NVIDIA's wheels share nvidia/cu13. Before, each had a folder of its own."""
-    for nvidia in on_import_path("nvidia"):
-        parts = [f"cu{major}"]
-        if major < 13 and os.path.isdir(nvidia):
-            parts = [part for part in sorted(os.listdir(nvidia)) if not part[2:].isdigit()]
-        yield from (os.path.join(nvidia, part, sub) for part in parts for sub in _SUBFOLDERS)
-    if sys.platform == "win32":
-        yield from on_import_path("torch", "lib")  # which carries its own there
 
 
 def _toolkit_folders(major: int) -> "Iterator[str]":
@@ -76,12 +59,7 @@ def _toolkit_folders(major: int) -> "Iterator[str]":
         roots += [root for key, root in os.environ.items() if key.startswith(f"CUDA_PATH_V{major}")]
     else:
         roots += [sys.prefix, f"/usr/local/cuda-{major}", "/usr/local/cuda"]
-    return (os.path.join(root, sub) for root in roots if root for sub in _SUBFOLDERS)
-
-
-def _first_with(name: str, folders: "Iterable[str]") -> "str | None":
-    paths = (os.path.join(folder, name) for folder in folders)
-    return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
+    return (os.path.join(root, sub) for root in roots if root for sub in LIBRARY_FOLDERS)
 
 
 def _moved(site: str, path: str, major: int) -> "str | None":
@@ -119,11 +97,11 @@ if sys.platform == "win32":
         return bool(ctypes.WinDLL("kernel32").GetModuleHandleW(name))
 
     def _on_system_path(name: str) -> "str | None":
-        return _first_with(name, filter(None, os.environ.get("PATH", "").split(os.pathsep)))
+        return first_with(name, filter(None, os.environ.get("PATH", "").split(os.pathsep)))
 
     def _open(path: str, major: int) -> None:
         """A DLL's own dependencies are looked for beside it, and in NVIDIA's other wheels."""
-        folders = map(os.path.abspath, filter(os.path.isdir, _wheel_folders(major)))
+        folders = map(os.path.abspath, filter(os.path.isdir, wheel_folders(major)))
         added = [os.add_dll_directory(folder) for folder in folders]
         try:
             ctypes.CDLL(path)
@@ -153,7 +131,7 @@ else:
             ctypes.CDLL(path, sys.getdlopenflags())
         except OSError as error:
             needed = str(error).partition(": cannot open shared object")[0]
-            found = _first_with(needed, [*_wheel_folders(major), *_toolkit_folders(major)])
+            found = first_with(needed, [*wheel_folders(major), *_toolkit_folders(major)])
             if not found or "/" in needed:
                 raise
             _open(found, major)

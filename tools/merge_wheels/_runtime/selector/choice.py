@@ -5,13 +5,19 @@ import os
 from .builds import CudaBuild
 from .machine import (
     driver_cuda,
+    first_with,
     imported_bindings,
     installed_bindings,
     loaded_torch_cuda,
     major_of,
     release_of,
     torch_cuda,
+    wheel_folders,
 )
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 OVERRIDE = "WHEELWELD_CUDA_MAJOR"
 _OVERRIDE_ADVICE = "Unset it, or set it to one of those majors."
@@ -84,18 +90,24 @@ def _by_machine(builds: "dict[int, CudaBuild]") -> Choice:
         choice.warning = mismatch(builds, choice, driver, None)
         return choice
 
-    torch, bindings = torch_cuda(), installed_bindings()
-    wishes = [
-        (major_of(torch), f"torch is built for CUDA {torch}"),
-        (major_of(bindings), f"cuda-bindings {bindings} is installed"),
-        *((major, "it is the newest that can run here") for major in supported),
-    ]
-    choices = [Choice(builds[major], why) for major, why in wishes if major and major in supported]
-    for choice in choices:
-        if _has_its_libraries(choice.build):
-            return choice
+    tried = []
+    for major, reason in _wishes(supported):
+        if major and major in supported and major not in tried:
+            if _has_its_libraries(builds[major]):
+                return Choice(builds[major], reason)
+            tried.append(major)
     # The modules that link none of those libraries work. The others say what to install.
-    return Choice(choices[0].build, "no build has all its libraries here, and it would suit best")
+    return Choice(builds[tried[0]], "no build has all its libraries here, and it would suit best")
+
+
+def _wishes(supported: "list[int]") -> "Iterator[tuple[int | None, str]]":
+    """Majors with their reasons, the best first. Each look costs time, so none is made early."""
+    torch = torch_cuda()
+    yield major_of(torch), f"torch is built for CUDA {torch}"
+    bindings = installed_bindings()
+    yield major_of(bindings), f"cuda-bindings {bindings} is installed"
+    for major in supported:
+        yield major, "it is the newest that can run here"
 
 
 def _supports(driver: "str | None", build: CudaBuild) -> bool:
@@ -104,11 +116,13 @@ def _supports(driver: "str | None", build: CudaBuild) -> bool:
 
 
 def _has_its_libraries(build: CudaBuild) -> bool:
-    if not build.toolkit_libraries:
+    folders = list(wheel_folders(build.major)) if build.toolkit_libraries else []
+    others = [name for name in build.linked() if not first_with(name, folders)]
+    if not others:
         return True
     from ._libraries import locate
 
-    return all(locate(name, build.major) for name in build.linked())
+    return all(locate(name, build.major) for name in others)
 
 
 def _refusal(builds: "dict[int, CudaBuild]", cause: str, *advice: str) -> ImportError:

@@ -5,7 +5,14 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
+
+# Where a toolkit, or one of NVIDIA's wheels, keeps its libraries.
+LIBRARY_FOLDERS = (
+    ["bin/x86_64", "bin/x64", "bin", "nvvm/bin/x64", "nvvm/bin", "extras/CUPTI/lib64"]
+    if sys.platform == "win32"
+    else ["lib", "lib64", "nvvm/lib64", "extras/CUPTI/lib64"]
+)
 
 
 def driver_cuda() -> "str | None":
@@ -74,6 +81,22 @@ def installed_bindings() -> "str | None":
         return imported_bindings()
     except Exception:
         return None
+
+
+def wheel_folders(major: int) -> "Iterator[str]":
+    """From 13 on, NVIDIA's wheels share nvidia/cu13. Before, each had a folder of its own."""
+    for nvidia in on_import_path("nvidia"):
+        parts = [f"cu{major}"]
+        if major < 13 and os.path.isdir(nvidia):
+            parts = [part for part in sorted(os.listdir(nvidia)) if not part[2:].isdigit()]
+        yield from (os.path.join(nvidia, part, sub) for part in parts for sub in LIBRARY_FOLDERS)
+    if sys.platform == "win32":
+        yield from on_import_path("torch", "lib")  # which carries its own there
+
+
+def first_with(name: str, folders: "Iterable[str]") -> "str | None":
+    paths = (os.path.join(folder, name) for folder in folders)
+    return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), None)
 
 
 def on_import_path(*parts: str) -> "Iterator[str]":
