@@ -54,10 +54,11 @@ def test_cuda_path_serves_the_major_that_it_declares(wheelweld, c_project, tmp_p
     header += "\n#if __has_include(<cuda/tma>)\n#error CCCL is on the search path\n#endif"
     mine = write(tmp_path / "my cuda", {"include/cuda.h": header, "include/cccl/cuda/tma": ""})
     write(c_project, {"demo.c": c_module("MINE", "#ifndef MINE\n#define MINE 0\n#endif")})
+    edit(c_project / "pyproject.toml", '"setuptools"', '"setuptools", "cuda-bindings"')
     built = wheelweld.build(c_project, cuda=["12", "13"], env={"CUDA_PATH": str(mine)})
     assert [built.evaluate("demo.value", major=major) for major in (12, 13)] == [0, 7]
     stamp = read_manifest(built.wheel).stamps[13]
-    assert (stamp.toolkit, stamp.bindings[:5], stamp.bindings_floor) == ("13.0", "13.0.", "13.0.0")
+    assert (stamp.toolkit, stamp.bindings[:5], stamp.bindings_floor) == ("13.0", "13.0.", "13.0.3")
     assert {"compiler", "setuptools"} <= stamp.built_with.keys()
 
 

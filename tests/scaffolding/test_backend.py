@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import tarfile
+import venv
 import zipfile
 from email import message_from_bytes
 
@@ -103,6 +104,42 @@ def test_with_a_toolkit_it_asks_for_the_bindings_of_its_minor(package, tmp_path,
     python = environment("setuptools")
     asked = asked_for(package, python=python, **{variable: str(older)})
     assert asked == ["cuda-bindings==12.8.*"]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("cuda_bindings-12.9.4.dist-info/METADATA", ""),
+        ("torch/version.py", "cuda: Optional[str] = '12.6'"),
+        ("cuda_toolkit-12.8.1.dist-info/METADATA", ""),
+    ],
+)
+def test_an_editable_install_keeps_the_environments_major(package, tmp_path, file, text):
+    venv.create(tmp_path / "env")
+    write(next(tmp_path.glob("env/**/site-packages")), {file: text})
+    python, active = environment("setuptools"), str(tmp_path / "env/bin")
+    asked = asked_for(package, "editable", python=python, PATH=active)
+    assert asked == ["cuda-bindings==12.9.*", "cuda-toolkit[cudart]==12.9.1"]
+
+
+@pytest.mark.parametrize(
+    ("own", "to_build", "to_run"),
+    [
+        ("", set(), set()),
+        (
+            'optional-dependencies.gpu = ["cuda-bindings"]',
+            {"cuda-bindings==13.5.*"},
+            {'cuda-bindings; extra == "gpu"', 'cuda-bindings>=13.0.3,<14; extra == "gpu"'},
+        ),
+    ],
+)
+def test_the_bindings_are_no_more_required_than_they_were(tmp_path, own, to_build, to_run):
+    package = copy_project(tmp_path / "package", "probe", "overlays/probe-setuptools")
+    edit(package / "pyproject.toml", ', "cuda-bindings"]', "]")
+    edit(package / "pyproject.toml", "dependencies =", f"{own}\ndependencies =")
+    assert init(package) == 0
+    assert set(asked_for(package, python=python_for(13), CUDA_PATH=toolkit(13))) == to_build
+    assert requirements_of(build(package, 13)) == {"packaging", *to_run}
 
 
 @pytest.mark.tier("slow")

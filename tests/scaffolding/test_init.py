@@ -108,6 +108,28 @@ def test_the_pythons_follow_requires_python(tmp_path, admitted, default, written
     assert (versions.pythons, versions.cuda[-1].minor_release) == (tuple(written.split()), toolkit)
 
 
+@pytest.mark.tier("slow")
+@pytest.mark.parametrize(
+    ("name", "floor", "said"),
+    [
+        ("cuInit", "13.0.3", "the floor is 13.0.3, which torch pins"),
+        ("cuDevSmResourceSplit", None, "the sources use cuDevSmResourceSplit, which is newer"),
+        ("CUdevWorkqueueConfigScope", None, "the sources use CUdevWorkqueueConfigScope"),
+    ],
+)
+def test_the_floor_is_torchs_pin_unless_something_newer_is_used(single, capsys, name, floor, said):
+    assert init(write(single, {"single.pyx": f"from cuda.bindings.driver import {name}"})) == 0
+    assert [cuda.floor for cuda in find_project(single).versions.cuda] == ["12.9.4", floor]
+    assert said in capsys.readouterr().out
+
+
+def test_a_package_with_no_bindings_gets_no_floor(single):
+    edit(single / "pyproject.toml", '"cuda-bindings==12.*",', "")
+    assert init(single) == 0
+    assert [cuda.floor for cuda in find_project(single).versions.cuda] == [None, None]
+    assert majors_of(single)["13"]["bindings"] is False
+
+
 def test_packages_in_other_folders_are_pointed_out(tmp_path, capsys):
     write(tmp_path, {"cuda_core/pyproject.toml": PYPROJECT})
     assert init(tmp_path) == 0
