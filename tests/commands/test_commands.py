@@ -12,6 +12,8 @@ import pytest
 from support.projects import Wheelweld, write
 from wheelweld.cli import main
 
+WHERE = "import pure; print(pure.__file__)"
+
 
 def test_a_traceback_is_shown_only_on_request(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -76,6 +78,8 @@ def test_register_gives_any_repository_the_sessions(sample, tmp_path):
         return subprocess.check_output(command, cwd=project, env=env, text=True)
 
     sessions = re.findall(r"^([*-] \S+) ->", nox("--list"), re.M)
-    assert sessions == ["* build", "- test(cu13)", "- test(cu14)", "- release", "- nightly"]
+    others = ["test(cu13)", "test(cu14)", "shell", "release", "nightly"]
+    assert sessions == ["* build", *(f"- {name}" for name in others)]
+    assert "site-packages" in nox("-s", "shell", "--", "13", "--", "python", "-c", WHERE)
     assert nox("-s", "test(cu13)").split()[-2:] == ["1", "passed"]
     assert "dist/pure-1-" in nox("--", "--cuda", "13")

@@ -12,7 +12,7 @@ __all__ = ["register"]
 
 
 def register() -> None:
-    """Add the sessions `build` (the default), `test`, `release` and `nightly`.
+    """Add the sessions `build` (the default), `test`, `shell`, `release` and `nightly`.
 
     Each is one wheelweld command, and passes it whatever follows `--`.
     """
@@ -32,6 +32,11 @@ def register() -> None:
     def test(session: nox.Session, major: int) -> None:
         """Run the packages' own tests on the installed merged wheels."""
         _wheelweld(session, "test", f"--under={major}")
+
+    @nox.session(python=False, default=False)
+    def shell(session: nox.Session) -> None:
+        """Work with the built packages of one major, as in `nox -s shell -- 12`."""
+        _wheelweld(session, "shell")
 
     @nox.session(python=False, default=False)
     def release(session: nox.Session) -> None:

@@ -9,12 +9,14 @@ from merge_wheels import MergeError
 from wheelweld import __version__
 from wheelweld.cli.report import print_refusal
 from wheelweld.console import inert
+from wheelweld.environments.undoing import undo_changes
 from wheelweld.errors import WheelweldError
 
 COMMANDS = {
     "build": "build each package for every CUDA major and merge the builds into one wheel",
     "merge": "merge one wheel for each CUDA major into one wheel",
     "test": "build, then run each package's tests on the merged wheel under each major",
+    "shell": "build, then open a shell or run a command with one major's packages and toolkit",
     "check": "audit finished wheels without running them",
     "matrix": "list the test jobs of a workflow",
     "run": "run one job of the test matrix",
@@ -49,7 +51,10 @@ def make_parser(configured: Iterable[str] = COMMANDS) -> argparse.ArgumentParser
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     chosen = [word for word in argv if word in COMMANDS][:1]
-    args = make_parser(chosen).parse_args(argv)
+    # argparse cannot tell a command's words from our own once an option stands between them.
+    end = argv.index("--") if chosen == ["shell"] and "--" in argv else len(argv)
+    args = make_parser(chosen).parse_args(argv[:end], argparse.Namespace(words=argv[end + 1 :]))
+    undo_changes()
     try:
         return int(args.run(args))
     except (WheelweldError, MergeError, OSError) as error:

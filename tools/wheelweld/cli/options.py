@@ -1,13 +1,13 @@
-"""The arguments that `build` and `test` share."""
+"""The arguments that `build`, `test` and `shell` share."""
 
 import argparse
 
 from wheelweld.building.spec import Options, usable_cores
 
 
-def add_build_options(parser: argparse.ArgumentParser) -> None:
+def add_build_options(parser: argparse.ArgumentParser, targets: str = "PACKAGE|PATH") -> None:
     add = parser.add_argument
-    add("targets", nargs="*", metavar="PACKAGE|PATH", help="default: every package")
+    add("targets", nargs="*", metavar=targets, help="default: every package")
     add(
         "--cuda",
         nargs="+",
@@ -16,13 +16,18 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
         metavar="X.Y",
         help="the toolkits to build against; a bare major means that of the versions file",
     )
+    add_compile_options(parser)
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def add_compile_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add("--python", metavar="VERSION|PATH", help="default: the one that runs wheelweld")
     add("-j", "--jobs", type=_count, default=usable_cores(), help="default: the number of cores")
     add("--repair", action="store_true", help="run auditwheel or delvewheel before the merge")
     add("--dev", action="store_true", help="build unoptimised, and mark the version +dev")
     add("--debug-info", action="store_true", help="keep debug information")
-    add("--refresh", action="store_true", help="look for newer build requirements")
-    add("--json", action="store_true", help="print the result as JSON")
+    add("--refresh", action="store_true", help="look for newer build and test requirements")
 
 
 def build_options(args: argparse.Namespace) -> Options:

@@ -9,17 +9,17 @@ from wheelweld.building.flow import build
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.cli.report import print_json
-from wheelweld.config.project import select_packages
 from wheelweld.console import format_table, stderr_progress
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError, suggest
+from wheelweld.testing.choosing import choose_tests
 from wheelweld.testing.flow import PackageOutcome, try_wheels
 
 _HEADER = ("package", "major", "bindings", "modules", "tests")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_build_options(parser)
+    add_build_options(parser, targets="PACKAGE|PATH|TEST")
     parser.add_argument(
         "--under",
         type=int,
@@ -41,21 +41,15 @@ def _words(text: str) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    project, packages = select_packages(args.targets, Path.cwd())
+    choice = choose_tests(args.targets, args.pytest, Path.cwd())
+    project, suites = choice.project, choice.suites
     majors = [cuda.major for cuda in project.versions.select(args.cuda)]
     if args.under not in (None, *majors):
         raise UsageError(f"CUDA {args.under} is not built", fix=suggest("", map(str, majors)))
     options, progress = build_options(args), stderr_progress()
     with scratch_folder() as folder:
-        outcomes = try_wheels(
-            build(project, packages, folder, options, progress),
-            project,
-            options,
-            progress,
-            under=args.under,
-            tested=packages,
-            pytest_arguments=args.pytest,
-        )
+        built = build(project, choice.packages, folder, options, progress)
+        outcomes = try_wheels(built, project, options, progress, under=args.under, suites=suites)
     ok = not any(outcome.tests == "failed" for outcome in outcomes)
     results = [_as_json(outcome) for outcome in outcomes]
     rows = [[str(result[key]) for key in _HEADER] for result in results]

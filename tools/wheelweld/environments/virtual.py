@@ -65,6 +65,16 @@ class Environment:
         pairs = (stem.rsplit("-", 1) for stem in stems)
         return dict(sorted((canonicalize_name(name), version) for name, version in pairs))
 
+    def file_states(self) -> dict[str, list[int]]:
+        """The size and date of each file, but for those that change with use."""
+        found = {}
+        for folder, folders, names in os.walk(self.path):
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            for name in set(names) - {".lock"}:
+                status = os.lstat(path := os.path.join(folder, name))
+                found[path] = [status.st_size, status.st_mtime_ns]
+        return found
+
     def variables(self) -> dict[str, str]:
         """This process's environment variables, as they are with the environment activated."""
         kept = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}

@@ -1,6 +1,6 @@
 """The one way in which wheels are tried: an environment, their imports, their suites."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.version import Version
@@ -10,7 +10,8 @@ from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.testing.imports import import_wheel
-from wheelweld.testing.suites import Suite, SuiteRun, run_suite, suite_of
+from wheelweld.testing.kept import kept_testbed
+from wheelweld.testing.suites import Suite, SuiteRun, run_suite
 from wheelweld.testing.testbed import Testbed, Trial, fresh_testbed, install, stamps_of
 
 Modules = Mapping[Package, Sequence[str]]
@@ -24,13 +25,12 @@ class Outcome:
     notes: Sequence[str]  # what is amiss in the imports, and is no failure
 
 
-def try_trial(
-    trial: Trial, python: Python, progress: Progress, suites: Sequence[Suite] = ()
-) -> Outcome:
+def try_trial(trial: Trial, python: Python, progress: Progress) -> Outcome:
+    """Import the wheels in a testbed of their own."""
     with fresh_testbed(python) as testbed:
         with progress.task(f"cu{trial.cuda.major}: install"):
             install(testbed, trial)
-        return exercise(testbed, trial, suites, progress)
+        return exercise(testbed, trial, (), progress)
 
 
 def exercise(
@@ -78,28 +78,29 @@ def try_wheels(
     progress: Progress,
     *,
     under: int | None = None,
-    tested: Sequence[Package] = (),
-    pytest_arguments: Sequence[str] = (),
+    suites: Mapping[Package, Suite] | None = None,
 ) -> list[PackageOutcome]:
-    """One trial under each major that was built, or `under` one."""
-    python, wheels = find_python(options.python), {wheel.package: wheel.path for wheel in built}
-    stamps = [stamp for wheel in wheels.values() for stamp in stamps_of(wheel)]
-    found = []
-    for cuda in project.versions.select(options.cuda):
-        serving = {
-            package: wheel for package, wheel in wheels.items() if package.serves(cuda.major)
-        }
-        if under not in (None, cuda.major) or not serving:
+    """One trial under each major that was built, or `under` one, each in its kept testbed."""
+    python, suites, found = find_python(options.python), suites or {}, []
+    for trial in trials_of(built, project, options, tested=list(suites)):
+        if under not in (None, major := trial.cuda.major):
             continue
-        # A toolkit at CUDA_PATH may be of another minor than the versions file's.
-        toolkits = (stamp.toolkit for stamp in stamps if stamp.cuda_major == cuda.major)
-        as_built = replace(cuda, toolkit=max(toolkits, key=Version, default=cuda.toolkit))
-        here = [package for package in tested if package in serving]
-        suites = [suite_of(package, pytest_arguments) for package in here]
-        outcome = try_trial(Trial(serving, as_built, tested=here), python, progress, suites)
+        with kept_testbed(trial, python, progress, use="test", refresh=options.refresh) as testbed:
+            outcome = exercise(testbed, trial, [suites[p] for p in trial.tested], progress)
         for package, modules in outcome.modules.items():
-            tests = outcome.runs[package.name].verdict if package in tested else "not run"
-            found.append(
-                PackageOutcome(package.name, cuda.major, outcome.bindings, len(modules), tests)
-            )
+            tests = outcome.runs[package.name].verdict if package in suites else "not run"
+            found.append(PackageOutcome(package.name, major, outcome.bindings, len(modules), tests))
     return found
+
+
+def trials_of(
+    built: Sequence[BuiltWheel], project: Project, options: Options, tested: Sequence[Package]
+) -> Iterator[Trial]:
+    """One for each major that was built."""
+    stamps = [stamp for wheel in built for stamp in stamps_of(wheel.path)]
+    for cuda in project.versions.select(options.cuda):
+        if serving := {w.package: w.path for w in built if w.package.serves(cuda.major)}:
+            # A toolkit at CUDA_PATH may be of another minor than the versions file's.
+            toolkits = (stamp.toolkit for stamp in stamps if stamp.cuda_major == cuda.major)
+            as_built = replace(cuda, toolkit=max(toolkits, key=Version, default=cuda.toolkit))
+            yield Trial(serving, as_built, tested=[p for p in tested if p in serving])

@@ -45,6 +45,7 @@ class Suite:
     only: Sequence[str] = ()
     """The IDs of the tests to run, if not all."""
     plugins: Sequence[Path] = ()
+    may_be_empty: bool = True
 
 
 @dataclass(frozen=True)
@@ -71,25 +72,28 @@ class SuiteRun:
         return next((v for v in ("failed", "passed", "skipped") if self.counts[v]), "none")
 
 
-def suite_of(package: Package, arguments: Sequence[str] = ()) -> Suite:
-    """The package's own tests. `arguments` go to pytest."""
-    paths = _test_paths(package)
+def suite_of(package: Package, arguments: Sequence[str] = (), tests: Sequence[str] = ()) -> Suite:
+    """The package's own tests, or `tests` by absolute path or ID. `arguments` go to pytest."""
+    paths = tests or _test_paths(package)
     # The tests' folders come last on sys.path, so that it is the installed wheel that gets
     # imported and never the source beside the tests.
     isolated = ["--import-mode=append", "-o", "pythonpath=", f"--rootdir={package.path}"]
-    return Suite(package.name, [*isolated, *paths, *arguments] if paths else [])
+    words = [*isolated, *paths, *arguments] if paths else []
+    return Suite(package.name, words, may_be_empty=not tests)
 
 
 def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
     """Run it from an empty folder, with its output on stderr."""
     if not suite.arguments and not suite.command:
         return SuiteRun(suite.name, {})
-    plugins = [_install_plugin(testbed, file) for file in (PYTEST_PLUGIN, *suite.plugins)]
+    plugins = [testbed.add_helper(file) for file in (PYTEST_PLUGIN, *suite.plugins)]
     with scratch_folder() as events, scratch_folder() as empty:
         write_text(events / "only.json", json.dumps(suite.only))
         variables = testbed.variables()
         variables.pop("PYTEST_CURRENT_TEST", None)
         variables |= {"WHEELWELD_TEST_EVENTS": str(events), "PYTHONDONTWRITEBYTECODE": "1"}
+        if testbed.is_kept and not suite.command:
+            del variables["PYTHONDONTWRITEBYTECODE"]  # pytest's own is kept; the plugin ends that
         command: list[str | Path] = [testbed.python, "-m", "pytest", "-p", "no:cacheprovider"]
         command += [*(word for name in plugins for word in ("-p", name)), *suite.arguments]
         if suite.command:
@@ -98,11 +102,6 @@ def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
             variables["PYTEST_PLUGINS"] = ",".join(named)  # in case it runs pytest
         status = subprocess.call(command, cwd=empty, env=variables, stdout=sys.__stderr__)
         return _read_events(suite, status, events)
-
-
-def _install_plugin(testbed: Testbed, file: Path) -> str:
-    installed = testbed.site_packages / f"_wheelweld_{file.name}"
-    return shutil.copyfile(file, installed).stem
 
 
 def _program(suite: Suite, search_path: str) -> str:
@@ -129,7 +128,7 @@ def _read_events(suite: Suite, status: int, folder: Path) -> SuiteRun:
         tests |= dict.fromkeys(told[outcome], outcome)
     tests |= dict.fromkeys(crashed, "failed")
     explained = crashed or (status == _SOME_FAILED and told["failed"])
-    if status not in (0, _NO_TESTS_COLLECTED) and not explained:
+    if status not in (0, *[_NO_TESTS_COLLECTED] * suite.may_be_empty) and not explained:
         tests[WHOLE_SUITE] = "failed"
     tests = dict(sorted(tests.items()))
     return SuiteRun(suite.name, tests, told["started"], crashed, told["needs-gpu"])

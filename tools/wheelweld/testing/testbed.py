@@ -1,5 +1,6 @@
 """The environment in which wheels are tried, and what goes into it."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,9 +17,13 @@ from wheelweld.cuda.bindings import bindings_to_test, install_oldest_bindings
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.virtual import Environment, pinned_by_file
+from wheelweld.files import write_text
 from wheelweld.sources.bindings_use import tests_import_bindings
 from wheelweld.testing.demands import Demand, demands
 from wheelweld.wheels import merger_errors, read_metadata
+
+# A merged wheel's selector has one underscore there.
+HELPER_PREFIX = "_wheelweld__"
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Testbed(Environment):
 
     settings: Mapping[str, str | None] = field(default_factory=dict)
     """Environment variables to set, or with None to unset."""
+    is_kept: bool = False
 
     def variables(self) -> dict[str, str]:
         merged = {**super().variables(), **self.settings}
@@ -34,6 +40,26 @@ class Testbed(Environment):
 
     def with_settings(self, settings: Mapping[str, str | None]) -> "Testbed":
         return replace(self, settings={**self.settings, **settings})
+
+    def with_search_path(self, name: str, first: Iterable[Path]) -> "Testbed":
+        rest = self.variables().get(name, "").split(os.pathsep)
+        folders = dict.fromkeys(filter(None, [*map(str, first), *rest]))
+        return self.with_settings({name: os.pathsep.join(folders)})
+
+    def with_toolkit(self, root: Path) -> "Testbed":
+        """So that programs find its libraries."""
+        if os.name == "nt":
+            name, folders = "PATH", ("bin", "bin/x64", "bin/x86_64")
+        else:
+            name, folders = "LD_LIBRARY_PATH", ("lib64", "lib", "nvvm/lib64")
+        testbed = self.with_search_path(name, filter(Path.is_dir, map(root.joinpath, folders)))
+        return testbed.with_settings({"CUDA_PATH": str(root), "CUDA_HOME": str(root)})
+
+    def add_helper(self, program: Path) -> str:
+        """Make one of `testing.programs` a module here, and return its name."""
+        module = HELPER_PREFIX + program.stem
+        write_text(self.site_packages / f"{module}.py", program.read_text(encoding="utf-8"))
+        return module
 
 
 @dataclass(frozen=True)
@@ -58,6 +84,15 @@ class Trial:
     def steering(self) -> dict[str, str | None]:
         """Where the wheels follow the bindings, it is that choice which is under test."""
         return {"WHEELWELD_CUDA_MAJOR": None if self.floor else str(self.cuda.major)}
+
+    @property
+    def group_demands(self) -> list[Demand]:
+        return [
+            Demand(f"the group {name} of {package.name}", requirement)
+            for package in self.tested
+            for name in names_for_tests(self.cuda.major)
+            for requirement in group_requirements(package, name)
+        ]
 
     def bindings_range(self, pin: SpecifierSet | None = None) -> SpecifierSet | None:
         """The bindings to install, within another package's `pin`. None for no bindings."""
@@ -84,7 +119,7 @@ def install(
     bindings_pin: SpecifierSet | None = None,
 ) -> list[Demand]:
     """Install the trial's bindings and wheels, and `more`. Returns all that was asked for."""
-    major, wanted, asked = trial.cuda.major, [], list(more)
+    major, wanted, asked = trial.cuda.major, [], [*more, *trial.group_demands]
     if (allowed := trial.bindings_range(bindings_pin)) is not None:
         # First in the list, because uv gives the first its newest release.
         bindings = f"cuda-bindings{allowed}"
@@ -96,10 +131,6 @@ def install(
         offered = read_metadata(wheel).get_all("Provides-Extra", [])
         extras = [extra for extra in (f"cu{major}", *for_tests) if extra in offered]
         wanted.append(pinned_by_file(wheel, extras))
-        for name in for_tests:
-            asked += demands(
-                f"the group {name} of {package.name}", group_requirements(package, name)
-            )
     asked = [*demands("the job", [*wanted, *(["pytest"] if trial.tested else [])]), *asked]
     lines = (str(demand.requirement) for demand in asked)
     testbed.install(lines, *uv_options, purpose=f"install under CUDA {major}")

@@ -1,7 +1,6 @@
 """A job's environment: its torch, its bindings, its toolkit and the wheels under test."""
 
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -110,7 +109,7 @@ class Installer:
             found = local_toolkit(trial.cuda.major)
             if not found or found.version != trial.cuda.minor_release:
                 found = provide_toolkit(trial.cuda, self._components, progress=self.progress)
-            testbed = testbed.with_settings(_pointing_at(found.root, testbed.variables()))
+            testbed = testbed.with_toolkit(found.root)
             toolkit = f"{found.version} ({found.root})"
         bindings = SpecifierSet(f"=={trial.cuda.major}.*") if "cuda-bindings" in versions else None
         testbed = testbed.with_settings({**self.job.variables, **trial.steering})
@@ -165,13 +164,3 @@ def _install_torch(
             )
         raise
     return requirement
-
-
-def _pointing_at(toolkit: Path, variables: Mapping[str, str]) -> dict[str, str]:
-    if os.name == "nt":
-        search_path, folders = "PATH", ("bin", "bin/x64", "bin/x86_64")
-    else:
-        search_path, folders = "LD_LIBRARY_PATH", ("lib64", "lib", "nvvm/lib64")
-    ours = [str(toolkit / folder) for folder in folders if (toolkit / folder).is_dir()]
-    joined = os.pathsep.join(filter(None, [*ours, variables.get(search_path)]))
-    return {"CUDA_PATH": str(toolkit), "CUDA_HOME": str(toolkit), search_path: joined}

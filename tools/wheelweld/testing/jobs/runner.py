@@ -13,7 +13,7 @@ from wheelweld.errors import WheelweldError
 from wheelweld.files import copy_into, remove_tree
 from wheelweld.matrix.jobs import Job
 from wheelweld.testing.blame.flow import Run, assign_blame
-from wheelweld.testing.jobs.entering import write_entrance
+from wheelweld.testing.entering import write_entrance
 from wheelweld.testing.jobs.fitting import DoesNotFitError, Fitter
 from wheelweld.testing.jobs.folder import RESULTS_FOLDER, JobFolder
 from wheelweld.testing.jobs.installing import locked_wheels
@@ -111,7 +111,8 @@ class JobRunner:
             result.lock, result.held_back = installed.lock, installed.held_back
             loaded["toolkit"] = installed.toolkit
             if options.keep:
-                result.entrance = write_entrance(installed.testbed)
+                major = installed.trial.cuda.major
+                result.entrance = write_entrance(installed.testbed, folder.environment, major)
             ready.test(installed, result.evidence, folder.path)
 
     def _blame(self, ready: ReadyJob | None, result: Result, folder: JobFolder) -> None:

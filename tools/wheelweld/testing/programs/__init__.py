@@ -3,6 +3,7 @@
 from pathlib import Path
 
 IMPORTER = Path(__file__).with_name("importer.py")
+INSTALLED_FIRST = Path(__file__).with_name("installed_first.py")
 NUMBA_CUDA_PLUGIN = Path(__file__).with_name("numba_cuda_plugin.py")
 PYTEST_PLUGIN = Path(__file__).with_name("pytest_plugin.py")
 SITE_LISTER = Path(__file__).with_name("site_lister.py")

@@ -5,6 +5,7 @@ A JUnit file has no IDs, no markers and no deselected tests, and a crash leaves 
 
 import json
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,11 @@ import pytest
 # A pytest that a test starts is no part of the suite.
 _FOLDER = None if "PYTEST_CURRENT_TEST" in os.environ else os.environ.get("WHEELWELD_TEST_EVENTS")
 _ONLY: list[str] = json.loads(Path(_FOLDER, "only.json").read_bytes()) if _FOLDER else []
+
+if _FOLDER:
+    # None among the user's tests: Python misses an edit that keeps a file's size and second.
+    sys.dont_write_bytecode = True
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 
 
 def _tell(event: str, test: str) -> None:

@@ -1,0 +1,28 @@
+"""`wheelweld shell`."""
+
+import argparse
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from wheelweld.cli.options import add_compile_options, build_options
+from wheelweld.config.project import select_packages
+from wheelweld.console import stderr_progress
+from wheelweld.testing.shell import prepare_shell
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s MAJOR [options] [-- COMMAND ...]"
+    parser.add_argument("cuda", nargs=1, metavar="MAJOR", help="as in 12, or a toolkit X.Y")
+    add_compile_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    project, packages = select_packages([], Path.cwd())
+    launch = prepare_shell(project, packages, build_options(args), args.words, stderr_progress())
+    if os.name != "nt":  # where exec would not wait for the program
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec passes that on
+        os.execve(launch.command[0], list(launch.command), launch.variables)
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the program
+    return subprocess.call(launch.command, env=launch.variables)

@@ -1,0 +1,69 @@
+"""Working in a testbed by hand: a script that enters it, with the variables that its tests have."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from wheelweld.environments.undoing import undoable
+from wheelweld.files import write_text
+from wheelweld.testing.testbed import Testbed
+
+_ENTER = """\
+#!/bin/sh
+. {variables}
+[ $# -eq 0 ] || exec "$@"
+case "${{SHELL:=sh}}" in
+  */bash | bash) exec "$SHELL" --rcfile {bashrc} ;;
+  */zsh | zsh) _WHEELWELD_ZDOTDIR="${{ZDOTDIR:-$HOME}}" ZDOTDIR={folder} exec "$SHELL" ;;
+esac
+exec "$SHELL"
+"""
+# Ours come after the user's own start-up files, which often set PATH and CUDA_HOME.
+_START_UP = {
+    ".bashrc": '[ ! -f ~/.bashrc ] || . ~/.bashrc\n. {variables}\nPS1={prompt}"$PS1"\n',
+    ".zshenv": """\
+ZDOTDIR="$_WHEELWELD_ZDOTDIR"
+[ ! -f "$ZDOTDIR/.zshenv" ] || . "$ZDOTDIR/.zshenv"
+_WHEELWELD_ZDOTDIR="$ZDOTDIR" ZDOTDIR={folder}
+""",
+    ".zshrc": """\
+ZDOTDIR="$_WHEELWELD_ZDOTDIR"
+[ ! -f "$ZDOTDIR/.zshrc" ] || . "$ZDOTDIR/.zshrc"
+. {variables}
+PS1={prompt}"$PS1"
+""",
+}
+
+
+def write_entrance(testbed: Testbed, folder: Path, major: int) -> Path:
+    """A script in `folder` that runs its arguments as a command, or else a shell."""
+    changes, prompt = changes_inside(testbed), f"(cu{major}) "
+    if os.name == "nt":
+        return _write_for_cmd(changes, folder, prompt)
+    lines = (
+        f"unset {name}\n" if value is None else f"export {shlex.quote(f'{name}={value}')}\n"
+        for name, value in changes.items()
+    )
+    write_text(folder / "variables.sh", "".join(lines))
+    words = {"variables": folder / "variables.sh", "bashrc": folder / ".bashrc"}
+    quoted = {k: shlex.quote(str(v)) for k, v in (words | {"folder": folder}).items()}
+    for name, text in {"enter": _ENTER, **_START_UP}.items():
+        write_text(folder / name, text.format(**quoted, prompt=shlex.quote(prompt)))
+    (folder / "enter").chmod(0o755)
+    return folder / "enter"
+
+
+def changes_inside(testbed: Testbed) -> dict[str, str | None]:
+    """Only these are written down: the rest of this process's variables may hold secrets."""
+    variables = testbed.variables()
+    names = ("PATH", "VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME", *testbed.settings)
+    return undoable({name: variables.get(name) for name in names})
+
+
+def _write_for_cmd(changes: Mapping[str, str | None], folder: Path, prompt: str) -> Path:
+    lines = ["@echo off", "setlocal"]
+    lines += [f'set "{name}={(value or "").replace("%", "%%")}"' for name, value in changes.items()]
+    lines += [f'set "PROMPT={prompt}$P$G"', 'if "%~1"=="" (cmd) else (%*)', ""]
+    write_text(folder / "enter.cmd", "\r\n".join(lines))
+    return folder / "enter.cmd"
