@@ -12,8 +12,6 @@ import pytest
 from support.cache import conda_env
 from support.projects import PROJECTS, Wheelweld, copy_project, write
 
-pytestmark = pytest.mark.tier("slow")
-
 MODULE = "demo/m0.pyx"
 
 
@@ -32,7 +30,9 @@ class Contributor:
         self.wheelweld = Wheelweld(folder / "incremental")
         self.project = copy_project(folder / "project", "every-input")
         self.earlier = []
-        self.cuda, self.python, self.env = ["13"], [], {}
+        self.outside = write(folder / "outside", {"number": "0"})
+        self.cuda, self.python, self.env = ["13"], [], {"OUTSIDE": str(self.outside)}
+        self.point_link_elsewhere()
 
     def build(self, wheelweld):
         return wheelweld.build(self.project, *self.python, cuda=self.cuda, env=self.env)
@@ -51,6 +51,37 @@ class Contributor:
 
     def edit_setup(self):
         self._edit("setup.py")
+
+    def edit_precompiled_header(self):
+        self._edit("demo/precompiled_part.h")
+
+    def shadow_header_above_its_folder(self):
+        write(self.project, {"climbed.h": with_number("defaults/climbed.h", self._number())})
+
+    def point_link_elsewhere(self):
+        number, link = self._number(), self.outside / "current-headers"
+        write(self.outside, {f"{number}/linked.h": f"#define LINKED {number}"})
+        link.unlink(missing_ok=True)
+        link.symlink_to(str(number))
+
+    def edit_file_that_setup_reads(self):
+        write(self.outside, {"number": str(self._number())})
+
+    def upgrade_generator(self):
+        for _ in range(2):
+            self.build(self.wheelweld)
+            write(self.outside, {"generator": f"#!/bin/sh\necho {self._number()}"})
+            (self.outside / "generator").chmod(0o755)
+
+    def save_outside_header_during_a_build(self):
+        (self.outside / "generator").unlink(missing_ok=True)  # it forbids any reuse
+        self.edit_header()
+        build = self._start()
+        while build.poll() is None:
+            write(self.outside, {"next.h": f"#define LINKED {time.monotonic_ns() % 10**6}"})
+            os.replace(self.outside / "next.h", self.outside / "current-headers/linked.h")
+            time.sleep(0.3)
+        build.communicate()
 
     def add_module(self):
         write(self.project, {f"demo/m{self._number()}.pyx": with_number(MODULE, self._number())})
@@ -136,8 +167,10 @@ class Contributor:
 EVENTS = [name for name in vars(Contributor) if not name.startswith("_") and name != "build"]
 
 
-def play(folder, seed, events):
+def play(folder, seed, events, with_cython=True):
     contributor = Contributor(folder, seed)
+    for module in [] if with_cython else [*contributor.project.glob("demo/*.pyx")]:
+        module.unlink()
     contributor.build(contributor.wheelweld)
     for done, event in enumerate(events, 1):
         getattr(contributor, event)()
@@ -149,12 +182,13 @@ def play(folder, seed, events):
         shutil.rmtree(folder / "clean")
 
 
+@pytest.mark.tier("slow")
 @pytest.mark.parametrize("seed", [1])
 def test_every_event_in_a_random_order(tmp_path, seed):
     play(tmp_path, seed, random.Random(seed).sample(EVENTS, len(EVENTS)))
 
 
 def test_a_short_random_sequence(tmp_path):
-    # The other Python comes from conda-forge, which this test does without.
-    events = [event for event in EVENTS if event != "switch_python"]
-    play(tmp_path, 7, random.Random(7).sample(events, 2))
+    # These need neither Cython nor another Python, which keeps the builds short.
+    events = [event for event in EVENTS if "header" in event or "link" in event or "setup" in event]
+    play(tmp_path, 7, random.Random(7).sample(events, 2), with_cython=False)

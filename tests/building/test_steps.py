@@ -1,0 +1,126 @@
+"""A compiler call is replayed only if nothing that it depends on has changed."""
+
+import subprocess
+
+import pytest
+
+from support.projects import static_library, write
+from support.steps import Steps
+
+MAIN = "int main(void) { return N; }"
+
+
+@pytest.fixture
+def steps(tmp_path):
+    return Steps(tmp_path / "slot")
+
+
+def made(steps, line, **variables):
+    """How many steps really ran, and the number that the program then exits with."""
+    (steps.source / "main").unlink(missing_ok=True)
+    journal = steps.shell(line, **variables)
+    assert not journal.unseen
+    return journal.really_run().total(), subprocess.call(steps.source / "main")
+
+
+@pytest.mark.parametrize(
+    ("line", "count"),
+    [
+        ("cc -c main.c -o m.o && cc m.o -o main", 2),
+        ("cc -c main.c other.c && cc main.o other.o -o main", 2),
+        ("cc other.c main.c -o main", 1),
+        ("cc @words", 1),
+        ("cp main.c main.txt && cc -x c main.txt -o main", 1),
+    ],
+)
+def test_each_way_to_call_a_compiler(steps, line, count):
+    files = {"main.c": f'#include "n.h"\n{MAIN}', "other.c": "int o;", "words": "main.c -o 'main'"}
+    write(steps.source, files | {"n.h": "#define N 1"})
+    assert made(steps, line) == (count, 1)
+    assert made(steps, line) == (0, 1)
+    write(steps.source, {"n.h": "#define N 2"})
+    assert made(steps, line) == (count, 2)
+
+
+@pytest.mark.parametrize("option", ["-I", "-isystem "])
+def test_a_link_that_is_pointed_elsewhere(steps, tmp_path, option):
+    write(tmp_path, {"1/n.h": "#define N 1", "2/n.h": "#define N 2"})
+    write(steps.source, {"main.c": f"#include <n.h>\n{MAIN}"})
+    link = tmp_path / "a-name-longer-than-its-target"  # gcc then reports the target
+    for number in (1, 2):
+        link.unlink(missing_ok=True)
+        link.symlink_to(str(number))
+        assert made(steps, f"cc {option}{link} main.c -o main") == (1, number)
+
+
+@pytest.mark.parametrize("include", ['#include "../n.h"', '#define H "../n.h"\n#include H'])
+def test_a_header_that_shadows_one_above_its_folder(steps, include):
+    files = {"a/b/main.c": f"{include}\n{MAIN}", "x/y/empty.h": "", "x/n.h": "#define N 1"}
+    write(steps.source, files)
+    line = "cc -Ix/y a/b/main.c -o main"
+    assert made(steps, line) == (1, 1)
+    write(steps.source, {"a/n.h": "#define N 2"})
+    assert made(steps, line) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("include", "flag"), [('#include "p/all.h"', ""), ("", "-include p/all.h")]
+)
+def test_a_header_inside_a_precompiled_one(steps, include, flag):
+    write(steps.source, {"main.c": f"{include}\n{MAIN}", "p/all.h": '#include "n.h"'})
+    line = f"cc -x c-header p/all.h -o p/all.h.gch && cc -Winvalid-pch {flag} main.c -o main"
+    for number, count in ((1, 2), (1, 0), (2, 2)):
+        write(steps.source, {"p/n.h": f"#define N {number}"})
+        assert made(steps, line) == (count, number)
+
+
+def test_a_header_that_was_only_asked_about(steps, tmp_path):
+    source = "#if __has_include(<deep/n.h>)\n#define N 2\n#else\n#define N 1\n#endif\n"
+    write(steps.source, {"main.c": source + MAIN})
+    line = f"cc -Wp,-I,{tmp_path}/later main.c -o main"
+    assert made(steps, line) == (1, 1)
+    write(tmp_path, {"later/deep/n.h": ""})
+    assert made(steps, line) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "flags", ["-Wl,-L,{0}/early -Wl,-L,{0}/late -ln", "-L{0}/early -L{0}/late -l:libn.a"]
+)
+def test_a_library_that_shadows_another(steps, tmp_path, flags):
+    write(steps.source, {"main.c": "int n(void); int main(void) { return n(); }"})
+    for number, folder in ((1, "late"), (2, "early")):
+        static_library(tmp_path / folder, number)
+        assert made(steps, f"cc main.c {flags.format(tmp_path)} -o main") == (1, number)
+
+
+def test_a_header_that_is_saved_while_it_is_compiled(steps):
+    # The compiler's own assembler does the saving, which makes the timing certain.
+    assembler = "#!/bin/sh\nif [ -e save ]; then rm save; echo '#define N 2' > n.h; fi\n"
+    write(steps.source, {"tools/as": f'{assembler}exec as "$@"', "n.h": "#define N 1", "save": ""})
+    write(steps.source, {"main.c": f'#include "n.h"\n{MAIN}'})
+    (steps.source / "tools/as").chmod(0o755)
+    line = "cc -Btools main.c -o main"
+    assert [made(steps, line) for _ in range(3)] == [(1, 1), (1, 2), (0, 2)]
+
+
+@pytest.mark.parametrize(
+    ("line", "source", "reason"),
+    [
+        ("cc -c a.c -fprofile-use -w", "", "ran cc with -fprofile-use"),
+        ("cc -c a.c", r'asm(".incbin \"a.c\"");', "has the assembler read a file"),
+        ("cc -c a.c 2>/dev/null || true", "#include <absent.h>", "after a call of cc failed"),
+    ],
+)
+def test_a_call_whose_inputs_cannot_be_known(steps, line, source, reason):
+    write(steps.source, {"a.c": source})
+    for _ in range(2):
+        journal = steps.shell(line)
+        assert reason in journal.unseen[0]
+        assert all(step.ran for step in journal.steps)
+
+
+def test_the_release_of_a_cuda_header_is_seen_by_any_call(steps):
+    write(steps.source, {"a.c": '#include "cuda.h"', "cuda.h": "#define CUDA_VERSION 12040"})
+    toolchain = steps.shell("cc -E a.c > /dev/null").toolchain()
+    assert toolchain.releases == {str(steps.source / "cuda.h"): "12.4"}
+    assert len(toolchain.compilers) == 1

@@ -1,0 +1,1 @@
+#define CLIMBED 1000

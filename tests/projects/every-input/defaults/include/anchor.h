@@ -1,0 +1,1 @@
+// Puts its folder on the search path, from which "../climbed.h" is found.

@@ -1,0 +1,3 @@
+#include "numbers.h"
+
+extern "C" void *PyInit_plain() { return reinterpret_cast<void *>(from_c()); }
