@@ -47,6 +47,6 @@ def test_a_back_end_that_cannot_be_imported(wheelweld, c_project):
     write(c_project, {"hooks.py": "import an_absent_helper"})
     assert "No module named 'an_absent_helper'" in wheelweld.refusal(c_project)
 
-    edit(c_project / "pyproject.toml", '"cython"', '"cuda-bindings"')
+    edit(c_project / "pyproject.toml", '["setuptools"]', '["cuda-bindings"]')
     write(c_project, {"hooks.py": "import cuda.bindings", "cuda/mine/__init__.py": ""})
     assert "fix: backend-path puts the package's own cuda/" in wheelweld.refusal(c_project)

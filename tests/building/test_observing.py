@@ -52,7 +52,11 @@ def test_a_build_requirement_that_is_given_by_path(wheelweld, sample, tmp_path, 
             write(folder, files) if kind == "folder" else make_wheel(folder, files, name="helper")
         )
         if number == 1:
-            edit(project / "pyproject.toml", '"cython"', f'"helper @ {source.as_uri()}"')
+            edit(
+                project / "pyproject.toml",
+                '"setuptools"]',
+                f'"setuptools", "helper @ {source.as_uri()}"]',
+            )
         assert wheelweld.build(project).evaluate("demo.value") == number
 
 

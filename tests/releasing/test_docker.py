@@ -154,3 +154,12 @@ def test_python_code_for_each_major_and_abi3_code_for_none(wheelweld, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         for major in (12, 13):
             assert archive.read(files_under(wheel, major)["words.py"]) == b"MAJOR = %d" % major
+
+
+def test_another_toolkit_is_refused_in_the_container_too(wheelweld, sample):
+    root = sample("c-module")
+    edit(root / "setup.py", '.c"]', '.c"], include_dirs=["other"]')
+    files = {"other/cuda.h": "#define CUDA_VERSION 12040", "MANIFEST.in": "graft other"}
+    write(root, files | {"ci/versions.yml": "cuda: {13: {toolkit: 13.5.1}}\npython: [3.11]"})
+    error = wheelweld(root, "release", "--python=3.11", status=1)["error"]
+    assert "the CUDA 13.5 build used /project/other/cuda.h, of CUDA 12.4" in error

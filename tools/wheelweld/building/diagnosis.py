@@ -73,14 +73,11 @@ def _fixes(request: Request, said: str, copy: Path) -> Iterator[str]:
     yield from (fix for pattern, fix in _FIXES.items() if re.search(pattern, said))
     if request.toolkit and not request.toolkit.nvcc and _LACKS_NVCC.search(said):
         yield 'list "nvcc" under `toolkit-components` in [tool.wheelweld]'
-    if _MISSING.search(said) and (name := next(_left_behind(request, said, copy), None)):
-        if request.snapshot.package.path == package.path:
-            yield f"{name} was not copied: add it to `extra-inputs` in [tool.wheelweld]"
-        else:
-            yield (
-                f"a release is built from the sdist, which lacks {name}: have the back end "
-                "include it (setuptools: in MANIFEST.in)"
-            )
+    from_checkout = request.snapshot.package.path == package.path  # a release explains its sdist
+    for name in (
+        _left_behind(request, said, copy) if from_checkout and _MISSING.search(said) else ()
+    ):
+        yield f"{name} was not copied: add it to `extra-inputs` in [tool.wheelweld]"
     for header in _MISSING_HEADER.findall(said) if request.toolkit else ():
         if components := sorted(components_used_by([f"#include <{header}>"]) - {"cudart"}):
             names = " and ".join(f'"{component}"' for component in components)
@@ -103,23 +100,16 @@ def _fixes(request: Request, said: str, copy: Path) -> Iterator[str]:
 
 def _left_behind(request: Request, said: str, copy: Path) -> Iterator[str]:
     """The files that the message names which the checkout has, and its copy had not."""
-    checkout, snapshot = request.spec.package.path, request.snapshot
-    copied = {os.path.relpath(file, snapshot.package.path) for file in snapshot.files}
-    # A compiler names a header without its folder.
-    unlisted = [
-        file
-        for path in (ignored_files(checkout) if snapshot.package.path == checkout else [checkout])
-        for file in (path, *path.rglob("*"))
-    ]
-    lines = "\n".join(line for line in said.splitlines() if not line.startswith('  File "'))
-    for word in re.findall(r"(?<=')[^'\n]+(?=')|[\w./*+-]*\w", lines):
-        name = os.path.relpath(word, copy) if word.startswith(str(copy.anchor)) else word
-        if word.startswith(os.sep) and os.path.exists(word):
+    checkout = request.spec.package.path
+    copied = {folder for file in request.snapshot.files for folder in (file, *file.parents)}
+    ignored = [file for path in ignored_files(checkout) for file in (path, *path.rglob("*"))]
+    for word in re.findall(r"(?<=')[^'\n]+(?=')|[\w./*+-]*\w", said):
+        if os.path.isabs(word) and os.path.exists(word):
             continue
+        name = os.path.relpath(word, copy) if os.path.isabs(word) else word
         found = [checkout / match for match in glob.glob(name, root_dir=checkout)]
-        found += [file for file in unlisted if "." in name and file.as_posix().endswith(f"/{name}")]
+        # A compiler names a header without the folder that it is in.
+        found += [file for file in ignored if "." in name and file.as_posix().endswith(f"/{name}")]
         for path in found:
-            relative = os.path.relpath(path, checkout)
-            is_copied = any(f"{n}{os.sep}".startswith(f"{relative}{os.sep}") for n in copied)
-            if not is_copied and not checkout.is_relative_to(os.path.normpath(path)):
-                yield relative
+            if Path(os.path.normpath(path)) not in copied:
+                yield os.path.relpath(path, checkout)
