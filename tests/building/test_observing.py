@@ -62,6 +62,7 @@ def test_a_build_requirement_that_is_given_by_path(wheelweld, sample, tmp_path, 
 
 def test_a_version_follows_a_clone_that_is_deepened(wheelweld, sample, tmp_path):
     origin = sample("c-module", "overlays/setuptools-scm")
+    edit(origin / "pyproject.toml", 'root = ".."', "")
     commit_all(origin)
     git(origin, "tag", "v2.0")
     git(origin, "commit", "-qm", "Later", "--allow-empty")

@@ -52,7 +52,8 @@ def call(words: Sequence[str], env: Mapping[str, str] | None = None) -> int:
     command = Command.parse([program, *arguments])
     if not command.inputs:  # such as --version
         return subprocess.call(command.words, env=env)
-    if _PROBE.search(" ".join([os.getcwd(), *command.inputs])):
+    asks = not command.outputs and {*command.inputs} <= {"-", os.devnull}  # such as for its macros
+    if asks or _PROBE.search(" ".join([os.getcwd(), *command.inputs])):
         notes.note(notes.UNSEEN, "tried the compiler out")
         return subprocess.call(command.words, env=env)
     status = _Call(command._replace(words=[*command.words, *_our_flags(command)]), env).make()
