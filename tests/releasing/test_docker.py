@@ -16,7 +16,7 @@ from uv import find_uv_bin
 from merge_wheels import files_under
 from support.git import commit_all, git
 from support.image import PYTHONS, python_prefix, stand_in_image
-from support.projects import copy_project
+from support.projects import copy_project, edit, write
 
 pytestmark = pytest.mark.tier("docker")
 
