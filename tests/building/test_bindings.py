@@ -15,6 +15,7 @@ from wheelweld.sources.listing import source_files
 from wheelweld.wheels import read_metadata
 
 PYPROJECT = "[project]\nname = '{}'\nversion = '1'\n"
+TEST_EXTRA = "optional-dependencies.test = ['cuda-bindings']\n"
 NEWER_FUNCTION = "cuDevSmResourceSplit"  # of CUDA 13.1
 
 
@@ -64,6 +65,7 @@ def test_what_counts_as_using_them(tmp_path, file, text):
         ("tests/test_a.py", "import cuda.bindings"),
         ("README.md", "pip install cuda-bindings\nimport cuda.bindings"),
         ("requirements.txt", "cuda-python-tools"),
+        ("pyproject.toml", PYPROJECT.format("demo") + TEST_EXTRA),
     ],
 )
 def test_what_does_not(tmp_path, file, text):
@@ -92,9 +94,8 @@ def test_a_package_that_does_not_use_them_gets_none(wheelweld, c_project):
 @pytest.mark.tier("slow")
 def test_the_shared_runtime_with_no_bindings_on_python_3_10(wheelweld, sample, tmp_path):
     project, python = sample("links-runtime"), conda_env("python", "python=3.10") / "bin/python"
-    built = wheelweld.build(
-        project, "--python", python, "--repair", "--import-all", cuda=("12", "13")
-    )
+    options = {"cuda": ("12", "13"), "env": {"LDSHARED": "cc -shared"}}  # conda's adds an RPATH
+    built = wheelweld.build(project, "--python", python, "--import-all", **options)
     wheelweld.run("check", built.wheel)
     uv, env = [find_uv_bin(), "-q", "--no-config"], tmp_path / "env"
     subprocess.run([*uv, "venv", "-p", python, env], check=True)
@@ -110,8 +111,10 @@ def test_the_shared_runtime_with_no_bindings_on_python_3_10(wheelweld, sample, t
 def test_tests_that_import_them_get_them(wheelweld, c_project):
     test = "import cuda.bindings as b, demo\ndef test_it(): assert b.__version__[:2] == '12'"
     write(c_project, {"tests/test_it.py": test})
+    edit(c_project / "pyproject.toml", "version =", TEST_EXTRA + "version =")
     done = wheelweld.run("test", c_project, "--cuda", "12", "--json")
     assert json.loads(done.stdout)["results"][0]["tests"] == "passed"
+    assert read_manifest(wheelweld.build(c_project, cuda=["12"]).wheel).floors == {12: None}
 
 
 def using(project, function):

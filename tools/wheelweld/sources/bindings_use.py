@@ -26,6 +26,7 @@ _IMPORT = re.compile(
 )
 _PYTHON_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _REQUIREMENT = re.compile(rf"""(^|["'=])\s*{_DISTRIBUTION}""", re.IGNORECASE | re.MULTILINE)
+_FOR_TESTS = r"tests?([-_]cu\d+)?"  # extras, whose needs are not the package's
 _REQUIREMENT_FILE = re.compile(r"setup\.(py|cfg)|requirements\.(txt|in)")
 
 
@@ -59,7 +60,10 @@ def tests_import_bindings(package: Package) -> bool:
 
 
 def names_bindings(requirement: str) -> bool:
-    return bool(_REQUIREMENT.match(requirement))
+    """Other than for the tests alone."""
+    marker = requirement.partition(";")[2]
+    is_for_tests = re.search(rf"""extra *== *["']{_FOR_TESTS}["']""", marker)
+    return bool(_REQUIREMENT.match(requirement)) and not is_for_tests
 
 
 def imports_bindings(files: Iterable[Path]) -> bool:
@@ -73,7 +77,8 @@ def code_in(files: Iterable[Path]) -> Iterator[str]:
 
 def _requirements(package: Package, to_build: bool) -> list[str]:
     project = package.pyproject.get("project", {})
-    optional = project.get("optional-dependencies", {}).values()
+    extras = project.get("optional-dependencies", {})
+    optional = (lines for extra, lines in extras.items() if not re.fullmatch(_FOR_TESTS, extra))
     named = [*package.run_requires, *(str(line) for lines in optional for line in lines)]
     if not to_build:
         return named
