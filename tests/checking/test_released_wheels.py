@@ -5,8 +5,10 @@ import pytest
 from support.audits import findings
 from support.cache import download_wheel
 from wheelweld.checking.archive import open_archive
+from wheelweld.checking.cython.modules import Modules
 from wheelweld.checking.flow import check
 from wheelweld.checking.known_names import TORCH_CUDA_SYMBOLS, matches
+from wheelweld.checking.views import read_wheel
 
 pytestmark = pytest.mark.tier("slow")
 
@@ -33,6 +35,14 @@ def test_cuda_core_hides_its_types_and_pxd_files_and_has_no_other_fault(platform
         ("hidden-types", "cuda/core/cu12/_build_info.pyi"),
         ("hidden-pxd", "cuda/core/cu12/__init__.pxd"),
     ]
+
+
+def test_a_module_whose_start_up_code_pushes_arguments_is_read():
+    with open_archive(released("cuda-core==0.4.2", PLATFORMS[0])) as archive:
+        modules = Modules(archive, read_wheel(archive).view_for(13))
+        imports = modules.compiled("cuda/core/experimental/_memoryview").imports
+    (symbols,) = imports.values()
+    assert symbols.by_name(()) == {"CU_CONTEXT_INVALID": "CUcontext"}
 
 
 def test_no_symbol_of_torchs_cpu_library_is_taken_for_one_of_its_cuda_library():

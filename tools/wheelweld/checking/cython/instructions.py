@@ -54,7 +54,8 @@ class Machine:
             yield at, at + size, self.effects(name, _OPERANDS.split(operands), at + size)
 
 
-STACK_REGISTERS = ("rsp", "rbp", "sp", "x29")
+STACK_POINTERS = ("rsp", "sp")
+STACK_REGISTERS = (*STACK_POINTERS, "rbp", "x29")
 
 _OPERANDS = re.compile(r", (?![^\[]*\])")
 _NUMBER = re.compile(r"#?(-?(?:0x[0-9a-f]+|\d+))")
@@ -77,7 +78,7 @@ def _decoder(architecture: str, mode: str) -> Any:
 
 def _x86_effects(name: str, texts: list[str], following: int) -> tuple[Effect, ...]:
     name = name.rpartition(" ")[2]  # less a prefix, as in `bnd jmp`
-    if name in ("cmp", "test", "push", "nop"):
+    if name in ("cmp", "test", "nop"):
         return ()
     if name in ("ret", "ud2", "int3"):
         return (Jump(),)
@@ -86,6 +87,10 @@ def _x86_effects(name: str, texts: list[str], following: int) -> tuple[Effect, .
         return (Call(first),)
     if name.startswith("j"):
         return (Jump(first, conditional=name != "jmp"),)
+    if name == "push":
+        return Move(Memory("rsp", -8), first), Move("rsp", "rsp", -8)
+    if name == "pop":
+        return Move(first, Memory("rsp", 0)), Move("rsp", "rsp", 8)
     if name in ("mov", "movabs"):
         return (Move(first, last),)
     if name == "lea" and isinstance(last, Memory):

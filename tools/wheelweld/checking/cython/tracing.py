@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from wheelweld.checking.cython.image import Image
 from wheelweld.checking.cython.instructions import (
+    STACK_POINTERS,
     STACK_REGISTERS,
     Call,
     Effect,
@@ -138,6 +139,9 @@ class Tracer:
         return None
 
     def _move(self, move: Move, state: _State) -> None:
+        if move.target in STACK_POINTERS and move.source == move.target:
+            _shift_stack(state, move.target, move.plus)
+            return
         value = self._value(move.source, state)
         if move.plus != 0:
             value = _sum(value, self._value(move.plus, state))
@@ -168,6 +172,15 @@ class Tracer:
             ):
                 self._decoded[at] = following, effects
         return self._decoded.get(address, (address, (Jump(),)))
+
+
+def _shift_stack(state: _State, pointer: Operand, by: Operand) -> None:
+    """What is on the stack stays where it is, so its distance from the pointer changes."""
+    places = [at for at in state if isinstance(at, Memory) and at.base == pointer]
+    values = [state.pop(at) for at in places]
+    if isinstance(by, int):
+        moved = (Memory(at.base, at.offset - by) for at in places)
+        state.update(zip(moved, values, strict=True))
 
 
 def _sum(first: Value, second: Value) -> Value:
