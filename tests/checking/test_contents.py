@@ -63,6 +63,16 @@ def test_headers_of_others_are_not_missed(tmp_path):
     assert findings(make_wheel(tmp_path, files, requires=["libzmq", "libdemo-cu12"])) == []
 
 
+@pytest.mark.parametrize(
+    ("header", "is_missed"),
+    [("lib/gone/a.h", True), ("adapters/b.h", True), ("tensorflow/core/op.h", False)],
+)
+def test_a_folder_that_is_only_named_for_another_project(tmp_path, header, is_missed):
+    user = "demo/include/lib/adapters/tensorflow/convert.h"
+    wheel = make_wheel(tmp_path, {user: f'#include "{header}"'})
+    assert findings(wheel) == ([("missing-include", user)] if is_missed else [])
+
+
 @pytest.mark.parametrize("stray", ["tests/__init__.py", "docs/conf.py", "setup.py", "LICENSE"])
 def test_two_wheels_overwrite_what_both_put_at_the_top(tmp_path, stray):
     wheels = [make_wheel(tmp_path, {stray: name}, name=name) for name in ("first", "second")]

@@ -118,7 +118,7 @@ def test_a_shared_cudart_is_a_fault_only_where_it_is_declared_static(tmp_path):
 
 def test_bare_msvcp(tmp_path):
     files = {
-        WIN_EXT: pe("MSVCP140.dll", "VCRUNTIME140.dll", "python311.dll"),
+        WIN_EXT: pe("MSVCP140.dll", "MSVCP140_1.dll", "VCRUNTIME140.dll", "python311.dll"),
         f"demo/_repaired{PYD}": pe(f"msvcp140-{HASH}.dll f", exports="PyInit__repaired"),
         f"demo/msvcp140-{HASH}.dll": pe(exports="f"),
     }

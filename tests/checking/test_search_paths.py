@@ -27,7 +27,7 @@ def test_search_paths_that_do_not_start_at_origin(tmp_path):
 
 def test_origin_paths_that_lead_nowhere(tmp_path):
     dead = ["lib", "../demo.libs", "../nowhere/lib", "../../../lib"]
-    alive = ["..", "data", "../nvidia/cu13/lib", "../torch/lib", "../libfriend/lib64"]
+    alive = ["..", "../../..", "data", "../nvidia/cu13/lib", "../torch/lib", "../libfriend/lib64"]
     files = {EXT: elf(runpath=":".join(f"$ORIGIN/{path}" for path in dead + alive))}
     files |= {**INIT, "demo/data/file": ""}
     (report,) = check([make_wheel(tmp_path, files, metadata=["Requires-Dist: libfriend-cu13"])])
@@ -142,6 +142,13 @@ def test_dll_imports_that_lead_nowhere(tmp_path):
     }
     wheel = make_wheel(tmp_path, files, tag=WINDOWS)
     assert findings(wheel) == [("missing-library", "demo/helper.dll")]
+
+
+def test_a_dll_that_the_package_preloads_under_another_case(tmp_path):
+    files = {WIN_EXT: pe("VCOMP140.DLL f"), "demo/.libs/vcomp140.dll": pe(exports="f")}
+    assert findings(make_wheel(tmp_path, files, tag=WINDOWS)) == [("missing-library", WIN_EXT)]
+    files["demo/__init__.py"] = "WinDLL(join(here, '.libs', 'vcomp140.dll'))"
+    assert findings(make_wheel(tmp_path, files, tag=WINDOWS)) == []
 
 
 @pytest.mark.parametrize(

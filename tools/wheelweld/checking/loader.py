@@ -114,4 +114,6 @@ def _folder_of(member: str) -> str:
 
 def _python_loads(archive: Archive, view: View, name: str) -> bool:
     """Whether the package's code seems to load the library itself, before it is needed."""
-    return view.has_code(archive, _LOADS_BY_PATH, name.partition(".")[0])
+    # Windows ignores case, so code may spell a DLL as it is imported, as it is stored, or neither.
+    names = (name, name.lower(), *map(posixpath.basename, view.named(name)))
+    return any(view.has_code(archive, _LOADS_BY_PATH, n.partition(".")[0]) for n in names)

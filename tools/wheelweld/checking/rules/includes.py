@@ -79,7 +79,17 @@ def _would_be_ours(subject: Subject, view: View, path: str, header: str) -> bool
     if any(may_supply(source, first) for source in (*libraries, *projects)):
         return False
     if slash:
-        roots = ("", *(f"{parent}/" for parent in parents_of(path)))
-        in_the_wheel = any(f"{root}{first}" in view.folders for root in roots)
-        return in_the_wheel and first not in known_names.NAMESPACES
+        return first not in known_names.NAMESPACES and _has_a_place(view, path, header)
     return header.endswith(HEADERS) and not known_names.matches(header.lower(), known_names.HEADERS)
+
+
+def _has_a_place(view: View, path: str, header: str) -> bool:
+    """Whether the wheel has the header's folder, or its first one where a compiler would look.
+
+    Any other namesake says nothing: adapters/tensorflow/ does not hold tensorflow/core/.
+    """
+    above = ["", *(f"{parent}/" for parent in parents_of(path))]
+    searched = ["", above[-1], *(root for root in above if root.endswith("include/"))]
+    first, whole = header.partition("/")[0], posixpath.dirname(header)
+    places = (*(root + first for root in searched), *(root + whole for root in above))
+    return not view.folders.isdisjoint(places)

@@ -40,11 +40,11 @@ def shared_cudart(subject: Subject) -> Iterator[Finding]:
 
 def bare_msvcp(subject: Subject) -> Iterator[Finding]:
     for member, binary in subject.binaries():
-        for name in filter(is_bare_msvcp, binary.needed):
+        if any(map(is_bare_msvcp, binary.needed)):
             yield Finding(
                 Code.BARE_MSVCP,
                 member,
-                f"imports {name}, which may be absent, or an older copy that is already loaded",
+                "imports MSVCP140 by its bare name, so it may get none, or an older copy",
                 "repair with delvewheel, which bundles it under a unique name, or compile with /MT",
             )
 

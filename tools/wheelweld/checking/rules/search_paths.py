@@ -13,6 +13,7 @@ from wheelweld.checking.views import View, Wheel
 from wheelweld.cuda.libraries import Kind, outside_library, without_repair_hash
 
 _OR_PROVIDER = "if another wheel supplies it, pass that wheel with --against"
+_ENVIRONMENTS_LIB = "../.."  # where wheels such as mkl install their libraries
 
 
 def absolute_rpaths(subject: Subject) -> Iterator[Finding]:
@@ -32,7 +33,11 @@ def dead_rpaths(subject: Subject) -> Iterator[Finding]:
     for view in subject.wheel.views:
         for member in view.members:
             for folder in _search_folders(subject, member):
-                if not _is_ours(subject, view, folder) and not _is_theirs(subject, view, folder):
+                if not (
+                    folder == _ENVIRONMENTS_LIB
+                    or _is_ours(subject, view, folder)
+                    or _is_theirs(subject, view, folder)
+                ):
                     yield Finding(
                         Code.DEAD_RPATH,
                         member,
