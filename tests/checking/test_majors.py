@@ -98,6 +98,11 @@ def test_the_projects_majors_are_expected_of_its_compiled_packages(tmp_path):
     assert missing(make_wheel(tmp_path / "plain", sound(13))) == ["12", "13", "14"]
     assert missing(make_wheel(tmp_path, sound(13), name="other")) == []
 
+    with (tmp_path / "pyproject.toml").open("a") as pyproject:
+        pyproject.write("\ncuda-majors = [13, 14]")
+    project = find_project(tmp_path)
+    assert missing(stamped(tmp_path, 13, sound(13))) == ["14"]
+
 
 def test_a_major_or_a_module_that_was_lost_after_the_merge(tmp_path):
     wheel = merged(tmp_path, lambda major: sound(major) | {"demo/a.py": f"a = {major}"})

@@ -48,7 +48,18 @@ class Repository:
         self.version, self.commit = version, commit_all(self.root)
         shutil.rmtree(self.parts, ignore_errors=True)
 
-    def part(self, python, platform, *, abi=None, stamps=None, code="", pin="==1.0", supports=""):
+    def part(
+        self,
+        python,
+        platform,
+        *,
+        abi=None,
+        stamps=None,
+        code="",
+        pin="==1.0",
+        supports="",
+        files=lambda major: {},
+    ):
         folder, scratch = self.parts / f"{platform}-{python}", self.root / "dist/scratch"
         for old in (folder, scratch):
             shutil.rmtree(old, ignore_errors=True)
@@ -60,6 +71,7 @@ class Repository:
         tag, inputs = f"{abi or f'{cp}-{cp}'}-{platform}", []
         for major, stamp in (stamps or STAMPS).items():
             members = {"core/__init__.py": "", "core/_impl.py": f"MAJOR = {major}\n{code}"}
+            members |= files(major)
             requires = [f"plain{pin}"]
             wheel = make_wheel(
                 scratch,

@@ -66,15 +66,16 @@ def audit(
     if len(expected.majors) == 1 and not wheel.majors:
         wheel = replace(wheel, views=(replace(wheel.views[0], major=expected.majors[0]),))
     subject = Subject(wheel, expected, providers, older)
-    findings = _by_cause(_findings(subject))
-    damaged = any(found.code in (Code.BAD_ARCHIVE, Code.BAD_RECORD) for found in findings)
-    return Report(
-        wheel.archive.path,
-        wheel.majors,
-        findings=tuple(found for found in findings if found.code not in expected.waivers),
-        waived={f: expected.waivers[f.code] for f in findings if f.code in expected.waivers},
-        gpu_code=() if damaged else tuple(kernels.gpu_code(subject)),
-    )
+    report = _report(subject, _findings(subject))
+    damaged = any(found.code in (Code.BAD_ARCHIVE, Code.BAD_RECORD) for found in report.findings)
+    return report if damaged else replace(report, gpu_code=tuple(kernels.gpu_code(subject)))
+
+
+def audit_cython_abi(
+    wheel: Wheel, expected: Expectations, providers: Sequence[Wheel], older: Sequence[Wheel]
+) -> Report:
+    subject = Subject(wheel, expected, providers, older)
+    return _report(subject, [*cimports.broken_cimports(subject), *abi_breaks.abi_breaks(subject)])
 
 
 def unreadable(path: Path, error: ArchiveError) -> Report:
@@ -89,6 +90,16 @@ def installs_beside(wheel: Archive, other: Archive) -> bool:
 
 def _systems(archive: Archive) -> set[str]:
     return {_LINUX_FLAVOUR.sub("linux", platform) for platform in archive.platforms}
+
+
+def _report(subject: Subject, found: Iterable[Finding]) -> Report:
+    findings, waivers = _by_cause(found), subject.expected.waivers
+    return Report(
+        subject.archive.path,
+        subject.wheel.majors,
+        findings=tuple(finding for finding in findings if finding.code not in waivers),
+        waived={finding: waivers[finding.code] for finding in findings if finding.code in waivers},
+    )
 
 
 def _findings(subject: Subject) -> Iterator[Finding]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelweld.checking.archive import ArchiveError, open_archive
-from wheelweld.checking.audit import audit, installs_beside, unreadable
+from wheelweld.checking.audit import audit, audit_cython_abi, installs_beside, unreadable
+from wheelweld.checking.cython.compiled import is_cython
 from wheelweld.checking.findings import UNWAIVABLE, Code, Report, some
 from wheelweld.checking.gpu_targets import GpuTargets
 from wheelweld.checking.subject import Expectations
@@ -60,6 +61,35 @@ def check(
     return [reports[path] for path in dict.fromkeys(wheels)]
 
 
+def compare(
+    wheel: Path, project: Project, *, against: Sequence[Path] = (), since: Sequence[Path] = ()
+) -> Report:
+    """The part of `check` that is about the Cython ABI."""
+    with ExitStack() as stack:
+        (ours,), providers, older = (
+            [read_wheel(stack.enter_context(open_archive(path))) for path in paths]
+            for paths in ([wheel], against, since)
+        )
+        return audit_cython_abi(ours, _expectations(ours, project, ()), providers, older)
+
+
+@dataclass(frozen=True)
+class CythonUse:
+    """Enough to tell which wheels are worth fetching for `compare`."""
+
+    has_cython: bool
+    names_bindings: bool
+    offers_declarations: bool
+
+
+def cython_use(wheel: Path) -> CythonUse:
+    with open_archive(wheel) as archive:
+        offers = any(member.endswith((".pxd", "_api.h")) for member in archive.members)
+        binaries = (archive.read(m) for m in archive.members if m.endswith((".so", ".pyd")))
+        naming = [b"cuda.bindings" in content for content in binaries if is_cython(content)]
+    return CythonUse(offers or bool(naming), any(naming), offers)
+
+
 def require_passed(reports: Iterable[Report]) -> None:
     """Raise one error that lists every finding, if there is any."""
     errors = [
@@ -96,8 +126,9 @@ def _expectations(
     if wheel.archive.platforms == ["any"] and not wheel.majors:
         majors = ()
     elif majors is None:
-        versions = project.versions if project else Versions()
-        majors = [cuda.major for cuda in versions.cuda] if _is_per_major(wheel, package) else ()
+        declared = (project.versions if project else Versions()).cuda
+        served = [cuda.major for cuda in declared if not package or package.serves(cuda.major)]
+        majors = served if _is_per_major(wheel, package) else ()
     if package is None:
         return Expectations(tuple(majors))
     settings = package.settings

@@ -18,6 +18,7 @@ from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.releasing import folder, machine, pypi, record, revision, siblings, verification
 from wheelweld.releasing.assembly import Assembly
+from wheelweld.releasing.cython_abi import verify_cython_abi
 from wheelweld.releasing.imports import import_everything
 from wheelweld.releasing.terms import Terms
 from wheelweld.sources.components import builds_per_major
@@ -135,6 +136,7 @@ def _verify_and_deliver(
     require_passed(check([wheel.path for wheel in wheels], terms.project, progress=progress))
     imported = import_everything(terms, released, progress, required=built_here)
     found = {d: entry.with_imports(imported.get(d, {})) for d, entry in found.items()}
+    compared = verify_cython_abi(terms, found, progress)
 
     is_final = terms.complete and not terms.snapshot
     manifest = folder.describe(
@@ -153,7 +155,7 @@ def _verify_and_deliver(
     record.write(output_dir, {d.path.name: entry for d, entry in found.items()})
     if terms.complete:
         folder.seal(output_dir, manifest)
-    notes = _notes(terms, manifest)
+    notes = [*_notes(terms, manifest), *compared]
     for distribution in released:
         notes += pypi.upload_warnings(terms.project.package(distribution.name), distribution)
     return Release(output_dir, terms.complete, manifest, list(dict.fromkeys(notes)))

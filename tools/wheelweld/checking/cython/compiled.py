@@ -55,9 +55,13 @@ class CompiledModule:
         return name.encode() in self.strings
 
 
+def is_cython(content: bytes) -> bool:
+    return _IS_CYTHON.search(content) is not None
+
+
 def read_compiled(content: bytes, binary: Binary, name: str) -> CompiledModule | None:
     """None unless Cython made the module `name`. Raises BinaryError if it cannot be followed."""
-    if not _IS_CYTHON.search(content):
+    if not is_cython(content):
         return None
     if binary.machine not in MACHINES:
         raise BinaryError(f"the code of {binary.machine} is not read")
