@@ -58,7 +58,7 @@ jobs:
       - id: builds
         run: wheelweld release --plan
       - id: tests
-        run: wheelweld matrix --workflow release --format json --runners "$RUNNERS"
+        run: wheelweld matrix --workflow release --format json --runners "$RUNNERS" --tag "$TAG"
         env:
           RUNNERS: ${{ vars.GPU_RUNNERS == 'true' && 'gpu' || 'hosted' }}
 

@@ -105,6 +105,18 @@ def test_a_package_that_an_extra_asks_for_has_that_dependant_too(repository, lis
     assert packages_by_mode(listed("--changed-since=HEAD"))["standard"] == set(PACKAGES)
 
 
+def test_a_tag_selects_its_own_package_alone(listed):
+    assert packages_by_mode(listed("--tag=mid-v1.0")) == {"standard": {"mid"}}
+    assert listed("--tag=").jobs == listed().jobs
+
+
+def test_a_package_has_no_jobs_under_a_major_that_it_does_not_serve(repository, listed):
+    only_12 = "dependencies = ['cuda-bindings==12.*']\n[tool.wheelweld]\ncuda-majors = [12]"
+    write(repository / "packages/lone/pyproject.toml", f"[project]\nname = 'lone'\n{only_12}")
+    assert {job["PLATFORM"] for job in listed().jobs} == {"linux-64", "win-64"}
+    assert packages_by_mode(listed("--tag=v1.0")) == {"standard": {"base", "mid", "app"}}
+
+
 def test_a_moved_file_counts_against_both_packages(repository, listed):
     git(repository, "mv", "packages/mid/code.py", "packages/lone/moved.py")
     git(repository, "commit", "-m", "move")

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wheelweld.cli.github import set_output, step_summary
+from wheelweld.config.project import find_project
 from wheelweld.console import format_table, inert
 from wheelweld.matrix.keys import describe
 from wheelweld.matrix.lookup import find_matrix, select_jobs
 from wheelweld.matrix.planning import Part, Plan
+from wheelweld.releasing.tags import read_tag
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--mode", action="append", default=[], help="only the jobs of this MODE; can be repeated"
     )
-    parser.add_argument(
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--tag", default="", help="only the packages that this tag releases")
+    which.add_argument(
         "--changed-since",
         metavar="REF",
         default="",
@@ -56,6 +60,7 @@ def run(args: argparse.Namespace) -> int:
         platforms=list(filter(None, args.platform)),
         modes=list(filter(None, args.mode)),
         changed_since=args.changed_since,
+        packages=_released_by(args.tag) if args.tag else (),
         hosted=args.runners == "hosted",
     )
     document = json.dumps({"include": [job.as_json() for job in plan.jobs]})
@@ -70,6 +75,10 @@ def run(args: argparse.Namespace) -> int:
     step_summary(f"Test jobs: {args.workflow}", header, rows)
     step_summary("Coverage", ["Before filters"], [[line] for line in _report(plan, args.workflow)])
     return 0
+
+
+def _released_by(tag: str) -> list[str]:
+    return [package.name for package in read_tag(find_project(Path.cwd()), tag).packages]
 
 
 def _table(plan: Plan) -> tuple[list[str], list[list[str]]]:

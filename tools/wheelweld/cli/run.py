@@ -17,6 +17,7 @@ from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.lookup import find_job, find_matrix
 from wheelweld.matrix.planning import plan_workflow
 from wheelweld.process import quote
+from wheelweld.releasing.folder import released_by_tag
 from wheelweld.testing.jobs.fitting import Fitter, Options
 from wheelweld.testing.jobs.result import COUNTS, Result, culprit_as_json
 from wheelweld.testing.jobs.runner import JobRunner
@@ -49,9 +50,18 @@ def run(args: argparse.Namespace) -> int:
     if args.mode and not args.all:
         raise UsageError("--mode chooses among the jobs of --all, and a JOB_ID is one job")
     matrix, project = find_matrix(args.file, Path.cwd()), find_project(Path.cwd())
+    released = released_by_tag(args.wheels) if args.wheels else []
+    args.packages = args.packages or ",".join(released)
     packages = [project.package(name).name for name in args.packages.replace(",", " ").split()]
     options = Options(
-        args.wheels, args.python, args.no_gpu, packages, args.replay, args.blame, args.keep
+        args.wheels,
+        args.python,
+        args.no_gpu,
+        packages,
+        args.replay,
+        args.blame,
+        args.keep,
+        released,
     )
     with scratch_folder() as scratch:
         runner = JobRunner(Fitter(matrix, project, options), scratch, stderr_progress())

@@ -16,7 +16,7 @@ from wheelweld.config.requirements import (
     python_requirement,
 )
 from wheelweld.errors import WheelweldError
-from wheelweld.matrix.filters import packages_of
+from wheelweld.matrix.filters import packages_in
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import major_of
 from wheelweld.matrix.model import Matrix
@@ -62,8 +62,9 @@ def _admits_one(allowed: SpecifierSet, start: str, local: str) -> bool:
 
 def _requirements(job: Job, mode: Mode, project: Project) -> Iterator[tuple[str, Requirement]]:
     """All that the job would install for its packages and its mode, and who asks for each."""
-    major, by_name = major_of(job["CUDA_VER"]), {p.name: p for p in project.packages}
-    chosen = [by_name[name] for name in job.packages or packages_of(mode, project)]
+    major = major_of(job["CUDA_VER"])
+    by_name = {package.name: package for package in project.packages if package.serves(major)}
+    chosen = [by_name[name] for name in job.packages] or packages_in(job, mode, project)
     pending = [(f"MODE {job['MODE']}", Requirement(line)) for line in mode.requires]
     pending += [("", Requirement(f"{p.name}[cu{major}]")) for p in project.with_siblings(chosen)]
     for package in () if mode.suites else chosen:

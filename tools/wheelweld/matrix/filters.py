@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from wheelweld.config.platforms import PLATFORMS
-from wheelweld.config.project import Project
+from wheelweld.config.project import Package, Project
 from wheelweld.errors import UsageError, WheelweldError, suggest
 from wheelweld.matrix.jobs import Job
-from wheelweld.matrix.keys import without_defaults
+from wheelweld.matrix.keys import major_of, without_defaults
 from wheelweld.matrix.model import Matrix
 from wheelweld.matrix.modes import Mode
 
@@ -40,14 +40,24 @@ def packages_of(mode: Mode, project: Project) -> list[str]:
     return [name for name in names if not mode.packages or name in mode.packages]
 
 
+def packages_in(job: Job, mode: Mode, project: Project) -> list[Package]:
+    """Those of the job's mode that serve its major."""
+    packages = map(project.package, packages_of(mode, project))
+    return [package for package in packages if package.serves(major_of(job["CUDA_VER"]))]
+
+
+def with_something_to_test(jobs: Iterable[Job], matrix: Matrix, project: Project) -> list[Job]:
+    return [job for job in jobs if packages_in(job, matrix.mode_of(job["MODE"]), project)]
+
+
 def for_packages(
     jobs: Iterable[Job], wanted: Collection[str], matrix: Matrix, project: Project
 ) -> list[Job]:
     """The jobs that test any of the `wanted` packages, each narrowed to those."""
     narrowed = []
     for job in jobs:
-        tested = packages_of(matrix.mode_of(job["MODE"]), project)
-        if packages := tuple(name for name in tested if name in wanted):
+        tested = packages_in(job, matrix.mode_of(job["MODE"]), project)
+        if packages := tuple(package.name for package in tested if package.name in wanted):
             narrowed.append(replace(job, packages=packages))
     return narrowed
 

@@ -53,21 +53,29 @@ def select_jobs(
     platforms: Sequence[str] = (),
     modes: Sequence[str] = (),
     changed_since: str = "",
+    packages: Sequence[str] = (),
     hosted: bool = False,
 ) -> Plan:
     """The filtered jobs, with the coverage of the whole workflow."""
-    narrowed = {"PLATFORM": platforms, "MODE": modes or changed_since or hosted}
+    narrowed = {"PLATFORM": platforms, "MODE": modes or changed_since or packages or hosted}
     narrowed |= dict.fromkeys(filters.GPU_KEYS, hosted)
     room = Room(GITHUB_JOB_LIMIT, [key for key in narrowed if narrowed[key]])
     plan = plan_workflow(matrix, workflow, room)
     jobs = filters.on_platforms(filters.in_modes(plan.jobs, modes), platforms)
     given = [f"--mode {mode}" for mode in modes] + [f"--platform {name}" for name in platforms]
+    # The file's own project: another's matrix can be listed from anywhere.
+    own = find_project(matrix.file.parent)
+    if own.packages:
+        jobs = filters.with_something_to_test(jobs, matrix, own)
     if changed_since:
         project = find_project(cwd)
         files = changed_files(project.root, changed_since)
         given.append(f"--changed-since {changed_since} (changed files: {len(files)})")
         if project.packages or not files:
             jobs = filters.for_packages(jobs, affected_packages(project, files), matrix, project)
+    if packages:
+        jobs = filters.for_packages(jobs, packages, matrix, find_project(cwd))
+        given.append(f"keeping to {', '.join(packages)}")
     if hosted:
         jobs = filters.on_hosted_runners(jobs, matrix)
         given.append("--runners hosted")
@@ -84,7 +92,6 @@ def select_jobs(
             fix=advice_for(jobs, matrix.blocks(workflow)),
             file=matrix.file,
         )
-    # The file's own project: another's matrix can be listed from anywhere.
-    if errors := list(conflicts(jobs, matrix, find_project(matrix.file.parent))):
+    if errors := list(conflicts(jobs, matrix, own)):
         raise combined(errors)
     return replace(plan, jobs=jobs)

@@ -156,6 +156,15 @@ def seal(output_dir: Path, manifest: dict[str, Any]) -> None:
     files.write_text(output_dir / CHECKSUMS, "".join(lines))
 
 
+def released_by_tag(folder: Path) -> list[str]:
+    """The packages that are for upload, if `folder` holds the release of a tag."""
+    if not ((folder / MANIFEST).is_file() and _is_ours(folder / MANIFEST)):
+        return []
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    entries = manifest["files"] if manifest["tags"] else []
+    return sorted({entry["package"] for entry in entries if entry["upload"]})
+
+
 def _is_ours(manifest: Path) -> bool:
     try:
         content = json.loads(manifest.read_bytes())

@@ -1,6 +1,6 @@
 """From a job of the matrix to one that is ready on this machine, or why it cannot be."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from wheelweld.console import Progress
 from wheelweld.cuda.devices import Gpu, find_gpus
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.errors import WheelweldError
-from wheelweld.matrix.filters import packages_of
+from wheelweld.matrix.filters import packages_in
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import major_of
 from wheelweld.matrix.model import Matrix
@@ -35,6 +35,8 @@ class Options:
     replay: Path | None = None
     blame: Path | None = None
     keep: bool = False
+    # The packages of a tag's release, if `wheels` is one. Its users get the others from the index.
+    released: Collection[str] = ()
 
 
 class DoesNotFitError(WheelweldError):
@@ -50,6 +52,16 @@ class Fitter:
     def fit(self, job: Job) -> tuple[Python, list[Package]]:
         """The job's Python, and the packages that it is about."""
         return self._check_fit(job), self._packages(job)
+
+    def with_own_siblings(self, job: Job, packages: Sequence[Package]) -> list[Package]:
+        """`packages`, and those of their siblings that do not come from the index."""
+        major, released = major_of(job["CUDA_VER"]), self.options.released
+        return [
+            package
+            for package in self.project.with_siblings(packages)
+            if package in packages
+            or (package.serves(major) and (package.name in released or not released))
+        ]
 
     def ready(self, job: Job, wheels: Mapping[Package, Path], progress: Progress) -> ReadyJob:
         (python, packages), mode, major = self.fit(job), self._mode(job), major_of(job["CUDA_VER"])
@@ -111,11 +123,11 @@ class Fitter:
     def _packages(self, job: Job) -> list[Package]:
         if not self.project.packages:
             raise WheelweldError(f"there is no package in {self.project.root}")
-        of_mode = [
-            self.project.package(name) for name in packages_of(self._mode(job), self.project)
-        ]
+        if not (serving := packages_in(job, self._mode(job), self.project)):
+            cause = f"no package of MODE {job['MODE']} serves CUDA {major_of(job['CUDA_VER'])}"
+            raise DoesNotFitError(cause)
         wanted = [self.project.package(name) for name in self.options.packages]
-        if tested := [package for package in of_mode if not wanted or package in wanted]:
+        if tested := [package for package in serving if not wanted or package in wanted]:
             return tested
         raise DoesNotFitError(f"MODE {job['MODE']} tests none of the packages of --packages")
 

@@ -38,7 +38,7 @@ class JobRunner:
             try:
                 python, packages = self.fitter.fit(job)
                 if not self._replayed(job) and self.fitter.options.wheels:
-                    self._wheels(packages, python)
+                    self._wheels(job, packages, python)
             except (DoesNotFitError, MissingWheelError) as error:
                 return error.cause
         return None
@@ -67,8 +67,7 @@ class JobRunner:
         """The earlier results may be the very folder that this run fills: check them first."""
         job, good = result.job, None
         if replayed := self._replayed(job):
-            packages = self.fitter.project.with_siblings(self.fitter.fit(job)[1])
-            locked_wheels(read_lock(replayed.path), packages)
+            self._locked_wheels(job, self.fitter.fit(job)[1], read_lock(replayed.path))
             good = replayed.last_good()
         if given := self.fitter.options.blame:
             earlier = JobFolder.find(given, job.id)
@@ -91,9 +90,9 @@ class JobRunner:
         python, packages = self.fitter.fit(job)
         lock = self._lock_in(folder) if self.fitter.options.replay else None
         if lock:
-            wheels = locked_wheels(lock, self.fitter.project.with_siblings(packages))
+            wheels = self._locked_wheels(job, packages, lock)
         else:
-            found = self._wheels(packages, python)
+            found = self._wheels(job, packages, python)
             wheels = {package: copy_into(wheel, folder.wheels) for package, wheel in found.items()}
         return self.fitter.ready(job, wheels, self.progress), lock
 
@@ -131,10 +130,17 @@ class JobRunner:
         lock, wheels = read_lock(folder.path), self.fitter.options.wheels
         return lock.with_missing_from(wheels) if wheels else lock
 
-    def _wheels(self, packages: Sequence[Package], python: Python) -> dict[Package, Path]:
-        project = self.fitter.project
+    def _locked_wheels(
+        self, job: Job, packages: Sequence[Package], lock: Lock
+    ) -> dict[Package, Path]:
+        by_file = {name for name, locked in lock.packages.items() if locked.file}
+        own = self.fitter.with_own_siblings(job, packages)
+        return locked_wheels(lock, (p for p in own if p in packages or p.name in by_file))
+
+    def _wheels(self, job: Job, packages: Sequence[Package], python: Python) -> dict[Package, Path]:
+        own = self.fitter.with_own_siblings(job, packages)
         if folder := self.fitter.options.wheels:
-            return {p: wheel_of(p.name, folder, python) for p in project.with_siblings(packages)}
+            return {package: wheel_of(package.name, folder, python) for package in own}
         options = build.Options(python=str(python.executable))
-        built = build.build(project, packages, self.scratch, options, self.progress)
-        return {wheel.package: wheel.path for wheel in built}
+        built = build.build(self.fitter.project, packages, self.scratch, options, self.progress)
+        return {wheel.package: wheel.path for wheel in built if wheel.package in own}
