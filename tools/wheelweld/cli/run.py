@@ -51,7 +51,8 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--mode chooses among the jobs of --all, and a JOB_ID is one job")
     matrix, project = find_matrix(args.file, Path.cwd()), find_project(Path.cwd())
     released = released_by_tag(args.wheels) if args.wheels else []
-    args.packages = args.packages or ",".join(released)
+    if not args.packages and 0 < len(released) < len(project.packages):
+        args.packages = ",".join(released)
     packages = [project.package(name).name for name in args.packages.replace(",", " ").split()]
     options = Options(
         args.wheels,
