@@ -1,13 +1,15 @@
 """coverage, pytest and unittest say the same of a merged wheel as of each major's own."""
 
 import json
+import os
 import re
 import subprocess
+import venv
 
 import pytest
 
 from support.cache import environment
-from support.merging import Trial
+from support.merging import Site, Trial
 
 TEST = """\
     import unittest
@@ -28,6 +30,7 @@ PACKAGE = {
     "pkg/tests/test_differs.py": TEST.replace("EXPECTED", "@MAJOR@"),
     "pkg/tests/test_new.py": {13: TEST.replace("EXPECTED", "13")},
 }
+SLOW = pytest.mark.tier("slow")
 LAYOUTS = {"in place": {}, "whole": {"pkg/data.txt": "@MAJOR@"}}
 
 
@@ -47,14 +50,32 @@ def run(site, major, *arguments, status=0):
     return done.stdout + done.stderr
 
 
-def test_coverage_counts_what_is_not_imported(trial):
-    def totals(site):
-        (site.folder.parent / "use.py").write_text("import pkg")
-        run(site, 12, "-m", "coverage", "run", "--source=pkg", "../use.py")
-        report = json.loads(run(site, 12, "-m", "coverage", "json", "-qo", "-"))["totals"]
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--source=pkg", (2, 73)),
+        pytest.param("--source=SITE/pkg --omit=*/unused_too.py", (2, 53), marks=SLOW),
+        pytest.param("--include=*/pkg/*", (2, 2), marks=SLOW),
+    ],
+)
+def test_coverage_counts_the_same_lines(trial, tmp_path, options, expected):
+    """In a real site-packages, where coverage measures only the folders of its source."""
+    tools = next(environment("pytest", "coverage").parents[1].glob("**/site-packages"))
+    (tmp_path / "use.py").write_text("import pkg")
+
+    def totals(wheel, home):
+        venv.create(home, symlinks=os.name != "nt")
+        site = Site(next(home.glob("**/site-packages"))).install(wheel)
+        python = next(home.glob("*/python.exe" if os.name == "nt" else "bin/python"))
+        env = os.environ | {"PYTHONPATH": str(tools), "WHEELWELD_CUDA_MAJOR": "12"}
+        words = [word.replace("SITE", str(site.folder)) for word in options.split()]
+        for command in (["run", *words, "use.py"], ["json", "-q"]):
+            subprocess.run([python, "-m", "coverage", *command], env=env, cwd=tmp_path, check=True)
+        report = json.loads((tmp_path / "coverage.json").read_bytes())["totals"]
         return report["covered_lines"], report["num_statements"]
 
-    assert totals(trial.merged) == totals(trial.plain[12]) == (2, 73)
+    assert totals(trial.inputs[0], tmp_path / "plain") == expected
+    assert totals(trial.result.wheel, tmp_path / "merged") == expected
 
 
 @pytest.mark.parametrize(
@@ -62,11 +83,9 @@ def test_coverage_counts_what_is_not_imported(trial):
     [
         (12, "--doctest-modules --pyargs pkg", 3),
         (13, "--pyargs pkg.tests", 3),
-        pytest.param(13, "--doctest-modules SITE/pkg", 5, marks=pytest.mark.tier("slow")),
-        pytest.param(
-            12, "--pyargs pkg.tests.test_differs::Case", 1, marks=pytest.mark.tier("slow")
-        ),
-        pytest.param(12, "--import-mode=importlib --pyargs pkg", 2, marks=pytest.mark.tier("slow")),
+        pytest.param(13, "--doctest-modules SITE/pkg", 5, marks=SLOW),
+        pytest.param(12, "--pyargs pkg.tests.test_differs::Case", 1, marks=SLOW),
+        pytest.param(12, "--import-mode=importlib --pyargs pkg", 2, marks=SLOW),
     ],
 )
 def test_pytest_finds_the_same_tests(trial, major, arguments, passed):
@@ -75,13 +94,13 @@ def test_pytest_finds_the_same_tests(trial, major, arguments, passed):
     )
 
 
-@pytest.mark.tier("slow")
+@SLOW
 def test_a_package_runs_pytest_on_its_own_folder(trial):
     code = "import pkg, pytest; raise SystemExit(pytest.main(['-q', *pkg.__path__]))"
     assert "\n2 passed" in run(trial.merged, 12, "-c", code)
 
 
-@pytest.mark.tier("slow")
+@SLOW
 def test_pytest_leaves_the_package_alone_in_other_peoples_tests(trial):
     test = trial.merged.folder.parent / "test_theirs.py"
     test.write_text("import pkg.info\ndef test_it(): assert '@pytest_ar' not in vars(pkg.info)")

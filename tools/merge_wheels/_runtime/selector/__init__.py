@@ -155,9 +155,9 @@ class Selector:
 def _adapt_test_tools(build: CudaBuild, site: str) -> None:
     """These look for modules by file name. pytest does too, and loads a plugin by itself."""
     if "coverage" in sys.modules:
-        from ._coverage import count_unimported
+        from ._coverage import adapt_coverage
 
-        count_unimported(build, site)
+        adapt_coverage(build, site)
     if build.has_tests and "unittest.loader" in sys.modules:
         from ._unittest import adapt_discovery
 

@@ -1,13 +1,15 @@
-"""Makes `coverage --source` count the modules that nothing imports.
+"""Makes coverage measure the files that it would in the major's own wheel.
 
-It looks for them only around a file named `__init__.py`, and passes over names with a label.
+It chooses them by their paths, and looks for those that nothing imports only around a file named
+`__init__.py`, where it passes over names with a label.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from . import in_site
 from ._unmerged import UnmergedView
@@ -16,14 +18,26 @@ if TYPE_CHECKING:
     from . import CudaBuild
 
 _PAST_THE_END = 1_000_000
+_SOURCE_OPTIONS = ("source", "source_pkgs", "source_dirs")
 
 
-def count_unimported(build: CudaBuild, site: str) -> None:
-    """Run one line that is no statement in each source, and leave the rest to coverage's rules."""
+def adapt_coverage(build: CudaBuild, site: str) -> None:
     current = getattr(getattr(sys.modules["coverage"], "Coverage", None), "current", None)
-    measuring = current and current()
-    if not measuring or not any(map(measuring.get_option, ("run:source", "run:source_pkgs"))):
-        return
+    if measuring := current and current():
+        _judge_by_original_paths(measuring, UnmergedView(build, site))
+        if any(getattr(measuring.config, name, None) for name in _SOURCE_OPTIONS):
+            _count_unimported(build, site)
+
+
+def _judge_by_original_paths(measuring: Any, view: UnmergedView) -> None:
+    """There is no hook for it, so this wraps a private name, if this coverage has it."""
+    rules: Any = getattr(measuring, "_inorout", None)
+    if judge := getattr(rules, "check_include_omit_etc", None):
+        rules.check_include_omit_etc = lambda file, *rest: judge(view.original(file), *rest)
+
+
+def _count_unimported(build: CudaBuild, site: str) -> None:
+    """Run one line that is no statement in each source, and leave the rest to coverage's rules."""
     nothing = compile("pass", "", "exec")
     for stem, file in _sources(build, site).items():
         name = stem.removesuffix("/__init__").replace("/", ".")
@@ -32,20 +46,27 @@ def count_unimported(build: CudaBuild, site: str) -> None:
 
 
 def _sources(build: CudaBuild, site: str) -> dict[str, str]:
-    """Those with a label, and those in a package whose `__init__` has one, by stem."""
+    """Those with a label, and those in a package whose folder or `__init__` has one, by stem."""
     view = UnmergedView(build, site)
-    stems = set(build.modules)
-    for init in [stem for stem in stems if stem.endswith("/__init__")]:
-        for folder, subfolders, names in os.walk(in_site(site, init.removesuffix("/__init__"))):
-            paths = [os.path.join(folder, name) for name in names if name.endswith(".py")]
-            if "__init__.py" not in names or view.hides(folder):
-                subfolders.clear()
-                continue
-            own = (os.path.relpath(path, site) for path in paths if not view.hides(path))
-            stems.update(path.removesuffix(".py").replace(os.sep, "/") for path in own)
+    paths: list[str] = []
+    for root in build.whole:
+        paths += map(view.original, _package_sources(in_site(site, f"{root}.cu{build.major}")))
+    for init in (stem for stem in build.modules if stem.endswith("/__init__")):
+        found = _package_sources(in_site(site, init.removesuffix("/__init__")))
+        paths += (path for path in found if not view.hides(path))
+    relative = (os.path.relpath(path, site).replace(os.sep, "/") for path in paths)
+    stems = {*build.modules, *(path.removesuffix(".py") for path in relative)}
     files = {
         stem: build.find_file(site, stem) or in_site(site, f"{stem}.py")
         for stem in stems
         if build.modules.get(stem, stem) is not None
     }
     return {stem: file for stem, file in files.items() if file.endswith(".py")}
+
+
+def _package_sources(package: str) -> Iterator[str]:
+    for folder, subfolders, names in os.walk(package):
+        if "__init__.py" in names:
+            yield from (os.path.join(folder, name) for name in names if name.endswith(".py"))
+        else:
+            subfolders.clear()
