@@ -8,7 +8,6 @@ from pathlib import Path
 from packaging.version import Version
 
 from merge_wheels import Stamp, merge, stamp_wheel
-from wheelweld import process
 from wheelweld.building.builder import Request
 from wheelweld.building.cache.receipt import digest_of
 from wheelweld.config.platforms import host_platform
@@ -17,6 +16,7 @@ from wheelweld.config.targets import Target
 from wheelweld.console import Progress
 from wheelweld.cuda.bindings import install_oldest_bindings, torchs_pin
 from wheelweld.environments.cache import cache_folder, locked
+from wheelweld.environments.imports import try_imports
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import UnresolvableError, resolver_settings
@@ -24,20 +24,6 @@ from wheelweld.environments.virtual import Environment, pinned_by_file
 from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
 from wheelweld.wheels import merger_errors, modules_in
-
-# Leaves the first failure in the file that it is given, as a module may print anything.
-_IMPORT_EACH = """
-import importlib, pathlib, sys
-for name in sys.stdin.read().split():
-    try:
-        importlib.import_module(name)
-    except Exception as error:
-        said = f"{name} does not import: {type(error).__name__}: {error}".splitlines()[0]
-        pathlib.Path(sys.argv[1]).write_text(said, "utf-8", "replace")
-        break
-else:
-    pathlib.Path(sys.argv[1]).touch()
-"""
 
 
 def settle_floor(
@@ -89,7 +75,7 @@ def _find(request: Request, stamp: Stamp, wheel: Path, progress: Progress) -> tu
     try:
         obstacle = _kept_obstacle(request, replace(stamp, bindings_floor=pin), wheel, progress)
     except WheelweldError as error:
-        obstacle = error.cause
+        obstacle = error.cause.partition("\n")[0].removesuffix(":")
     if obstacle:
         return (minor, f"the toolkit's minor. Beside {pin}, which torch pins, {obstacle}")
     return (pin, "which torch pins, as every module imports beside it")
@@ -133,11 +119,6 @@ def _obstacle(request: Request, stamp: Stamp, wheel: Path, python: Python) -> st
         except UnresolvableError:
             return "its requirements cannot be installed"
         modules = modules_in(merged, major, request.spec.package.settings.skip_imports)
-        verdict = folder / "verdict.txt"
-        command: process.Command = [environment.python, "-I", "-B", "-c", _IMPORT_EACH, verdict]
-        variables = environment.variables() | {"WHEELWELD_CUDA_MAJOR": str(major)}
-        try:
-            process.run(command, cwd=folder, env=variables, stdin=" ".join(modules))
-            return verdict.read_text("utf-8")
-        except (process.CommandError, FileNotFoundError):
-            return "importing it crashes Python"
+        done = try_imports(environment, modules, "it", "there", WHEELWELD_CUDA_MAJOR=str(major))
+    failures = (f"{name} does not import: {error}" for name, error in done.failures.items())
+    return next(failures, "").partition("\n")[0]

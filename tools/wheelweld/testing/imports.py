@@ -1,20 +1,16 @@
 """Importing modules in a testbed."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelweld import process
 from wheelweld.config.project import Package
 from wheelweld.config.versions import VERSIONS_FILE
 from wheelweld.cuda.libraries import Kind, outside_library
-from wheelweld.environments.scratch import scratch_folder
+from wheelweld.environments.imports import try_imports
 from wheelweld.errors import WheelweldError, combined
-from wheelweld.testing.programs import IMPORTER
-from wheelweld.testing.programs.importer import MARK
 from wheelweld.testing.testbed import Testbed
 from wheelweld.wheels import modules_in
 
@@ -29,16 +25,6 @@ class Imported:
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class _Pass:
-    """What one process made of some names."""
-
-    loaded: Mapping[str, str]
-    failures: Mapping[str, str]
-    culprit: str | None = None  # the module that turned a free-threaded Python's GIL on
-    untried: Sequence[str] = ()  # those that were not loaded by then
-
-
 def import_wheel(
     testbed: Testbed, package: Package, wheel: Path, major: int, *, at_floor: bool = False
 ) -> Imported:
@@ -46,7 +32,7 @@ def import_wheel(
     modules = modules_in(wheel, major, package.settings.skip_imports)
     bindings = testbed.installed().get("cuda-bindings")
     where = f"beside cuda-bindings {bindings}" if bindings else f"under CUDA {major}"
-    done = _run(testbed, modules, wheel.name, where)
+    done = try_imports(testbed, modules, wheel.name, where)
     if done.failures:
         lift = f"if it needs newer ones, raise CUDA {major}'s bindings-floor in {VERSIONS_FILE}"
         raise combined(
@@ -58,38 +44,17 @@ def import_wheel(
     while done.culprit and done.culprit not in culprits:
         culprits.append(done.culprit)
         if done.untried:
-            done = _run(testbed, done.untried, wheel.name, where)
+            done = try_imports(testbed, done.untried, wheel.name, where)
     return Imported(modules, _gil_notes(wheel, culprits, modules_in(wheel, major)))
 
 
 def load(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> Mapping[str, str]:
     """The file of each `module` and the value of each `module:attribute`, from one new process."""
-    done = _run(testbed, names, whose, where)
+    done = try_imports(testbed, names, whose, where)
     if done.failures:
         grouped = _by_error(done.failures).items()
         raise combined(_failure(whose, failed, where, error) for error, failed in grouped)
     return done.loaded
-
-
-def _run(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> _Pass:
-    with scratch_folder() as folder:
-        report = folder / "loaded.json"
-        # With no -B, Python would leave bytecode among the packages of --python.
-        command: process.Command = [testbed.python, "-I", "-B", IMPORTER, report]
-        status = 0
-        try:
-            said = process.run(
-                command, cwd=folder, env=testbed.variables(), stdin=json.dumps(names)
-            )
-        except process.CommandError as error:
-            status, said = error.status, error.output
-        if status or not report.exists():
-            _, mark, last = said.rpartition(MARK)
-            step, _, words = last.partition("\n") if mark else ("starting", "", said)
-            cause = f"{whose} crashed Python {where}, with status {status}, while {step}"
-            raise WheelweldError(f"{cause}:\n{process.tail(words)}" if words.strip() else cause)
-        loaded, failures, gil = json.loads(report.read_bytes())
-    return _Pass(loaded, failures, **gil)
 
 
 def _by_error(failures: Mapping[str, str]) -> dict[str, list[str]]:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-IMPORTER = Path(__file__).with_name("importer.py")
 INSTALLED_FIRST = Path(__file__).with_name("installed_first.py")
 NUMBA_CUDA_PLUGIN = Path(__file__).with_name("numba_cuda_plugin.py")
 PYTEST_PLUGIN = Path(__file__).with_name("pytest_plugin.py")
