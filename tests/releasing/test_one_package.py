@@ -10,6 +10,8 @@ from support.parts import MANYLINUX
 from support.projects import Wheelweld, edit, write
 from support.wheels import make_wheel
 
+ONE_MAJOR = "cuda: {13: {toolkit: 13.5.1}}"
+
 
 @pytest.mark.parametrize(
     ("offered", "message"),
@@ -72,3 +74,11 @@ def test_an_sdist_that_lacks_a_file_says_so_and_its_fix_works(wheelweld, sample)
     assert "the sdist, which a release builds from, lacks data/needed.txt\n" in said
     write(root, {"MANIFEST.in": said.rpartition("fix: ")[2].split("`")[1]})
     wheelweld.run("release", cwd=root)
+
+
+@pytest.mark.tier("slow")
+def test_c_files_that_are_data_leave_a_package_pure(wheelweld, sample):
+    root = write(sample("pure"), {"kernel.c": "", "ci/versions.yml": ONE_MAJOR})
+    with (root / "pyproject.toml").open("a") as settings:
+        settings.write("\n[tool.wheelweld]\nper-major = false\n")
+    assert json.loads(wheelweld.run("release", "--json", cwd=root).stdout)["complete"]

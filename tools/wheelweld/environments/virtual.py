@@ -107,4 +107,6 @@ def naming_local_wheels(wheels: Iterable[Path]) -> Iterator[None]:
                     f"make that requirement admit {version}; or, if {name} does not serve this "
                     "CUDA major, list those that it does as cuda-majors in its [tool.wheelweld]"
                 )
+                if ".dev" in version:
+                    error.fix += ". If its version comes from git, fetch or make its latest tag"
         raise

@@ -21,6 +21,7 @@ from wheelweld.console import Progress
 from wheelweld.environments.pythons import find_python
 from wheelweld.errors import WheelweldError
 from wheelweld.releasing import sdists
+from wheelweld.sources.components import looks_compiled
 from wheelweld.sources.snapshot import snapshot_of_sdist
 
 
@@ -95,9 +96,9 @@ class Assembly:
         try:
             wheel = self._build_here(package, [None])
         except WheelweldError:
-            if not sdists.sources_among(list(self._flow.supplies.snapshot(package).by_name())):
+            if not looks_compiled(package):
                 raise
-            self._progress.note(f"{package.name}: it has sources, so cibuildwheel will try")
+            self._progress.note(f"{package.name}: it looks compiled, so cibuildwheel will try")
             return None
         return wheel if wheel.is_portable else None
 

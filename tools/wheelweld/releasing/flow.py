@@ -1,6 +1,8 @@
 """A release: built whole or in parts, verified, and only then put where it can be uploaded."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,7 @@ from wheelweld.releasing.assembly import Assembly
 from wheelweld.releasing.cython_abi import verify_cython_abi
 from wheelweld.releasing.imports import import_everything
 from wheelweld.releasing.terms import Terms
-from wheelweld.sources.components import builds_per_major
+from wheelweld.sources.components import builds_per_major, looks_compiled
 
 
 @dataclass(frozen=True)
@@ -49,24 +51,38 @@ def release(
     terms = Terms.of(project, targets, complete=not platforms, tag=tag, snapshot=snapshot)
     # Whatever can be known now is said now, not after an hour of builds.
     _raise_any(terms.version_faults(terms.written_versions()))
-    compiles = any(map(builds_per_major, terms.to_build().packages))
-    if compiles:
+    whole, packages = terms, terms.to_build().packages
+    if compiles := any(builds_per_major(p) or looks_compiled(p) for p in packages):
         programs.require_module("cibuildwheel", extra="release")
         if terms.complete:
             reached = machine.within_reach(targets)
             terms = replace(terms, targets=reached, complete=reached == targets)
         machine.require_system(terms.targets)
     folder.refuse_foreign_files(output_dir)
-    with scratch_folder() as scratch:
+    with scratch_folder() as scratch, _naming_files_in(scratch):
         built = _build(
             terms, scratch, output_dir, progress, must_import=compiles or bool(platforms)
         )
+        if all(distribution.is_portable for distribution in built):  # so nothing is out of reach
+            terms = whole
         found = {d: record.Entry(files.sha256(d.path), terms.commit) for d in built}
         result = _verify_and_deliver(terms, found, output_dir, progress, built_here=True)
     missing = [target for target in targets if target not in terms.targets]
     commands = machine.commands_for(missing, terms.tags[0].name if len(terms.tags) == 1 else "")
     notes = [f"missing, and not to be made on this machine: `{command}`" for command in commands]
     return replace(result, notes=[*result.notes, *notes])
+
+
+@contextmanager
+def _naming_files_in(scratch: Path) -> Iterator[None]:
+    """By their names alone, since the folder is gone when the error is read."""
+    try:
+        yield
+    except WheelweldError as error:
+        error.cause = re.sub(rf"{re.escape(str(scratch))}\S*[/\\]", "", error.cause)
+        if error.file and error.file.is_relative_to(scratch):
+            error.file = Path(error.file.name)
+        raise
 
 
 def _build(

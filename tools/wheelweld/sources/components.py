@@ -81,6 +81,10 @@ def builds_per_major(package: Package) -> bool:
     """False for a pure-Python package, which builds once."""
     if package.settings.per_major is not None:
         return package.settings.per_major
+    return looks_compiled(package)
+
+
+def looks_compiled(package: Package) -> bool:
     if package.build_requires & _COMPILING_TOOLS:
         return True
     return any(

@@ -1,5 +1,6 @@
-"""What one release leaves for the next: its steps, and after a kill its container."""
+"""Real cibuildwheel on one-file projects: kept steps, unusual settings, and a killed run."""
 
+import json
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ import time
 import pytest
 
 from support.image import python_prefix, stand_in_image
-from support.projects import Wheelweld, write
+from support.projects import Wheelweld, c_module, write
 
 pytestmark = pytest.mark.tier("docker")
 
@@ -61,6 +62,18 @@ def test_a_build_with_no_isolation_gets_its_requirements(runner, sample):
     script = (root / "setup.py").read_text()
     write(root, {"setup.py": f"import cuda.bindings\n{script}"})
     assert "demo-1.0-cp311" in release(runner("1"), root)[1]
+
+
+def test_one_machine_makes_its_part_of_what_only_the_image_can_build(runner, sample):
+    versions = VERSIONS.replace("linux-64", "linux-64, win-64")
+    root = write(sample("c-module"), {"ci/versions.yml": versions})
+    write(root, {"demo.c": c_module("1", "#include <only_there.h>")})
+    with (root / "pyproject.toml").open("a") as settings:
+        settings.write("[tool.wheelweld]\nper-major = false\n")
+        settings.write('[tool.cibuildwheel]\nbefore-all = "touch /usr/include/only_there.h"\n')
+    result = json.loads(runner("1").run("release", "--json", cwd=root).stdout)
+    assert (result["complete"], len(result["files"])) == (False, 2)
+    assert result["notes"][-1].endswith("`wheelweld release --platform win-64 --python 3.11`")
 
 
 def test_clean_removes_the_container_of_a_killed_release(runner, sample):
