@@ -58,6 +58,8 @@ def test_links_are_followed_but_not_round_in_circles(tmp_path):
         ("#include <cuda/tma>", "crt cccl"),
         ("#if __has_include(<cuda/tma>)\n#include <cuda/tma>\n#endif", ""),
         ("#  include <cublas_v2.h>", "cublas crt cccl"),
+        ("#include <c10/cuda/CUDAStream.h>", "crt cccl"),
+        ("#include <ATen/cuda/CUDAContext.h>", "cublas cusolver cusparse crt cccl"),
     ],
 )
 def test_components_follow_from_includes_and_cimports(tmp_path, source, components):

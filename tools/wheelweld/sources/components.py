@@ -33,6 +33,9 @@ _NEEDS = {
     r"cycufile|cufile\.h": ("cufile",),
     r"cupti\w*\.h": ("cupti", *_RUNTIME),
     r"npp\w*\.h": ("npp", *_RUNTIME),
+    # torch's headers include these in their turn.
+    r"c10/cuda/[\w/.]+": _RUNTIME,
+    r"(ATen/(native/)?cuda|THC)/[\w/.]+": ("cublas", "cusolver", "cusparse", *_RUNTIME),
     **{
         rf"{library}\w*\.h": (library, *_RUNTIME)
         for library in ("cublas", "cufft", "curand", "cusolver", "cusparse", "nvjpeg")
