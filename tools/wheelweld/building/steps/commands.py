@@ -38,7 +38,7 @@ class Command(NamedTuple):
         for before, word in zip(words, words[1:]):  # noqa: B905, RUF007 (Python 3.9)
             if before == "-x" or (word.startswith("-x") and word != "-x"):
                 language = word.removeprefix("-x")
-            elif (word == "-" or word[:1] != "-") and not _TAKES_A_VALUE.fullmatch(before):
+            elif _is_input(words[0], before, word):
                 inputs.append(word)
                 if language != "none" or word.endswith(_SOURCES) or word == "-":
                     sources.append(word)
@@ -101,6 +101,14 @@ def without_launchers(command: Sequence[str]) -> Sequence[str]:
     while len(command) > 1 and os.path.basename(command[0]) in LAUNCHERS:
         command = command[1:]
     return command
+
+
+def _is_input(program: str, before: str, word: str) -> bool:
+    if (word.startswith("-") and word != "-") or _TAKES_A_VALUE.fullmatch(before):
+        return False
+    # Most of nvcc's options may stand apart from their values, as in `--threads 4`.
+    may_be_value = before.startswith("-") and NVCC.fullmatch(os.path.basename(program))
+    return not may_be_value or word == "-" or word.endswith(_SOURCES) or os.path.isfile(word)
 
 
 def _written_out(words: Sequence[str]) -> Iterator[str]:
