@@ -140,6 +140,18 @@ def test_our_own_wheel_packages_that_move_together_and_a_flaky_test(repo):
 
 
 @slow
+def test_a_release_that_only_lifted_a_cap_is_not_blamed(repo):
+    repo.publish("weld_user", "1", requires=["weld-dep<2"])
+    repo.weld(requires=["weld-user"])
+    repo.passes({})
+    repo.publish("weld_user", "2", requires=["weld-dep"])
+    repo.publish("weld_dep", "2.0", "BROKEN = 1")
+    (culprit,) = repo.run({}, "--blame=test-results")["culprits"]
+    assert culprit["changes"] == [{"package": "weld-dep", "old": "1.0", "new": "2.0"}]
+    assert culprit["prerequisites"] == [{"package": "weld-user", "old": "1", "new": "2"}]
+
+
+@slow
 def test_a_job_that_fails_before_its_tests_and_one_that_no_package_broke(repo):
     repo.weld(init="import weld_dep", requires=["weld-dep"])
     repo.passes({})

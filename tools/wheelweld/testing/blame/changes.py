@@ -1,6 +1,6 @@
 """What differs between two locks, and which of those changes cannot be made alone."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from packaging.requirements import Requirement
@@ -53,6 +53,12 @@ def steps_between(old: Lock, new: Lock, first: Collection[str]) -> list[frozense
     early = {other for name in first for other in steps.get(name, ())}
     order = sorted(steps, key=lambda name: (name not in early, len(steps[name])))
     return list(dict.fromkeys(steps[name] for name in order))
+
+
+def prerequisites(names: frozenset[str], steps: Sequence[frozenset[str]]) -> frozenset[str]:
+    """Those of `names` that are steps of their own within a larger one, and so came before it."""
+    inner = (step for step in steps if any(step < outer <= names for outer in steps))
+    return frozenset().union(*inner)
 
 
 def _unmet(name: str, own: Lock, other: Lock) -> Iterator[str]:

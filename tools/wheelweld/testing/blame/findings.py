@@ -11,11 +11,14 @@ from wheelweld.testing.suites import Failure
 class Culprit:
     changes: Sequence[Change]
     failures: Sequence[Failure]
+    prerequisites: Sequence[Change] = ()
+    """Requirements allow `changes` only after these, which break nothing on their own."""
 
     def __str__(self) -> str:
-        names = " and ".join(map(str, self.changes))
         verb = "breaks" if len(self.changes) == 1 else "together break"
-        return f"{names} {verb} {_these(self.failures)}"
+        needs = f" (it needs {_all(self.prerequisites)}, harmless alone)"
+        sentence = f"{_all(self.changes)} {verb} {_these(self.failures)}"
+        return sentence + (needs if self.prerequisites else "")
 
 
 @dataclass
@@ -43,6 +46,10 @@ class Blame:
         if self.unexplained:
             cause = f"{_these(self.unexplained)} failed with the last good run's packages too"
             yield f"no package is to blame: {cause}", self.unexplained
+
+
+def _all(changes: Sequence[Change]) -> str:
+    return " and ".join(map(str, changes))
 
 
 def _these(failures: Sequence[Failure]) -> str:

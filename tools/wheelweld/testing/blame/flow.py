@@ -5,7 +5,12 @@ from dataclasses import dataclass
 
 from wheelweld.errors import WheelweldError
 from wheelweld.testing.blame.bisection import Bisection
-from wheelweld.testing.blame.changes import differences, package_changes, steps_between
+from wheelweld.testing.blame.changes import (
+    differences,
+    package_changes,
+    prerequisites,
+    steps_between,
+)
 from wheelweld.testing.blame.findings import Blame, Culprit
 from wheelweld.testing.jobs.lock import Lock
 from wheelweld.testing.jobs.ready import Evidence, ReadyJob
@@ -59,8 +64,10 @@ def assign_blame(
     blame.flaky = sorted(failures - steady)
     for names, broken in Bisection(steps, steady, rerun).culprits():
         if names:
-            changes = [change for change in blame.changes if change.name in names]
-            blame.culprits.append(Culprit(changes, sorted(broken)))
+            first = prerequisites(names, steps)
+            changes = [change for change in blame.changes if change.name in names - first]
+            needed = [change for change in blame.changes if change.name in first]
+            blame.culprits.append(Culprit(changes, sorted(broken), needed))
         else:
             blame.unexplained = sorted(broken)
 

@@ -69,6 +69,7 @@ def culprit_as_json(culprit: Culprit) -> dict[str, object]:
     return {
         "summary": str(culprit),
         "changes": _changes(culprit.changes),
+        "prerequisites": _changes(culprit.prerequisites),
         "tests": _tests(culprit.failures),
     }
 
