@@ -44,3 +44,13 @@ def test_a_no_break_space_that_changes_the_meaning_of_yaml(tmp_path, plain, type
 @pytest.mark.parametrize(("plain", "typed"), [("a comment", "a~comment"), ("13.0.2", "13.0.2~")])
 def test_one_that_does_not_is_let_be(tmp_path, plain, typed):
     assert load(tmp_path, VERSIONS.replace(plain, typed)) == load(tmp_path, VERSIONS)
+
+
+def test_a_code_fence_or_a_tab_is_named(tmp_path):
+    with pytest.raises(WheelweldError, match=r"yml:2: ``` is Markdown's"):
+        load(tmp_path, f"\n```yaml\n{VERSIONS}```\n")
+    with pytest.raises(WheelweldError, match=r"(?s)yml:3: .*write spaces"):
+        load(tmp_path, VERSIONS.replace("  prev_", "\tprev_"))
+    (tmp_path / "pyproject.toml").write_text(f"{PYPROJECT}```\n")
+    with pytest.raises(WheelweldError, match=r"toml:4: ``` is Markdown's"):
+        find_project(tmp_path)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelweld.config.major_settings import MAJOR_TABLE, MajorSettings, read_major_settings
-from wheelweld.config.text import odd_space_error, read_text, with_plain_spaces
+from wheelweld.config.text import odd_space_error, read_text, refuse_code_fence, with_plain_spaces
 from wheelweld.errors import WheelweldError, suggest
 
 
@@ -78,6 +78,7 @@ def read_pyproject(path: Path) -> dict[str, Any]:
     try:
         pyproject = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
+        refuse_code_fence(path, text)
         with suppress(tomllib.TOMLDecodeError):
             tomllib.loads(with_plain_spaces(text))
             raise odd_space_error(path, text) from error

@@ -29,6 +29,14 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def refuse_code_fence(path: Path, text: str) -> None:
+    """For a `text` that does not parse."""
+    if fence := re.search(r"^\s*?(```|~~~)", text, re.MULTILINE):
+        line = text.count("\n", 0, fence.start(1)) + 1
+        cause = f"{fence[1]} is Markdown's, and came with the text that was pasted here"
+        raise WheelweldError(cause, fix="remove the lines that start with it", file=path, line=line)
+
+
 def with_plain_spaces(text: str) -> str:
     return _ODD_SPACE.sub(" ", text)
 

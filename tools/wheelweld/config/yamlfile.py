@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from wheelweld.config.text import odd_space_error, read_text, with_plain_spaces
+from wheelweld.config.text import odd_space_error, read_text, refuse_code_fence, with_plain_spaces
 from wheelweld.errors import WheelweldError, suggest
 
 _MERGE_TAG = "tag:yaml.org,2002:merge"
@@ -99,9 +99,11 @@ def load(path: Path) -> Node:
     try:
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
+        refuse_code_fence(path, text)
         cause = " ".join(filter(None, (error.context, error.problem)))
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise WheelweldError(f"not valid YAML: {cause}", file=path, line=line) from error
+        fix = "YAML takes no tab here: write spaces" if "'\\t'" in cause else ""
+        raise WheelweldError(f"not valid YAML: {cause}", fix=fix, file=path, line=line) from error
     except yaml.YAMLError as error:
         raise WheelweldError(f"not valid YAML: {error}", file=path) from error
     if root is None:
