@@ -24,7 +24,7 @@ def test_a_shell_has_the_last_edit_and_the_toolkit_of_its_major(sample, tmp_path
 
     assert shell("12", "--", *VALUE).stdout == "12090\n"
     compile_it = 'echo "#include <cuda.h>" | cc -dM -E - | grep -w CUDA_VERSION; exit 7'
-    done = shell("12", "-j1", "--", "sh", "-c", compile_it, status=7)
+    done = shell("12", "demo", "-j1", "--", "sh", "-c", compile_it, status=7)
     assert (done.stdout, done.stderr) == ("#define CUDA_VERSION 12090\n", "demo cu12: up to date\n")
 
     # From inside, as after an edit: the shell's own variables are no reason to build.

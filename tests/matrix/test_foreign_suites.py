@@ -87,6 +87,15 @@ def test_a_command_that_runs_pytest_is_judged_test_by_test(run):
     assert "no test of" in run({"command": "pytest --pyargs theirs.tests -k nothing"})["error"]
 
 
+@slow
+def test_numba_cudas_own_tests_get_the_fixture_that_its_wheel_lacks(demo):
+    suite = {"tests": "numba.cuda.tests.cudapy.test_typeinfer", "arguments": "-k TestUnify"}
+    requires = ["cffi", "filecheck", "numpy<2.4"]
+    demo.modes["theirs"] = {"requires": requires, "suites": {"numba-cuda": suite}}
+    job = demo.passes({"MODE": "theirs", "CUDA_VER": "12.9.1", "NUMBA_CUDA": "0.30.4"})
+    assert job["suites"]["numba-cuda"]["passed"] > 2
+
+
 @pytest.mark.parametrize(
     ("pattern", "matches"),
     [

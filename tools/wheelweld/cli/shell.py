@@ -13,13 +13,14 @@ from wheelweld.testing.shell import prepare_shell
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s MAJOR [options] [-- COMMAND ...]"
+    parser.usage = "%(prog)s MAJOR [PACKAGE|PATH ...] [options] [-- COMMAND ...]"
     parser.add_argument("cuda", nargs=1, metavar="MAJOR", help="as in 12, or a toolkit X.Y")
+    parser.add_argument("targets", nargs="*", metavar="PACKAGE|PATH", help="default: every package")
     add_compile_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    project, packages = select_packages([], Path.cwd())
+    project, packages = select_packages(args.targets, Path.cwd())
     launch = prepare_shell(project, packages, build_options(args), args.words, stderr_progress())
     if os.name != "nt":  # where exec would not wait for the program
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec passes that on
