@@ -53,8 +53,8 @@ def kept_testbed(
         if reason or was != now:
             state_file.unlink(missing_ok=True)
             with progress.task(f"{label}: install" + (f", as {reason}" if was and reason else "")):
-                if was and not reason:
-                    _swap_wheels(testbed, trial, was, now)
+                if not reason:
+                    _swap_wheels(testbed, trial)
                 else:
                     Environment.create(testbed.path, python)
                     install(testbed, trial, uv_options=_uv_options(was, now, refresh))
@@ -96,11 +96,12 @@ def _why_stale(testbed: Testbed, was: _State | None, now: _State) -> str | None:
     return None
 
 
-def _swap_wheels(testbed: Testbed, trial: Trial, was: _State, now: _State) -> None:
-    changed = [w for p, w in trial.wheels.items() if was.wheels[p.name] != now.wheels[p.name]]
-    # Or uv's cache would grow by one wheel for each edit.
+def _swap_wheels(testbed: Testbed, trial: Trial) -> None:
+    """All of them, since siblings may share a file."""
+    # Without --no-cache, uv's cache would grow by a wheel for each edit.
     options = ("--no-deps", "--reinstall", "--no-cache", "--link-mode=copy")
-    testbed.install(map(pinned_by_file, changed), *options, purpose="install the new wheels")
+    wheels = map(pinned_by_file, trial.wheels.values())
+    testbed.install(wheels, *options, purpose="install the new wheels")
 
 
 def _uv_options(was: _State | None, now: _State, refresh: bool) -> list[str]:
