@@ -15,11 +15,13 @@ from wheelweld.checking.flow import check
 WHOLE = {
     "demo/__init__.py": "",
     "demo/a.pxd": 'from .b cimport B\ninclude "c.pxi"\nfrom libc.stdint cimport int8_t\n',
-    "demo/b.pxd": "ctypedef int B\n",
+    "demo/b.pxd": 'ctypedef int B\ncdef extern from "f.c":\n    pass\n',
+    "demo/f.c": "",
     "demo/c.pxi": 'cdef extern from "d.h":\n    int D\ncdef extern from "math.h":\n    pass\n',
     "demo/d.h": '#ifndef D_H\n#define D_H\n#include "sub/e.h"\n#endif\n'
     '#ifdef X\n#include "x.h"\n#endif',
-    "demo/sub/e.h": '// #include "gone.h"\n#include "stdio.h"\n#define D 1\n',
+    "demo/sub/e.h": '// #include "gone.h"\n#include "stdio.h"\n#include <demo/g.h>\n',
+    "demo/g.h": "#include <sys/types.h>\n#define D 1\n",
     "demo/sub/other.txt": "",
 }
 USERS = {
@@ -27,6 +29,8 @@ USERS = {
     "demo/c.pxi": "demo/a.pxd",
     "demo/d.h": "demo/c.pxi",
     "demo/sub/e.h": "demo/d.h",
+    "demo/f.c": "demo/b.pxd",
+    "demo/g.h": "demo/sub/e.h",
 }
 
 
@@ -51,7 +55,7 @@ def test_a_user_can_compile_against_the_whole_wheel_only(tmp_path, lost):
     (site / "user.pyx").write_text("from demo.a cimport B, D\ncdef B b = D\n")
     commands = [
         [sys.executable, "-m", "cython", "user.pyx"],
-        ["gcc", "-fsyntax-only", "-Idemo", f"-I{sysconfig.get_path('include')}", "user.c"],
+        ["gcc", "-fsyntax-only", "-Idemo", "-I.", f"-I{sysconfig.get_path('include')}", "user.c"],
     ]
     assert all(subprocess.run(c, cwd=site).returncode == 0 for c in commands) == (lost is None)
 
@@ -87,6 +91,9 @@ def test_a_package_beside_the_namespace_is_stray_unless_it_is_declared(tmp_path)
     assert findings(make_wheel(tmp_path, files, name="cuda-toy")) == [("stray-file", "bindings/")]
     declared = ["Import-Name: bindings"]
     assert findings(make_wheel(tmp_path, files, name="cuda-toy", metadata=declared)) == []
+    files = {"cuda/tools/a.py": "", "cuda/tools/tests/a.py": "", "cuda/tests/a.py": ""}
+    wheel = make_wheel(tmp_path, files, name="cuda-tools")
+    assert findings(wheel) == [("stray-file", "cuda/tests/")]
     assert findings(make_wheel(tmp_path, {"examples/__init__.py": ""}, name="examples")) == []
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from support.wheels import make_wheel
 from wheelweld.checking.flow import check
+from wheelweld.cli import main
 
 
 def said(tmp_path, old, new):
@@ -30,6 +31,8 @@ def said(tmp_path, old, new):
         ("cdef enum E:\n A = 1 << 2\n B", "cdef enum E:\n B = 0x5\n A = B - 1", ""),
         ("cdef enum E:\n A\n B", "cdef enum E:\n A\n RENAMED", ""),
         ("cdef enum E:\n A\n B", "cdef enum E:\n A", "loses B"),
+        ("cdef enum: MY_VERSION = 1", "cdef enum: MY_VERSION = 2", ""),
+        ("cdef enum E:\n A\n A_VERSION", "cdef enum E:\n A\n B\n A_VERSION", "changes A_VERSION"),
         ("cdef enum:\n A\n B", "cdef enum:\n Z\n A\n B", "changes A from 0 to 1"),
         ("cdef class T:\n cdef f(self, a)", "cdef class T:\n cdef f(self, b)", ""),
         ("cdef class T:\n cdef f(self, a)", "cdef class T:\n cdef f(self, int a)", "method f"),
@@ -72,3 +75,18 @@ def test_includes_and_conditions_are_read_as_each_major_reads_them(tmp_path):
     only_13 = {name: text for name, text in release("float").items() if "13" in name}
     later = only_13 | {name.replace("13", "14"): text for name, text in only_13.items()}
     assert said(tmp_path, release("float"), later) == "since 1, the build for CUDA 12 is gone"
+
+
+def test_hundreds_of_changes_are_cut_short_in_the_text_only(tmp_path, capsys, monkeypatch):
+    def release(version, field):
+        pxd = "".join(f"cdef struct S{number}:\n {field} a\n" for number in range(200))
+        return str(make_wheel(tmp_path, {"demo/m.pxd": pxd}, version=version))
+
+    monkeypatch.chdir(tmp_path)
+    command = ["check", release("2", "long"), "--since", release("1", "int")]
+    assert main(command) == 1
+    text = capsys.readouterr().out
+    assert "and more, which --json lists" in text
+    assert "S199" not in text
+    assert main([*command, "--json"]) == 1
+    assert "S199" in capsys.readouterr().out

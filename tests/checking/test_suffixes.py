@@ -57,3 +57,18 @@ def test_a_module_that_it_would_find(tmp_path, tag, suffixes):
 def test_requires_python_can_narrow_a_tag_to_one_python(tmp_path):
     metadata = ["Requires-Python: ==3.11.*"]
     assert findings(wheel_of(tmp_path, f"py3-none-{LINUX}", [so(311)], metadata=metadata)) == []
+
+
+@pytest.mark.parametrize(
+    ("suffix", "dll", "fits"),
+    [
+        (".cp311-win_amd64.pyd", "python312.dll", False),
+        (".pyd", "python311t.dll", False),
+        (".pyd", "PYTHON311.dll", True),
+        (".pyd", "python3.dll", True),
+    ],
+)
+def test_a_module_links_the_dll_of_its_own_python(tmp_path, suffix, dll, fits):
+    member = f"demo/_ext{suffix}"
+    wheel = make_wheel(tmp_path, {member: pe(dll)}, tag="cp311-cp311-win_amd64")
+    assert findings(wheel) == ([] if fits else [("bad-binary", member)])

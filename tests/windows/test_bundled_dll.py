@@ -122,3 +122,21 @@ def test_what_the_check_says_of_an_unrepaired_wheel_is_what_the_loader_does(buil
     installed = wine.WindowsPython(tmp_path).install("--no-deps", wheel).site_packages
     env = {"PYTHONPATH": wine.windows_path(installed)}
     assert "DLL load failed" in with_bindings(cuda).run("-c", PROBE, env=env, check=False).stderr
+
+
+@pytest.mark.parametrize(("dll", "loads"), [(b"python311.dll", True), (b"python312.dll", False)])
+def test_a_module_that_links_another_python(builds, tmp_path, dll, loads):
+    build = builds[cuda := CUDAS[-1]]
+    files = {
+        "acme/gpu/__init__.py": "",
+        "acme/gpu/helper.dll": (build / "helper.dll").read_bytes(),
+        EXTENSION: (build / "_ext.pyd").read_bytes().replace(b"python311.dll", dll),
+    }
+    wheel = make_wheel(tmp_path, files, name="acme-gpu", tag=wine.TAG)
+    assert findings(wheel) == ([] if loads else [("bad-binary", EXTENSION)])
+
+    env = {"PYTHONPATH": wine.windows_path(wheel.parent / "site")}
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    done = with_bindings(cuda).run("-c", "import acme.gpu._ext", env=env, check=False)
+    assert (done.returncode == 0) == loads

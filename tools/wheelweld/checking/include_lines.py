@@ -6,15 +6,17 @@ import textwrap
 from collections.abc import Callable, Iterator
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
+# What is included as a header is, and is seldom meant to be read on its own.
+FRAGMENTS = (".c", ".cc", ".cpp", ".cxx", ".cu", ".inc", ".inl", ".ipp", ".tpp")
 
 _CYTHON_PROSE = re.compile(r'''""".*?"""|\'\'\'.*?\'\'\'|("[^"\n]*"|'[^'\n]*')|#[^\n]*''', re.S)
 _C_COMMENT = re.compile(r'/\*.*?\*/|//[^\n]*|("[^"\n]*")', re.S)
 # Statements count at the margin only: one that is indented is under an IF.
 _INCLUDE = re.compile(r"""^include\s+["'](.+?)["']""", re.M)
 _ANY_INCLUDE = re.compile(r"""^([ \t]*)include\s+["'](.+?)["']""", re.M)
-_EXTERN = re.compile(r"""^cdef\s+extern\s+from\s+["']([^<"']+)["']""", re.M)
+_EXTERN = re.compile(r"""^cdef\s+extern\s+from\s+["']([^"']+)["']""", re.M)
 _CIMPORT = re.compile(r"^(?:from\s+([\w.]+)\s+)?cimport\s+(\([^)]*\)|.*)", re.M)
-_DIRECTIVE = re.compile(r'^[ \t]*#[ \t]*(\w+)[ \t]*(?:"([^"\n]+)"|(\w+))?', re.M)
+_DIRECTIVE = re.compile(r'^[ \t]*#[ \t]*(\w+)[ \t]*(?:"([^"\n]+)"|(<[^>\n]+>)|(\w+))?', re.M)
 
 
 def includes_of(text: str) -> list[str]:
@@ -40,22 +42,32 @@ def cimports_of(text: str, path: str) -> Iterator[list[str]]:
 
 
 def headers_of(text: str, path: str) -> Iterator[str]:
-    """The headers that the file asks for in quotes, whatever the compiler and its macros."""
-    if not path.endswith(HEADERS):
-        yield from _EXTERN.findall(_cython_code(text))
-        return
+    """The headers that the file asks for, whatever the compiler and its macros.
+
+    One in angle brackets counts only if it is of the same library: <rmm/a.hpp> in include/rmm/.
+    """
+    names = _included(text) if path.endswith(HEADERS) else _EXTERN.findall(_cython_code(text))
+    for name in names:
+        library, slash, _ = name[1:].partition("/")
+        if not name.startswith("<"):
+            yield name
+        elif slash and f"/include/{library}/" in f"/include/{path}":
+            yield name[1:-1]
+
+
+def _included(text: str) -> Iterator[str]:
     directives = _DIRECTIVE.findall(c_code(text))
     conditions: list[bool] = []  # for each open #if, whether it is more than an include guard
-    for index, (directive, header, macro) in enumerate(directives):
+    for index, (directive, quoted, bracketed, macro) in enumerate(directives):
         if directive.startswith("if"):
-            defines_it = directives[index + 1 : index + 2] == [("define", "", macro)]
+            defines_it = directives[index + 1 : index + 2] == [("define", "", "", macro)]
             conditions.append(not (directive == "ifndef" and defines_it))
         elif directive.startswith("el") and conditions:
             conditions[-1] = True
         elif directive == "endif" and conditions:
             conditions.pop()
-        elif directive == "include" and header and not any(conditions):
-            yield header
+        elif directive == "include" and not macro and not any(conditions):
+            yield quoted or bracketed
 
 
 def c_code(text: str) -> str:

@@ -75,7 +75,7 @@ OF_EVERY_SOURCE_TREE = (
         f"{folder}/"
         for folder in """
         __pycache__ .git* bench benchmark benchmarks build ci dist doc docs example examples
-        samples scripts src test testing tests tools venv
+        notebooks samples scripts src test testing tests tools tutorials venv wheelhouse
         """.split()  # noqa: SIM905
     ),
     *("__init__.py", "conftest.py", "noxfile.py", "setup.py", "test.py", "test_*.py", "tests.py"),

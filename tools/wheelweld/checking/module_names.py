@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from packaging.tags import Tag
 
 from wheelweld.checking.archive import Archive
+from wheelweld.checking.binaries import Binary
 from wheelweld.checking.views import View
+
+DLL_OF_ONE_PYTHON = re.compile(r"python(3\d+t?)\.dll", re.IGNORECASE)
 
 _MODULE = re.compile(
     r"(?P<module>(?:.*/)?\w+)"
@@ -49,6 +52,17 @@ def misnamed_modules(archive: Archive, view: View) -> Iterator[tuple[str, str]]:
             if not any(name["python"] in {None, *pythons} and _fits(name, tag) for name in names):
                 why = f"has a suffix that not every Python which installs a {tag} wheel imports"
                 yield from ((view.files[name.string], why) for name in names)
+
+
+def foreign_python_dll(archive: Archive, member: str, binary: Binary) -> str | None:
+    """The DLL of another Python than the module's suffix, or else its wheel, is for."""
+    name = _MODULE.fullmatch(member)
+    if not (name and binary.is_module):
+        return None
+    tagged = {one[1] for tag in archive.tags if (one := _ONE_PYTHON.fullmatch(tag.abi))}
+    pythons = {name["python"]} if name["python"] else tagged
+    linked = filter(None, map(DLL_OF_ONE_PYTHON.fullmatch, binary.needed))
+    return next((dll[0] for dll in linked if pythons and dll[1].lower() not in pythons), None)
 
 
 def _pythons_for(tag: Tag, carried: set[str], archive: Archive) -> set[str]:

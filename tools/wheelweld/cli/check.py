@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from textwrap import shorten
 
 from wheelweld.checking.findings import Finding, GpuCode, Report, some
 from wheelweld.checking.flow import check
@@ -14,6 +15,7 @@ from wheelweld.console import Progress, format_size, stderr_progress
 from wheelweld.errors import UsageError
 
 _FILES_SHOWN = 10
+_CHARACTERS_SHOWN = 2000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -126,12 +128,17 @@ def _lines(report: Report) -> Iterator[str]:
     yield from (line for code in report.gpu_code for line in _gpu_code_lines(code))
     for fix, findings in groupby(report.findings, key=lambda finding: finding.fix):
         for found in findings:
-            yield f"  {found.code}: {found.file}: {found.message}"
+            yield f"  {found.code}: {found.file}: {_shortened(found.message)}"
             yield from _other_files(found)
         yield f"    fix: {fix}"
     for finding, reason in report.waived.items():
         yield f"  waived {finding.code}: {finding.file}: {reason}"
         yield from _other_files(finding)
+
+
+def _shortened(message: str) -> str:
+    """One change to a generated module can break hundreds of its types."""
+    return shorten(message, _CHARACTERS_SHOWN, placeholder=" and more, which --json lists")
 
 
 def _other_files(finding: Finding) -> Iterator[str]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from wheelweld.checking.cython.declarations import Declarations, ExtensionType, Function, Member
 
+_VERSION = re.compile(r"(?:^|_)VERSION(?:_MAJOR|_MINOR|_PATCH)?$")
+
 
 class Change(NamedTuple):
     """As in: the `subject` "struct Point" has the `detail` "gains the field z"."""
@@ -129,11 +131,16 @@ def _enum_change(
     constants: Mapping[str, int | str],
 ) -> str | None:
     for name, value in old.items():
-        if constants.get(name, value) != value:
+        if constants.get(name, value) != value and not _holds_versions(old):
             return f"changes {name} from {value} to {constants[name]}"
         if new is not None and name not in constants and value not in new.values():
             return f"loses {name}"
     return None
+
+
+def _holds_versions(enum: Mapping[str, int | str]) -> bool:
+    """A constant such as CUDA_VERSION is meant to tell what a module was compiled against."""
+    return all(map(_VERSION.search, enum))
 
 
 def _call_change(was: Function, now: Function, old: Release, new: Release) -> str | None:

@@ -9,27 +9,50 @@ from wheelweld.checking.findings import Code, Finding
 from wheelweld.checking.requirements import squashed
 from wheelweld.checking.subject import Subject
 
+_FIX = "limit package discovery to the project's own, or name it in project.import-names"
+
 
 def stray_files(subject: Subject) -> Iterator[Finding]:
     archive = subject.archive
-    declared = {
-        line.partition(";")[0].strip().partition(".")[0]
+    named = {
+        line.partition(";")[0].strip()
         for field in ("Import-Name", "Import-Namespace")
         for line in archive.metadata.get_all(field, [])
     }
+    declared = {name.partition(".")[0] for name in named}
     namespace = _own_namespace(archive)
-    for top in {"".join(path.partition("/")[:2]) for path in archive.installed}:
+    for top in _entries_of(archive, ""):
         name = top.rstrip("/").removesuffix(".py")
         if name in declared or name == namespace or squashed(archive.name) in squashed(name):
             continue
-        if known_names.matches(top.lower(), known_names.OF_EVERY_SOURCE_TREE):
+        if _is_of_every_source_tree(top):
             message = "is installed at the top of site-packages, where other wheels overwrite it"
         elif namespace and _is_public_package(archive, top):
             message = f"is installed beside {namespace}/, the namespace of the project, not in it"
         else:
             continue
-        fix = "limit package discovery to the project's own, or name it in project.import-names"
-        yield Finding(Code.STRAY_FILE, top, message, fix)
+        yield Finding(Code.STRAY_FILE, top, message, _FIX)
+    if namespace:
+        yield from _strays_in_namespace(archive, namespace, named)
+
+
+def _strays_in_namespace(archive: Archive, namespace: str, named: set[str]) -> Iterator[Finding]:
+    message = f"is installed in the namespace {namespace}/, where other wheels overwrite it"
+    for entry in _entries_of(archive, f"{namespace}/"):
+        name = f"{namespace}.{entry.rstrip('/')}"
+        is_meant = name in named or squashed(archive.name).startswith(squashed(name))
+        if entry.endswith("/") and not is_meant and _is_of_every_source_tree(entry):
+            yield Finding(Code.STRAY_FILE, f"{namespace}/{entry}", message, _FIX)
+
+
+def _entries_of(archive: Archive, folder: str) -> set[str]:
+    """What lies right in `folder`. A folder ends with a slash."""
+    inside = (path.removeprefix(folder) for path in archive.installed if path.startswith(folder))
+    return {"".join(path.partition("/")[:2]) for path in inside}
+
+
+def _is_of_every_source_tree(entry: str) -> bool:
+    return known_names.matches(entry.lower(), known_names.OF_EVERY_SOURCE_TREE)
 
 
 def _own_namespace(archive: Archive) -> str | None:

@@ -8,7 +8,13 @@ from collections.abc import Iterator
 from wheelweld.checking import known_names
 from wheelweld.checking.archive import parents_of
 from wheelweld.checking.findings import Code, Finding, some
-from wheelweld.checking.include_lines import HEADERS, cimports_of, headers_of, includes_of
+from wheelweld.checking.include_lines import (
+    FRAGMENTS,
+    HEADERS,
+    cimports_of,
+    headers_of,
+    includes_of,
+)
 from wheelweld.checking.requirements import may_supply
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View
@@ -80,7 +86,8 @@ def _would_be_ours(subject: Subject, view: View, path: str, header: str) -> bool
         return False
     if slash:
         return first not in known_names.NAMESPACES and _has_a_place(view, path, header)
-    return header.endswith(HEADERS) and not known_names.matches(header.lower(), known_names.HEADERS)
+    is_known = known_names.matches(header.lower(), known_names.HEADERS)
+    return header.endswith(HEADERS + FRAGMENTS) and not is_known
 
 
 def _has_a_place(view: View, path: str, header: str) -> bool:

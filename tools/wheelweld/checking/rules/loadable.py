@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from wheelweld.checking import known_names, system
 from wheelweld.checking.binaries import Binary
 from wheelweld.checking.findings import Code, Finding, some
-from wheelweld.checking.module_names import init_functions, misnamed_modules
+from wheelweld.checking.module_names import foreign_python_dll, init_functions, misnamed_modules
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View
 
@@ -15,6 +15,7 @@ _EXTENSION_MODULE = re.compile(r"\.(?:cpython-[^./]+|abi3t?)\.so$|\.pyd$")
 _IMPORTABLE = re.compile(r"(?!\d)\w+(?:\.cpython-[^./]+|\.abi3t?|\.cp\d+t?-\w+)?\.(?:so|pyd)")
 _IMPORTS_BY_PATH = re.compile(r"spec_from_file_location|ExtensionFileLoader")
 _MAKES_A_MODULE = {"PyModule_Create2", "PyModuleDef_Init"}
+_RETAG = "build it with the wheel's Python, or correct the wheel's tags"
 
 
 def bad_binaries(subject: Subject) -> Iterator[Finding]:
@@ -33,8 +34,9 @@ def bad_binaries(subject: Subject) -> Iterator[Finding]:
             message = f"is for {binary.machine}, and the wheel for {archive.platforms[0]}"
             yield Finding(Code.BAD_BINARY, member, message, fix)
         elif why := misnamed.get(member):
-            retag = "build it with the wheel's Python, or correct the wheel's tags"
-            yield Finding(Code.BAD_BINARY, member, why, retag)
+            yield Finding(Code.BAD_BINARY, member, why, _RETAG)
+        elif binary and (dll := foreign_python_dll(archive, member, binary)):
+            yield Finding(Code.BAD_BINARY, member, f"links {dll}, which is another Python", _RETAG)
 
 
 def _is_for_another_machine(member: str, binary: Binary, platforms: list[str]) -> bool:

@@ -9,10 +9,10 @@ from wheelweld.checking.archive import Archive
 from wheelweld.checking.binaries import Binary
 from wheelweld.checking.findings import Code, Finding, some
 from wheelweld.checking.loader import Load
+from wheelweld.checking.module_names import DLL_OF_ONE_PYTHON
 from wheelweld.checking.subject import Subject
 
 _FOR_ONE_PYTHON = re.compile(r"\.(?:cpython-|cp)\d+[^/]*$")
-_DLL_OF_ONE_PYTHON = re.compile(r"python3\d+t?\.dll", re.IGNORECASE)
 _ONE_PYTHON_FIX = "or build a wheel for each Python"
 
 
@@ -25,7 +25,7 @@ def unstable_abi(subject: Subject) -> Iterator[Finding]:
         if load.binaries[load.root].is_module and not _FOR_ONE_PYTHON.search(load.root):
             for member, binary in load.binaries.items():
                 used[member] = _python_symbols(binary, load)
-                for dll in filter(_DLL_OF_ONE_PYTHON.fullmatch, binary.needed):
+                for dll in filter(DLL_OF_ONE_PYTHON.fullmatch, binary.needed):
                     message = f"links {dll}, which only one Python has"
                     fix = f"define Py_LIMITED_API and link python3.dll, {_ONE_PYTHON_FIX}"
                     yield Finding(Code.UNSTABLE_ABI, member, message, fix)
