@@ -191,7 +191,7 @@ def test_latest_says_what_held_it_back(demo, monkeypatch, cap):
         monkeypatch.setenv("UV_CONSTRAINT", "caps.txt")
     (job_id,) = demo.declare({"NUMBA_CUDA": "latest"})
     said = demo.cli("run", job_id, "--wheels=wheels").out
-    assert ("passed (held back)" in said) == bool(cap)
+    assert f"{job_id}  {'passed (held back)' if cap else 'passed'}  " in said
     if cap:
         (line,) = (line for line in said.splitlines() if "held back: " in line)
         assert "numba-cuda is 9.4, not the latest, 9.5: " in line
