@@ -38,6 +38,8 @@ def test_numbers_stay_as_written_however_the_file_is_saved(tmp_path, newline, en
 
 def test_the_shape_of_cuda_python_and_cupy(tmp_path):
     assert load(tmp_path, THEIRS).cuda == (Cuda(12, "12.9.1"), Cuda(13, "13.3.0"))
+    with_floor = load(tmp_path, THEIRS + "    bindings-floor: 12.9.6\n    theirs: 1")
+    assert with_floor.cuda[0] == Cuda(12, "12.9.1", "12.9.6")
 
 
 def test_a_new_major_is_one_entry(tmp_path):

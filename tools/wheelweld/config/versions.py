@@ -104,14 +104,17 @@ def load_versions(path: Path) -> Versions:
 def _read_major(key: str, entry: Node) -> Cuda:
     if not re.fullmatch(r"[1-9]\d*", key, re.ASCII):
         raise entry.error(f"'{key}' is not a CUDA major", "use the number alone, such as 13")
-    fields = entry.mapping(known=_MAJOR_KEYS, required=["toolkit"])
+    return _read_cuda(int(key), entry.mapping(known=_MAJOR_KEYS, required=["toolkit"]))
+
+
+def _read_cuda(major: int, fields: dict[str, Node]) -> Cuda:
     listed = fields.pop("architectures", None)
     architectures = read_architectures(listed) if listed else ()
     releases = {name: _read_release(node) for name, node in fields.items()}
     for name, release in releases.items():
-        if Version(release).major != int(key):
-            raise fields[name].error(f"{name} {release} does not belong to CUDA {key}")
-    cuda = Cuda(int(key), releases["toolkit"], releases.get("bindings-floor"), architectures)
+        if Version(release).major != major:
+            raise fields[name].error(f"{name} {release} does not belong to CUDA {major}")
+    cuda = Cuda(major, releases["toolkit"], releases.get("bindings-floor"), architectures)
     if Version(cuda.bindings_floor).minor > Version(cuda.toolkit).minor:
         raise fields["bindings-floor"].error(
             f"bindings-floor {cuda.floor} is of a later minor than toolkit {cuda.toolkit}",
@@ -124,12 +127,13 @@ def _read_build_and_previous(section: Node) -> list[Cuda]:
     """The shape that cuda-python and CuPy use."""
     majors: dict[int, Cuda] = {}
     for entry in _among_foreign_keys(section, _BUILD_KEYS).values():
-        _among_foreign_keys(entry, ["version"])
-        toolkit = _read_release(entry.mapping(required=["version"])["version"])
-        major = Version(toolkit).major
+        fields = _among_foreign_keys(entry, ["version", "bindings-floor", "architectures"])
+        entry.mapping(required=["version"])
+        fields["toolkit"] = fields.pop("version")
+        major = Version(_read_release(fields["toolkit"])).major
         if major in majors:
             raise entry.error(f"build and prev_build are both CUDA {major}")
-        majors[major] = Cuda(major, toolkit)
+        majors[major] = _read_cuda(major, fields)
     return list(majors.values())
 
 
