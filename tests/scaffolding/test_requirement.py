@@ -74,6 +74,7 @@ def test_with_no_known_origin_it_asks_once(tmp_path, install, capsys):
         ("wheelweld==1.2", "wheelweld[nox,release]==1.2"),
         ("wheelweld @ https://example.org/w", "wheelweld[nox,release] @ https://example.org/w"),
         ("git+https://example.org/w@v1", "wheelweld[nox,release] @ git+https://example.org/w@v1"),
+        ("git+file:///src/w", "wheelweld[nox,release] @ git+file://localhost/src/w"),  # for pip 23
         ("./my tool", "wheelweld[nox,release] @ {}/my%20tool"),
     ],
 )

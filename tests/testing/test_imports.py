@@ -1,6 +1,7 @@
 """What the import pass says of a module that fails, crashes or turns the GIL back on."""
 
 import subprocess
+import sys
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -89,6 +90,21 @@ def test_the_advice_depends_on_which_library_is_absent(testbed, tmp_path, librar
     assert f"{library}: cannot open shared object file" in error.cause
     assert fix in error.fix if fix else not error.fix
     assert ("skip-imports" in error.fix) == ("skip-imports" in fix)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="these import on Windows")
+@pytest.mark.parametrize(
+    "code", ["import winreg", "import ctypes; ctypes.windll", "from ctypes import WinDLL"]
+)
+def test_skipping_is_offered_for_a_module_of_another_system(testbed, tmp_path, code):
+    fix = refusal(testbed, tmp_path, {"demo/windows.py": code}).fix
+    assert fix.endswith('another system only, list it under skip-imports, as "demo.windows"')
+
+
+@needs_compiler
+def test_skipping_is_offered_for_a_module_that_waits_for_torch(testbed, tmp_path):
+    files = {f"demo/_ext{SUFFIX}": elf(imports="aoti_torch_dtype_float32")}
+    assert refusal(testbed, tmp_path, files).fix.endswith('skip-imports, as "demo._ext"')
 
 
 @needs_compiler

@@ -1,7 +1,7 @@
 """Proving that a release's wheels import, at both ends of each major's range of bindings."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +9,9 @@ from packaging.tags import platform_tags
 
 from wheelweld.building.distributions import Distribution
 from wheelweld.config.platforms import host_platform
-from wheelweld.config.project import Package, Project
+from wheelweld.config.project import Package
 from wheelweld.config.targets import Target
+from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.cuda.bindings import floor_of
 from wheelweld.environments.pythons import Python
@@ -42,20 +43,15 @@ def import_everything(
             passed_over += [(wheel, error) for wheel in fitting]
             continue
         paths = {terms.project.package(wheel.name): wheel.path for wheel in fitting}
-        for trial in _trials(paths, terms.project):
-            label = f"cu{trial.cuda.major} {target.abi}: import"
-            label += f" beside the {trial.bindings} bindings" if trial.floor else ""
+        for cuda in terms.project.versions.cuda:
+            serving = {p: wheel for p, wheel in paths.items() if p.serves(cuda.major)}
             try:
-                with progress.task(label):
-                    outcome = try_trial(trial, python, Progress())
+                beside = _import_at_both_ends(serving, cuda, python, progress) if serving else []
             except WheelweldError as error:
-                errors.append(_naming_index_siblings(error, terms, trial))
+                errors.append(_naming_index_siblings(error, terms, serving))
                 continue
-            for note in outcome.notes:
-                progress.note(note)
-            for wheel in fitting:
-                if terms.project.package(wheel.name) in trial.wheels:
-                    imported[wheel][target.label].append(outcome.bindings or "none")
+            for wheel in (wheel for wheel in fitting if wheel.path in serving.values()):
+                imported[wheel][target.label] += beside
     if required and not errors:
         errors += [e for wheel, e in passed_over if not (wheel.is_portable and imported[wheel])]
     if errors:
@@ -63,8 +59,27 @@ def import_everything(
     return dict(imported)
 
 
-def _naming_index_siblings(error: WheelweldError, terms: Terms, trial: Trial) -> WheelweldError:
-    needed = {name for p in trial.wheels for name in p.run_requires if name in p.siblings}
+def _import_at_both_ends(
+    wheels: Mapping[Package, Path], cuda: Cuda, python: Python, progress: Progress
+) -> list[str]:
+    """The newest come first: only if they pass is a failure beside the floor the floor's fault."""
+    # A pure wheel states no floor, so the versions file's stands in.
+    trial = Trial(wheels, replace(cuda, floor=floor_of(cuda)))
+    beside = []
+    for end in ("newest", "floor") if trial.floor else (trial.bindings,):
+        label = f"cu{cuda.major} {python.tag}: import"
+        with progress.task(f"{label} beside the {end} bindings" if trial.floor else label):
+            outcome = try_trial(replace(trial, bindings=end), python, Progress())
+        for note in outcome.notes:
+            progress.note(note)
+        beside.append(outcome.bindings or "none")
+    return beside[::-1]
+
+
+def _naming_index_siblings(
+    error: WheelweldError, terms: Terms, packages: Iterable[Package]
+) -> WheelweldError:
+    needed = {name for p in packages for name in p.run_requires if name in p.siblings}
     if names := sorted(needed - terms.released):
         error.cause += (
             f"\n  {' and '.join(names)} came from the index, as for this release's users, "
@@ -82,13 +97,3 @@ def _python_for(target: Target, wheels: Sequence[Distribution]) -> Python:
             fix="build the part on a system as new as the image, or in an older image",
         )
     return python_of(target)
-
-
-def _trials(wheels: Mapping[Package, Path], project: Project) -> Iterator[Trial]:
-    for cuda in project.versions.cuda:
-        if not (serving := {p: wheel for p, wheel in wheels.items() if p.serves(cuda.major)}):
-            continue
-        # A pure wheel states no floor, so the versions file's stands in.
-        trial = Trial(serving, replace(cuda, floor=floor_of(cuda)))
-        ends = ("floor", "newest") if trial.floor else ()
-        yield from [replace(trial, bindings=end) for end in ends] or [trial]

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelweld.checking.known_names import TORCH_SYMBOLS, matches
 from wheelweld.config.project import Package
 from wheelweld.config.versions import VERSIONS_FILE
 from wheelweld.cuda.libraries import Kind, outside_library
@@ -16,6 +17,12 @@ from wheelweld.wheels import modules_in
 
 _ABSENT_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _ABSENT_LIBRARY = re.compile(r"ImportError: ([^\s:]+): cannot open shared object file")
+_ABSENT_SYMBOL = re.compile(r"ImportError: .*: undefined symbol: (\w+)")
+# What Python has on Windows alone, or everywhere else.
+_OF_ANOTHER_SYSTEM = re.compile(
+    r"ModuleNotFoundError: No module named '(_?winreg|_winapi|msvcrt|fcntl|grp|pwd|resource)'"
+    r"|(Attribute|Import)Error: (?=.*'ctypes').*'(windll|WinDLL|WINFUNCTYPE)'"
+)
 _DECLARE_NO_GIL = "declare Py_MOD_GIL_NOT_USED, or Cython's freethreading_compatible=True"
 
 
@@ -75,9 +82,11 @@ def _fix_for(error: str, names: list[str], otherwise: str) -> str:
     packages = [name for name in outermost if any(n.startswith(f"{name}.") for n in names)]
     globs = ", ".join(f'"{glob}"' for glob in (*outermost, *(f"{name}.*" for name in packages)))
     skip = f"list it under skip-imports, as {globs}"
+    takes_all_with_it = any("." not in name for name in packages)
+    if _OF_ANOTHER_SYSTEM.match(error):
+        return "" if takes_all_with_it else f"if the module is for another system only, {skip}"
     if package := _ABSENT_PACKAGE.match(error):
         require = f"add the project that has {package[1]} to the dependencies"
-        takes_all_with_it = any("." not in name for name in packages)
         return require if takes_all_with_it else f"{require}; or, if the module is optional, {skip}"
     if (absent := _ABSENT_LIBRARY.match(error)) and (library := outside_library(absent[1])):
         if library.kind is Kind.DRIVER:
@@ -86,6 +95,8 @@ def _fix_for(error: str, names: list[str], otherwise: str) -> str:
             return f"require torch and import it first; or, if the module is optional, {skip}"
         if library.kind is Kind.CUDART:
             return "link cudart_static, or load the runtime before the module, with cuda-pathfinder"
+    if (symbol := _ABSENT_SYMBOL.match(error)) and matches(symbol[1], TORCH_SYMBOLS):
+        return f"it takes that from torch: if it is only imported once torch is loaded, {skip}"
     return "" if absent else otherwise
 
 
