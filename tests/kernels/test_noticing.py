@@ -29,6 +29,7 @@ def package(folder, files):
         {"setup.py": "if shutil.which('nvcc'): compile_all()", **KERNEL},
         {"setup.py": "run(['nvcc', '-x', 'cu', 'k.cpp'])"},
         {"setup.py": "import helper", "tools/helper.py": "os.environ['NVCC']", **KERNEL},
+        {"pyproject.toml": "[build-system]\nrequires = ['nvidia-cuda-nvcc']", **KERNEL},
         {"setup.py": "", "Makefile": "%.o: %.cu\n\t$(NVCC) -c $<"},
     ],
 )
@@ -47,6 +48,8 @@ def test_these_need_nvcc(tmp_path, files):
         {"meson.build": "project('demo', 'c')\ndependency('cuda')"},
         {"meson.build": "project('cuda', 'c')"},
         {"setup.py": "", "examples/CMakeLists.txt": "project(example CUDA)"},
+        {"setup.py": "", "testing/Makefile": "%.o: %.cu\n\t$(NVCC) -c $<"},
+        {"pyproject.toml": "[project]\ndependencies = ['cuda-toolkit[nvcc]']", **KERNEL},
     ],
 )
 def test_these_do_not(tmp_path, files):

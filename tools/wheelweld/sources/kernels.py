@@ -51,8 +51,11 @@ def chooses_torch_architectures(package: Package, files: Collection[Path]) -> bo
 
 
 def _script_text(package: Package, files: list[Path]) -> str:
-    return "\n".join(
+    texts = [
         _COMMENT.sub("", script.read_text(encoding="utf-8", errors="replace"))
         for script in build_scripts(package, files)
-        if script.name != "MANIFEST.in"
-    )
+        if script.name != "MANIFEST.in" and script != package.pyproject_file
+    ]
+    # Not [project]: a package that compiles kernels as it runs may depend on nvcc.
+    settings = [str(package.pyproject.get(table, "")) for table in ("build-system", "tool")]
+    return "\n".join([*texts, *settings])

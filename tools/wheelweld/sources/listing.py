@@ -14,7 +14,7 @@ _NEVER_SOURCE = re.compile(
     r"\.(git|hg|svn|nox|tox|eggs|pixi|\w+_cache)|__pycache__|.*\.egg-info|.*\.py[co]|"
     r".*\.(cpython-[\w-]+|abi3t?)\.so|.*\.cp\d+t?-\w+\.pyd|\..*\.sw[a-p]|.*~|\.#.*"
 )
-_NOT_BUILT = {"tests", "test", "docs", "doc", "examples", "benchmarks"}
+_NOT_BUILT = {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks"}
 _OUTPUT_FOLDERS = ("build", "_skbuild", "dist", "wheelhouse", "test-results")
 _FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG")
 _CYTHON_OUTPUTS = (".c", ".cpp", ".cxx", ".cc", ".h", ".html")
