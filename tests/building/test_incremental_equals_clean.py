@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import shutil
 import signal
 import time
@@ -11,6 +12,7 @@ import pytest
 
 from support.cache import conda_env
 from support.projects import PROJECTS, Wheelweld, copy_project, write
+from support.watching import watching
 
 MODULE = "demo/m0.pyx"
 
@@ -192,3 +194,26 @@ def test_a_short_random_sequence(tmp_path):
     # These need neither Cython nor another Python, which keeps the builds short.
     events = [event for event in EVENTS if "header" in event or "link" in event or "setup" in event]
     play(tmp_path, 7, random.Random(7).sample(events, 2), with_cython=False)
+
+
+@pytest.mark.tier("slow")
+@pytest.mark.parametrize("seed", [1])
+def test_random_edits_that_are_watched_or_patched(tmp_path, seed):
+    """With four modules Python.h is precompiled. A new module needs the back end, from a worker."""
+    chance, project = random.Random(seed), copy_project(tmp_path / "project", "edit-loop")
+    write(project, {"demo/third.pyx": "value = 1000", "demo/fourth.pyx": "value = 1000"})
+    watched, patched = Wheelweld(tmp_path / "watched"), Wheelweld(tmp_path / "patched")
+    names = ["first.pyx", "second.pyx", "shared.pxd", "numbers.h", "__init__.py"]
+    saves = [[name] for name in (*names, "read_by_setup.txt", "new.pyx")] + [names[:3]]
+    chance.shuffle(saves)
+    command = ["build", project, "--dev", "--json", "--cuda", "13", "-o", tmp_path / "dist"]
+    with watching(watched, *command) as rounds:
+        rounds.built()
+        for done, saved in enumerate(saves, 1):
+            for file in (project / "demo" / name for name in saved):
+                text = file.read_text() if file.exists() else "value = 1000"
+                file.write_text(re.sub(r"\d{4}", str(chance.randrange(1000, 9999)), text))
+            wheels = [rounds.built().wheel, patched.build(project, "--dev").wheel]
+            if done % 4 == 0:  # a clean build costs as much as all the rounds before it
+                wheels.append(Wheelweld(tmp_path / f"clean{done}").build(project, "--dev").wheel)
+            assert len({wheel.read_bytes() for wheel in wheels}) == 1, saves[:done]

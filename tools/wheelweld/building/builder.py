@@ -27,6 +27,8 @@ class Request:
     kernels: Kernels | None  # None for a package that runs no nvcc
     # What another major's build came out as, if this one's first did not.
     version: str | None = field(default=None, kw_only=True)
+    # The compile_commands.json that is to list its compiler calls.
+    database: Path | None = field(default=None, kw_only=True)
 
     @property
     def label(self) -> str:

@@ -3,11 +3,13 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wheelweld import process
 from wheelweld.building.builder import Request
+from wheelweld.building.failed_calls import as_typed, call_behind, cython_origin
+from wheelweld.building.steps.recipes import Recipe
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.components import components_used_by
 from wheelweld.sources.listing import ignored_files
@@ -42,17 +44,27 @@ _LACKS_NVCC = re.compile(
 )
 
 
-def build_failure(request: Request, output: str, log: Path, copy: Path) -> WheelweldError:
-    """`copy` is the folder in which the back end saw the package."""
+def build_failure(
+    request: Request, output: str, log: Path, copy: Path, failed: Sequence[Recipe] = ()
+) -> WheelweldError:
+    """`copy` is the folder in which the back end saw the package. `failed` are compiler calls."""
     said = "\n".join(first_error(output.splitlines()))
+    call = call_behind(said, output, failed)
+    origin = cython_origin(said, output, call) if call else ""
     fix = next(_fixes(request, said, copy), "")
     # The checkout is where the user will want to look.
     depth = len(request.snapshot.package.path.relative_to(request.snapshot.root).parts)
     checkout = request.spec.package.path
     copy_root, root = (str([folder, *folder.parents][depth]) for folder in (copy, checkout))
-    excerpt = process.tail(said.replace(copy_root, root), lines=20)
-    cause = f"{request.label} failed to build:\n{excerpt}\n  full log: {log}"
-    return WheelweldError(cause, fix=fix)
+
+    def in_checkout(path: re.Match[str]) -> str:
+        there = root + path[1]
+        return there if os.path.exists(there) or not os.path.exists(path[0]) else path[0]
+
+    told = re.sub(rf"{re.escape(copy_root)}([^\s:'\"]*)", in_checkout, f"{origin}\n{said}")
+    lines = [f"{request.label} failed to build:", process.tail(told, lines=22)]
+    lines += [f"  to reproduce: {as_typed(call)}"] if call else []
+    return WheelweldError("\n".join([*lines, f"  full log: {log}"]), fix=fix)
 
 
 def first_error(lines: list[str]) -> list[str]:

@@ -86,7 +86,8 @@ def _kept_obstacle(request: Request, stamp: Stamp, wheel: Path, progress: Progre
     spec, options = request.spec, request.options
     if spec.platform not in (None, host_platform()):
         return f"a wheel for {spec.target} cannot be tried on this machine"
-    python = find_python(spec.python if options.for_release else options.python)
+    chosen = [python for python in options.pythons if python.version == spec.python]
+    python = chosen[0] if chosen else find_python(spec.python)
     wheels = [sha256(file) for file in (wheel, *request.sibling_wheels)]
     skipped = spec.package.settings.skip_imports
     seen = digest_of(wheels, stamp.bindings_floor, skipped, python.build, resolver_settings())

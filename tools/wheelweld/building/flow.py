@@ -11,22 +11,24 @@ from pathlib import Path
 from merge_wheels import Stamp, merge, stamp_wheel
 from wheelweld.building import guards
 from wheelweld.building.builder import Artifact, Builder, Request
+from wheelweld.building.compile_commands import database_of
 from wheelweld.building.floors import settle_floor
 from wheelweld.building.host.builder import HostBuilder
+from wheelweld.building.host.workers import Workers
 from wheelweld.building.one_version import stragglers
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.stamps import stamp_of
 from wheelweld.building.supplies import Supplies
+from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
-from wheelweld.config.versions import Cuda
+from wheelweld.config.targets import Target
+from wheelweld.config.versions import Cuda, admits_python
 from wheelweld.console import Progress
-from wheelweld.environments.pythons import find_python
+from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.files import copy_into
 from wheelweld.wheels import merger_errors
-
-__all__ = ["Build", "BuiltWheel", "Flow", "Options", "build"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class Build:
     path: Path  # repaired and stamped, as it goes into the merge
     started: float
     finished: float
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
+    database: Path | None  # its major's compile_commands.json
 
     @property
     def torch(self) -> str | None:
@@ -62,6 +65,13 @@ class BuiltWheel:
     def seconds(self) -> float:
         return max(b.finished for b in self.builds) - min(b.started for b in self.builds)
 
+    def serves(self, python: Python) -> bool:
+        """A pure or abi3 wheel serves more than the one that built it."""
+        from packaging.utils import parse_wheel_filename
+
+        tags = parse_wheel_filename(self.path.name)[3]
+        return Target(host_platform(), python.version).takes_python_of(tags)
+
 
 def build(
     project: Project,
@@ -71,26 +81,38 @@ def build(
     progress: Progress,
     *,
     verify: Callable[[Sequence[BuiltWheel]], None] | None = None,
+    workers: Workers | None = None,
 ) -> list[BuiltWheel]:
-    """One wheel for each of `packages` and of the siblings that they need, or none at all.
+    """The wheels of `packages` and of the siblings that they need, or none at all.
 
     `verify` sees the wheels before they are delivered, and raises to hold them back.
     """
     output_dir = output_dir.resolve()
     if output_dir.exists() and not output_dir.is_dir():
         raise WheelweldError("the output folder is a file", file=output_dir)
-    majors, python = project.versions.select(options.cuda), find_python(options.python)
+    to_build = _to_build(project, packages, project.versions.select(options.cuda), progress)
     with scratch_folder() as scratch:
         flow = Flow(project, options, scratch, output_dir, progress)
-        specs = [
-            BuildSpec(package, cuda, python.version)
-            for package, served in _to_build(project, packages, majors, progress).items()
-            for cuda in (served if flow.supplies.is_per_major(package) else [None])
-        ]
-        wheels = flow.run(specs, HostBuilder(python, progress))
+        wheels: list[BuiltWheel] = []
+        for python in options.pythons:
+            specs = [
+                BuildSpec(package, cuda, python.version)
+                for package, served in to_build.items()
+                if python in pythons_of(package, options.pythons)
+                and not any(wheel.package == package and wheel.serves(python) for wheel in wheels)
+                for cuda in (served if flow.supplies.is_per_major(package) else [None])
+            ]
+            if options.pythons[1:]:
+                progress.note(f"Python {python.version}" + ": nothing more to build" * (not specs))
+            wheels += flow.run(specs, HostBuilder(python, progress, workers))
         if verify:
             verify(wheels)
         return [replace(wheel, path=copy_into(wheel.path, output_dir)) for wheel in wheels]
+
+
+def pythons_of(package: Package, pythons: Sequence[Python]) -> Sequence[Python]:
+    """Those that it supports. If that is none, the build is left to say what is in the way."""
+    return [p for p in pythons if admits_python(package.requires_python, p.version)] or pythons
 
 
 def _to_build(
@@ -161,8 +183,8 @@ class Flow:
             raise combined(ours) if ours else next(iter(errors.values()))
 
     def _build_one(self, spec: BuildSpec, builder: Builder, over: threading.Event) -> Build:
-        request = replace(self._request(spec), version=self._versions.get(spec))
-        folder = self._scratch / spec.label.replace(" ", "-")
+        request = self._request(spec)
+        folder = self._scratch / f"{spec.label} {spec.python}".replace(" ", "-")
         with self._free_cores:
             if over.is_set():
                 raise KeyboardInterrupt
@@ -179,7 +201,8 @@ class Flow:
                 stamp, notes = settle_floor(self._project, request, stamp, path, self._progress)
                 with merger_errors(f"{spec.label} built a bad wheel"):
                     path = stamp_wheel(path, stamp, folder)
-        return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes))
+        database = request.database if request.database and request.database.exists() else None
+        return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes), database)
 
     def _request(self, spec: BuildSpec) -> Request:
         toolkit = self.supplies.toolkit(spec)
@@ -192,7 +215,13 @@ class Flow:
         }
         snapshot = self.supplies.snapshot(spec.package)
         kernels = self.supplies.kernels(spec, toolkit)
-        return Request(spec, self._options, snapshot, toolkit, siblings, self._tokens, kernels)
+        request = Request(spec, self._options, snapshot, toolkit, siblings, self._tokens, kernels)
+        return replace(request, version=self._versions.get(spec), database=self._database(spec))
+
+    def _database(self, spec: BuildSpec) -> Path | None:
+        if spec.cuda is None or self._options.for_release:
+            return None
+        return database_of(self._project.root, spec.cuda.major)
 
     def _sibling_wheel(self, sibling: Package, spec: BuildSpec) -> Path:
         """Its unmerged wheel of the same major, or else its last: one of the two may be pure."""

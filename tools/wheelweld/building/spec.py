@@ -10,6 +10,7 @@ from wheelweld.config.platforms import Platform
 from wheelweld.config.project import Package
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda
+from wheelweld.environments.pythons import Python, find_python
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Options:
     """What holds for every build of one command."""
 
     cuda: Sequence[str] = ()  # as `--cuda` gives them
-    python: str | None = None
+    pythons: Sequence[Python] = field(default_factory=lambda: [find_python()])  # oldest first
     cores: int = field(default_factory=usable_cores)
     repair: bool = False
     dev: bool = False

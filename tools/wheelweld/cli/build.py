@@ -1,15 +1,18 @@
 """`wheelweld build`."""
 
 import argparse
-import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from wheelweld.building.flow import Build, BuiltWheel, build
+from wheelweld.building.host.workers import Workers
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
+from wheelweld.cli.report import print_json
+from wheelweld.cli.watch import Round, Selection, watch
 from wheelweld.config.project import select_packages
-from wheelweld.console import format_size, format_table, stderr_progress
+from wheelweld.console import Progress, format_size, format_table, stderr_progress
 from wheelweld.errors import UsageError
 from wheelweld.sources.components import builds_per_major
 
@@ -30,18 +33,47 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    project, packages = select_packages(args.targets, Path.cwd())
-    if args.name:
-        if len(packages) > 1 or not builds_per_major(packages[0]):
-            raise UsageError(
-                "--name is for one package that is built for each major",
-                fix="give that package, or set wheel-name in each one's [tool.wheelweld]",
-            )
-        project = project.with_wheel_name(packages[0], args.name)
+    if args.watch:
+        watch(partial(_select, args), partial(_round, args), as_json=args.json)
     progress = stderr_progress()
+    wheels = _build(args, progress)
+    with_torch = any(build.torch for wheel in wheels for build in wheel.builds)
+    header = (*_HEADER, *["torch"] * with_torch)
+    rows = [(*_row(wheel), *[_torches(wheel)] * with_torch) for wheel in wheels]
+    step_summary("wheelweld build", header, rows)
+    if args.json:
+        print_json(_document(wheels))
+        return 0
+    for wheel in wheels:
+        # What the merger did is news only when something was built.
+        for note in wheel.notes if any(b.artifact.reason for b in wheel.builds) else ():
+            progress.note(f"{wheel.package.name}: {note}")
+    if args.dev or args.debug_info:
+        for database in sorted({b.database for w in wheels for b in w.builds if b.database}):
+            progress.note(f"for your editor: {database}")
+    print(format_table(header, rows))
+    return 0
+
+
+def _select(args: argparse.Namespace) -> Selection:
+    project, packages = select_packages(args.targets, Path.cwd())
+    if not args.name:
+        return project, packages
+    if len(packages) > 1 or not builds_per_major(packages[0]):
+        raise UsageError(
+            "--name is for one package that is built for each major",
+            fix="give that package, or set wheel-name in each one's [tool.wheelweld]",
+        )
+    return project.with_wheel_name(packages[0], args.name), packages
+
+
+def _build(
+    args: argparse.Namespace, progress: Progress, workers: Workers | None = None
+) -> list[BuiltWheel]:
+    project, packages = _select(args)
     inside = Path.cwd().resolve().is_relative_to(project.root)
     output_dir = args.output_dir or (project.root if inside else Path.cwd()) / "dist"
-    options = build_options(args)
+    options = build_options(args, project.versions)
 
     def import_all(wheels: Sequence[BuiltWheel]) -> None:
         from wheelweld.testing.flow import try_wheels
@@ -53,31 +85,32 @@ def run(args: argparse.Namespace) -> int:
             progress.note(f"{outcome.package}: {outcome.modules} modules import {where}")
 
     verify = import_all if args.import_all else None
-    wheels = build(project, packages, output_dir, options, progress, verify=verify)
-    with_torch = any(build.torch for wheel in wheels for build in wheel.builds)
-    header = (*_HEADER, *["torch"] * with_torch)
-    rows = [(*_row(wheel), *[_torches(wheel)] * with_torch) for wheel in wheels]
-    step_summary("wheelweld build", header, rows)
-    if args.json:
-        print(json.dumps({"wheels": [_as_json(wheel) for wheel in wheels]}, indent=2))
-        return 0
-    for wheel in wheels:
-        # What the merger did is news only when something was built.
-        for note in wheel.notes if any(b.artifact.reason for b in wheel.builds) else ():
-            progress.note(f"{wheel.package.name}: {note}")
-    print(format_table(header, rows))
-    return 0
+    return build(project, packages, output_dir, options, progress, verify=verify, workers=workers)
+
+
+def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Round:
+    wheels = _build(args, progress, workers)
+    args.refresh = False  # once is enough
+    built = [_shown(w.path) for w in wheels if any(b.artifact.reason for b in w.builds)]
+    return Round(f"built {', '.join(built)}" if built else "up to date", _document(wheels))
 
 
 def _row(wheel: BuiltWheel) -> tuple[str, ...]:
-    path = wheel.path
     return (
         wheel.package.name,
         ", ".join(map(str, wheel.majors)) or "any",
-        format_size(path.stat().st_size),
+        format_size(wheel.path.stat().st_size),
         f"{wheel.seconds:.1f} s",
-        str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path),
+        _shown(wheel.path),
     )
+
+
+def _shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _document(wheels: Sequence[BuiltWheel]) -> dict[str, object]:
+    return {"wheels": [_as_json(wheel) for wheel in wheels]}
 
 
 def _torches(wheel: BuiltWheel) -> str:
@@ -106,4 +139,5 @@ def _build_as_json(build: Build) -> dict[str, object]:
         "reason": build.artifact.reason,
         "cythonized": build.artifact.steps_run["cython"],
         "compiled": build.artifact.steps_run["compile"],
+        "compile_commands": build.database and str(build.database),
     }

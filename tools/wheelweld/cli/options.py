@@ -3,6 +3,8 @@
 import argparse
 
 from wheelweld.building.spec import Options, usable_cores
+from wheelweld.config.versions import Versions
+from wheelweld.environments.pythons import find_pythons
 
 
 def add_build_options(parser: argparse.ArgumentParser, targets: str = "PACKAGE|PATH") -> None:
@@ -16,13 +18,20 @@ def add_build_options(parser: argparse.ArgumentParser, targets: str = "PACKAGE|P
         metavar="X.Y",
         help="the toolkits to build against; a bare major means that of the versions file",
     )
+    add(
+        "--python",
+        action="append",
+        default=[],
+        metavar="VERSION|PATH|all",
+        help="may be repeated; all means the versions file's. Default: the one that runs wheelweld",
+    )
     add_compile_options(parser)
+    add("--watch", action="store_true", help="do it again after each save, until Ctrl-C")
     add("--json", action="store_true", help="print the result as JSON")
 
 
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--python", metavar="VERSION|PATH", help="default: the one that runs wheelweld")
     add("-j", "--jobs", type=_count, default=usable_cores(), help="default: the number of cores")
     add("--repair", action="store_true", help="run auditwheel or delvewheel before the merge")
     add("--dev", action="store_true", help="build unoptimised, and mark the version +dev")
@@ -30,10 +39,13 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add("--refresh", action="store_true", help="look for newer build and test requirements")
 
 
-def build_options(args: argparse.Namespace) -> Options:
+def build_options(args: argparse.Namespace, versions: Versions) -> Options:
+    named = [
+        name for word in args.python for name in (versions.pythons if word == "all" else [word])
+    ]
     return Options(
         cuda=args.cuda,
-        python=args.python,
+        pythons=find_pythons(named),
         cores=args.jobs,
         repair=args.repair,
         dev=args.dev,

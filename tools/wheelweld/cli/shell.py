@@ -9,6 +9,7 @@ from pathlib import Path
 from wheelweld.cli.options import add_compile_options, build_options
 from wheelweld.config.project import select_packages
 from wheelweld.console import stderr_progress
+from wheelweld.errors import UsageError
 from wheelweld.testing.shell import prepare_shell
 
 
@@ -16,12 +17,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MAJOR [PACKAGE|PATH ...] [options] [-- COMMAND ...]"
     parser.add_argument("cuda", nargs=1, metavar="MAJOR", help="as in 12, or a toolkit X.Y")
     parser.add_argument("targets", nargs="*", metavar="PACKAGE|PATH", help="default: every package")
+    parser.add_argument(
+        "--python",
+        nargs=1,
+        default=[],
+        metavar="VERSION|PATH",
+        help="default: the one that runs wheelweld",
+    )
     add_compile_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     project, packages = select_packages(args.targets, Path.cwd())
-    launch = prepare_shell(project, packages, build_options(args), args.words, stderr_progress())
+    if args.python == ["all"]:
+        raise UsageError("a shell has one Python", fix="give its version or its path")
+    options = build_options(args, project.versions)
+    launch = prepare_shell(project, packages, options, args.words, stderr_progress())
     if os.name != "nt":  # where exec would not wait for the program
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec passes that on
         os.execve(launch.command[0], list(launch.command), launch.variables)

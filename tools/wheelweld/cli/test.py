@@ -3,19 +3,23 @@
 import argparse
 import os
 import shlex
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from wheelweld.building.flow import build
+from wheelweld.building.host.workers import Workers
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.cli.report import print_json
-from wheelweld.console import format_table, stderr_progress
+from wheelweld.cli.watch import Round, Selection, watch
+from wheelweld.console import Progress, format_table, stderr_progress
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError, suggest
 from wheelweld.testing.choosing import choose_tests
 from wheelweld.testing.flow import PackageOutcome, try_wheels
 
-_HEADER = ("package", "major", "bindings", "modules", "tests")
+_HEADER = ("package", "python", "major", "bindings", "modules", "tests")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,29 +45,61 @@ def _words(text: str) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.watch:
+        watch(partial(_select, args), partial(_round, args), as_json=args.json)
+    outcomes = _test(args, stderr_progress())
+    several = len({outcome.python for outcome in outcomes}) > 1
+    header = [key for key in _HEADER if several or key != "python"]
+    rows = [[str(result[key]) for key in header] for result in map(_as_json, outcomes)]
+    step_summary("wheelweld test", header, rows)
+    document = _document(outcomes)
+    if args.json:
+        print_json(document)
+    else:
+        print(format_table(header, rows))
+    return 0 if document["ok"] else 1
+
+
+def _select(args: argparse.Namespace) -> Selection:
+    choice = choose_tests(args.targets, args.pytest, Path.cwd())
+    return choice.project, choice.packages
+
+
+def _test(
+    args: argparse.Namespace, progress: Progress, workers: Workers | None = None
+) -> list[PackageOutcome]:
     choice = choose_tests(args.targets, args.pytest, Path.cwd())
     project, suites = choice.project, choice.suites
     majors = [cuda.major for cuda in project.versions.select(args.cuda)]
     if args.under not in (None, *majors):
         raise UsageError(f"CUDA {args.under} is not built", fix=suggest("", map(str, majors)))
-    options, progress = build_options(args), stderr_progress()
+    options = build_options(args, project.versions)
     with scratch_folder() as folder:
-        built = build(project, choice.packages, folder, options, progress)
-        outcomes = try_wheels(built, project, options, progress, under=args.under, suites=suites)
+        built = build(project, choice.packages, folder, options, progress, workers=workers)
+        return try_wheels(built, project, options, progress, under=args.under, suites=suites)
+
+
+def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Round:
+    outcomes = _test(args, progress, workers)
+    args.refresh = False  # once is enough
+    several = len({outcome.python for outcome in outcomes}) > 1
+    verdicts = (
+        f"{o.package} cu{o.major}{f' {o.python}' * several} {o.tests}"
+        for o in outcomes
+        if o.tests != "not run"
+    )
+    return Round(", ".join(verdicts), _document(outcomes))
+
+
+def _document(outcomes: Sequence[PackageOutcome]) -> dict[str, object]:
     ok = not any(outcome.tests == "failed" for outcome in outcomes)
-    results = [_as_json(outcome) for outcome in outcomes]
-    rows = [[str(result[key]) for key in _HEADER] for result in results]
-    step_summary("wheelweld test", _HEADER, rows)
-    if args.json:
-        print_json({"ok": ok, "results": results})
-    else:
-        print(format_table(_HEADER, rows))
-    return 0 if ok else 1
+    return {"ok": ok, "results": [_as_json(outcome) for outcome in outcomes]}
 
 
 def _as_json(outcome: PackageOutcome) -> dict[str, object]:
     return {
         "package": outcome.package,
+        "python": outcome.python,
         "major": outcome.major,
         "bindings": outcome.bindings or "none",
         "modules": outcome.modules,

@@ -45,6 +45,10 @@ class Target:
         platforms = [tag.platform for tag in wheel_tags if ours.fullmatch(tag.platform)] or ["any"]
         return not set(self._tags(platforms)).isdisjoint(wheel_tags)
 
+    def takes_python_of(self, wheel_tags: Collection[tags.Tag]) -> bool:
+        """Whether a wheel with these tags suits this Python, whatever its platform."""
+        return not set(self._tags([tag.platform for tag in wheel_tags])).isdisjoint(wheel_tags)
+
     def installable_tags(self) -> list[tags.Tag]:
         """Those of the wheels that the machine which builds for it takes, the best first."""
         machine = self.platform.machine

@@ -4,11 +4,13 @@ import json
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from wheelweld import process
-from wheelweld.errors import WheelweldError
+from wheelweld.errors import UsageError, WheelweldError
 
 _DESCRIBE = Path(__file__).parent / "probes/describe_python.py"
 
@@ -35,6 +37,18 @@ def find_python(wanted: str | None = None) -> Python:
     return running if wanted in (None, running.version) else _describe(_locate(str(wanted)))
 
 
+def find_pythons(wanted: Sequence[str]) -> list[Python]:
+    """Oldest first, since its abi3 wheel serves the others. The free-threaded come last."""
+    found: dict[str, Python] = {}
+    for python in [*map(find_python, wanted)] or [find_python()]:
+        if (other := found.setdefault(python.version, python)).base != python.base:
+            raise UsageError(
+                f"{other.executable} and {python.executable} are both Python {python.version}",
+                fix="their wheels would have one name: choose one",
+            )
+    return sorted(found.values(), key=lambda p: (p.tag.endswith("t"), len(p.tag), p.tag))
+
+
 def _named_interpreter(name: str) -> Path:
     if found := shutil.which(name):
         return Path(found).absolute()
@@ -56,6 +70,7 @@ def _locate(version: str) -> Path:
     return Path(found.strip())
 
 
+@cache
 def _describe(executable: Path) -> Python:
     try:
         said = json.loads(process.run([executable, "-I", _DESCRIBE]))

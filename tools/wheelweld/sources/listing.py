@@ -25,6 +25,22 @@ def source_files(folder: Path, *, use_git: bool = True) -> list[Path]:
     return sorted(_source_files(folder, use_git, (folder.resolve(),)))
 
 
+def source_folders(folder: Path) -> Iterator[Path]:
+    """Those in which a new file could be source, empty ones too."""
+    ignored = {
+        folder / name for name in _git_listing(folder, "--others", "--ignored", "--directory")
+    }
+    for parent, names, _ in os.walk(folder):
+        yield (here := Path(parent))
+        inside = here.relative_to(folder)
+        names[:] = [
+            name
+            for name in names
+            if here / name not in ignored
+            and not _is_leftover(folder, f"{(inside / name).as_posix()}/")
+        ]
+
+
 def is_built(package: Path, file: Path) -> bool:
     """False for the tests, docs and examples of the package in that folder."""
     return os.path.relpath(file, package).split(os.sep)[0] not in _NOT_BUILT

@@ -68,10 +68,18 @@ class Snapshot:
     def git_facts(self) -> list[object]:
         return self.git_state.facts() if self.git_state else []
 
+    def package_in(self, copy: Path) -> Path:
+        return copy / self.package.path.relative_to(self.root)
+
+    def files_in(self, copy: Path) -> dict[str, Path]:
+        """Each file, by its path in `copy`."""
+        root = len(str(self.root).rstrip(os.sep))
+        return {f"{copy}{str(path)[root:]}": path for path in self.files}
+
     def copy_to(self, folder: Path) -> Path:
         """Replace `folder` with the snapshot alone, and return the package's place in it."""
         remove_tree(folder)
-        package_copy = folder / self.package.path.relative_to(self.root)
+        package_copy = self.package_in(folder)
         package_copy.mkdir(parents=True)
         # One date for all, so that no script can tell which file was saved last.
         now = time.time_ns() - 10**9

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from wheelweld.building.flow import BuiltWheel, Options
+from wheelweld.building.flow import BuiltWheel, pythons_of
+from wheelweld.building.spec import Options
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress
-from wheelweld.environments.pythons import Python, find_python
+from wheelweld.environments.pythons import Python
 from wheelweld.testing.imports import import_wheel
 from wheelweld.testing.kept import kept_testbed
 from wheelweld.testing.suites import Suite, SuiteRun, run_suite
@@ -65,6 +66,7 @@ def exercise(
 @dataclass(frozen=True)
 class PackageOutcome:
     package: str
+    python: str
     major: int
     bindings: str | None
     modules: int
@@ -80,17 +82,30 @@ def try_wheels(
     under: int | None = None,
     suites: Mapping[Package, Suite] | None = None,
 ) -> list[PackageOutcome]:
-    """One trial under each major that was built, or `under` one, each in its kept testbed."""
-    python, suites, found = find_python(options.python), suites or {}, []
-    for trial in trials_of(built, project, options, tested=list(suites)):
-        if under not in (None, major := trial.cuda.major):
-            continue
-        with kept_testbed(trial, python, progress, use="test", refresh=options.refresh) as testbed:
-            outcome = exercise(testbed, trial, [suites[p] for p in trial.tested], progress)
-        for package, modules in outcome.modules.items():
-            tests = outcome.runs[package.name].verdict if package in suites else "not run"
-            found.append(PackageOutcome(package.name, major, outcome.bindings, len(modules), tests))
+    """One trial for each Python and each major, or `under` one, each in its kept testbed."""
+    suites, found = suites or {}, []
+    for python in options.pythons:
+        wheels = _wheels_for(python, built, options)
+        if options.pythons[1:]:
+            progress.note(f"Python {python.version}")
+        for trial in trials_of(wheels, project, options, tested=list(suites)):
+            if under not in (None, major := trial.cuda.major):
+                continue
+            with kept_testbed(trial, python, progress, use="test", refresh=options.refresh) as bed:
+                outcome = exercise(bed, trial, [suites[p] for p in trial.tested], progress)
+            for package, modules in outcome.modules.items():
+                tests = outcome.runs[package.name].verdict if package in suites else "not run"
+                where = python.version, major, outcome.bindings
+                found.append(PackageOutcome(package.name, *where, len(modules), tests))
     return found
+
+
+def _wheels_for(python: Python, built: Sequence[BuiltWheel], options: Options) -> list[BuiltWheel]:
+    if not options.pythons[1:]:
+        return list(built)
+    return [
+        w for w in built if w.serves(python) and python in pythons_of(w.package, options.pythons)
+    ]
 
 
 def trials_of(

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelweld.building.flow import Options, build
-from wheelweld.building.spec import BuildSpec
+from wheelweld.building.flow import build
+from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.toolkits import Toolkits
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.variables import toolkit_variables
-from wheelweld.environments.pythons import Python, find_python
+from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError
 from wheelweld.files import write_text
@@ -40,7 +40,7 @@ def prepare_shell(
     progress: Progress,
 ) -> Launch:
     """Build the one major of `options`, and say how to start `command`, or else a shell."""
-    python = find_python(options.python)
+    (python,) = options.pythons
     with scratch_folder() as folder:
         built = build(project, packages, folder, options, progress)
         (trial,) = trials_of(built, project, options, tested=packages)

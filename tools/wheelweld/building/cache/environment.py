@@ -1,11 +1,12 @@
 """A slot's environment, which holds exactly what a fresh one would."""
 
 import json
-import os
+import re
 import shutil
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from wheelweld.building import steps
@@ -20,6 +21,7 @@ from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
 
 _STEPS_SOURCE = Path(steps.__file__).parent
+_CYTHON_SOURCE = re.compile(r"Cython/[^,]*(?<!\.so)(?<!\.py[cd]),")
 
 
 @dataclass
@@ -59,6 +61,20 @@ class BuildEnvironment:
         found = path_requirements(self.environment) if self._exists() else {}
         return {name: path for name, path in found.items() if name not in self._request.siblings}
 
+    def identity(self) -> str:
+        """Differs once anything has been installed, or the environment has been made anew."""
+        made = (self._slot.environment / "pyvenv.cfg").stat().st_mtime_ns
+        return digest_of(self.contents(), made)
+
+    def cython_digest(self) -> str:
+        """Of its sources, which are the same in its wheel for each Python."""
+        records = self.environment.site_packages.glob("[cC]ython-*.dist-info/RECORD")
+        lines = (line for record in records for line in record.read_text("utf-8").splitlines())
+        return digest_of(sorted(filter(_CYTHON_SOURCE.match, lines)))
+
+    def is_whole(self) -> bool:
+        return self._kept_state().files == self._files()
+
     def prepare(self, static: list[str], ask: Callable[[], list[str]], question: str) -> None:
         """Install `static` and what the back end, through `ask`, wants on top of it.
 
@@ -91,26 +107,23 @@ class BuildEnvironment:
         return self.environment.exists()
 
     def _files(self) -> dict[str, list[int]]:
-        """The size and date of each file, but for those that change with use."""
-        found = {}
-        for folder, folders, names in os.walk(self._slot.environment):
-            folders[:] = [name for name in folders if name != "__pycache__"]
-            for name in set(names) - {self._state_file.name, ".lock"}:
-                status = os.lstat(path := os.path.join(folder, name))
-                found[path] = [status.st_size, status.st_mtime_ns]
-        return found
+        files = self.environment.file_states()
+        files.pop(str(self._state_file), None)
+        return files
+
+    def _kept_state(self) -> _State:
+        try:
+            return _State(**json.loads(self._state_file.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return _State()
 
     def _take_state(self) -> _State:
         """The kept state, or that of a new environment if the kept one cannot be trusted."""
         python = self._request.python
         # uv would keep what it has installed, though another index has other files of that version.
         basis = digest_of(python.build, python.base, steps_digest(), resolver_settings())
-        try:
-            state = _State(**json.loads(self._state_file.read_bytes()))
-            self._state_file.unlink()
-        except (OSError, ValueError, TypeError):
-            state = _State()
-        files = self._files()
+        state, files = self._kept_state(), self._files()
+        self._state_file.unlink(missing_ok=True)
         # The files are hard links into uv's cache, so one that was written to is damaged there too.
         self._trusts_uv_cache = all(
             files.get(path, was) == was for path, was in state.files.items()
@@ -181,6 +194,7 @@ class BuildEnvironment:
             )
 
 
+@cache
 def steps_digest() -> str:
     return digest_of([sha256(file) for file in sorted(_STEPS_SOURCE.glob("*.py"))])
 

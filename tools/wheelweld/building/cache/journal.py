@@ -4,12 +4,14 @@ import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelweld.building.steps import notes
 from wheelweld.building.steps.dependencies import UNKNOWN, Dependencies, find, written_since
+from wheelweld.building.steps.recipes import Recipe
 from wheelweld.building.steps.store import Kept
 from wheelweld.building.toolchain import Toolchain
 from wheelweld.files import remove_tree
@@ -18,32 +20,59 @@ from wheelweld.files import remove_tree
 _BUILDS_WORTH_OF_STEPS = 4
 
 
-class _Step(NamedTuple):
+class NotedStep(NamedTuple):
     kind: str
     ran: bool  # False if it was replayed
+    folder: str
+    recipe: list[Any]
     kept: Kept
+
+    @property
+    def key(self) -> str:
+        return os.path.dirname(self.folder)
 
 
 @dataclass(frozen=True)
 class Journal:
     store: Path
-    steps: list[_Step]
-    files: list[tuple[str, str]]  # what was read outside any step, with its digest
-    facts: list[tuple[str, str]]
-    unseen: list[str]
+    lines: list[list[Any]] = field(default_factory=list)  # a step's also has what was kept of it
 
     @classmethod
     def read(cls, file: Path, store: Path) -> "Journal":
-        entries: dict[str, list[Any]] = defaultdict(list)
-        for line in file.read_bytes().splitlines() if file.exists() else ():
-            kind, *fields = json.loads(line)
+        lines = [*map(json.loads, file.read_bytes().splitlines() if file.exists() else ())]
+        for line in lines:
+            if line[0] == notes.STEP:
+                line.append(Kept.read(str(store / line[3])))
+        return cls(store, lines)
+
+    @cached_property
+    def entries(self) -> dict[str, list[Any]]:
+        """The fields of each line, by its kind."""
+        entries = defaultdict(list)
+        for kind, *fields in self.lines:
             entries[kind].append(tuple(fields))
-        steps = [
-            _Step(kind, ran, Kept.read(str(store / folder)))
-            for kind, ran, folder in entries[notes.STEP]
-        ]
-        unseen = list(dict.fromkeys(reason for (reason,) in entries[notes.UNSEEN]))
-        return cls(store, steps, entries[notes.FILE], entries[notes.FACT], unseen)
+        return entries
+
+    @property
+    def steps(self) -> list[NotedStep]:
+        return [NotedStep(*fields) for fields in self.entries[notes.STEP]]
+
+    @property
+    def unseen(self) -> list[str]:
+        return list(dict.fromkeys(reason for (reason,) in self.entries[notes.UNSEEN]))
+
+    @property
+    def touched(self) -> list[str]:
+        return sorted({path for (path,) in self.entries[notes.TOUCHED]})
+
+    @property
+    def failed(self) -> list[Recipe]:
+        return [Recipe(*fields) for (fields,) in self.entries[notes.FAILED]]
+
+    def last_copy(self) -> "Journal":
+        """What happened to the copy of the source that the wheel was built from."""
+        marks = (place for place, line in enumerate(self.lines) if line[0] == notes.NEW_COPY)
+        return Journal(self.store, self.lines[max(marks, default=0) :])
 
     def really_run(self) -> Counter[str]:
         """How many steps of each kind were not replayed."""
@@ -56,7 +85,8 @@ class Journal:
 
     def traced(self) -> Dependencies:
         """What the back end's own code read."""
-        return Dependencies(_agreed(self.files), [], [], [], _agreed(self.facts))
+        files, facts = self.entries[notes.FILE], self.entries[notes.FACT]
+        return Dependencies(_agreed(files), [], [], [], _agreed(facts))
 
     def outside(self, ours: Iterable[Path], earlier: Dependencies, started_ns: int) -> Dependencies:
         """All that was read outside the folders `ours`, here or `earlier` in the same build."""
@@ -88,6 +118,11 @@ class Journal:
             remove_tree(folder)
             if not any(folder.parent.iterdir()):
                 folder.parent.rmdir()
+
+
+def mark_new_copy(file: Path) -> None:
+    with file.open("a", encoding="utf-8") as journal:
+        print(json.dumps([notes.NEW_COPY]), file=journal)
 
 
 def _agreed(observations: Iterable[tuple[str, str]]) -> dict[str, str]:

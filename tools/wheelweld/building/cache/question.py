@@ -18,17 +18,18 @@ class Question:
 
     file: Path
     read: Dependencies
+    touched: list[str]  # of the package's own files
     _round: str
 
     @classmethod
     def kept_in(cls, file: Path) -> "Question":
         try:
-            read, seen_in_full, round_ = json.loads(file.read_bytes())
+            read, touched, seen_in_full, round_ = json.loads(file.read_bytes())
             if seen_in_full and not (kept := Dependencies(*read)).first_change():
-                return cls(file, kept, round_)
+                return cls(file, kept, touched, round_)
         except (OSError, ValueError, TypeError):
             pass
-        return cls(file, Dependencies({}, [], [], [], {}), os.urandom(8).hex())
+        return cls(file, Dependencies({}, [], [], [], {}), [], os.urandom(8).hex())
 
     def digest(self, inputs: Inputs) -> str:
         """Of all that the answer can follow from, which the text of compiled code is not."""
@@ -39,5 +40,6 @@ class Question:
         return digest_of(self._round, inputs | {"files": files})
 
     def was_asked(self, journal: Journal) -> None:
-        self.read = journal.traced()
-        write_text(self.file, json.dumps([self.read, not journal.unseen, self._round]))
+        self.read, self.touched = journal.traced(), journal.touched
+        kept = [self.read, self.touched, not journal.unseen, self._round]
+        write_text(self.file, json.dumps(kept))

@@ -51,6 +51,18 @@ class Receipt:
         if changes:
             more = f" and {len(changes) - 2} more" if len(changes) > 2 else ""
             return ", ".join(changes[:2]) + more
+        return self._why_spoilt()
+
+    def edited_files(self, inputs: Inputs) -> list[str]:
+        """The source files with other contents, if nothing else has changed at all."""
+        before, now = self.inputs.get("files", {}), inputs["files"]
+        if before.keys() != now.keys() or self.inputs | {"files": now} != inputs:
+            return []
+        edited = [name for name in now if now[name] != before[name]]
+        same_modes = all(now[name].split()[1] == before[name].split()[1] for name in edited)
+        return edited if edited and same_modes and not self._why_spoilt() else []
+
+    def _why_spoilt(self) -> str | None:
         if self.unseen:
             return f"the last build {self.unseen[0]}"
         if changed := self.outside.first_change():

@@ -1,5 +1,6 @@
 """Building one wheel or sdist, or finding that the kept one is still right."""
 
+import json
 import os
 import time
 from collections import Counter
@@ -9,19 +10,24 @@ from wheelweld import __version__
 from wheelweld.building.builder import Artifact
 from wheelweld.building.cache.environment import BuildEnvironment, steps_digest
 from wheelweld.building.cache.journal import Journal
+from wheelweld.building.cache.patching import Made, NeedsBackEndError, patch
+from wheelweld.building.cache.plan import Plan
 from wheelweld.building.cache.question import Question
 from wheelweld.building.cache.receipt import Inputs, Receipt, digest_of
 from wheelweld.building.cache.slot import Slot
+from wheelweld.building.compile_commands import enter_calls
 from wheelweld.building.guards import was_compiled_unseen
+from wheelweld.building.host.context import BuildContext
 from wheelweld.building.host.request import HostRequest
 from wheelweld.building.host.variables import final_compile_flags, inherited_variables
+from wheelweld.building.host.warming import warm_up
 from wheelweld.building.steps.budget import wait_until_idle
 from wheelweld.building.steps.dependencies import file_digest
 from wheelweld.building.steps.releases import cuda_releases
 from wheelweld.console import Progress
 from wheelweld.environments.cache import locked
 from wheelweld.environments.uv import resolver_settings
-from wheelweld.files import copy_into, remove_tree, sha256
+from wheelweld.files import copy_into, remove_tree, sha256, write_text
 
 
 def build_or_reuse(request: HostRequest, output_dir: Path, progress: Progress) -> Artifact:
@@ -34,12 +40,18 @@ def build_or_reuse(request: HostRequest, output_dir: Path, progress: Progress) -
         inputs = _given_inputs(request, slot)
         receipt = Receipt.read(slot.receipt)
         reason = _reason(request, slot, receipt, inputs | _installed_inputs(kept))
-        steps_run = Counter[str]()
+        context, steps_run = BuildContext(request, slot, kept), Counter[str]()
         if reason or receipt is None:
             with progress.task(f"{request.label}: {reason}"):
-                receipt, steps_run = _build(request, slot, kept, inputs)
+                receipt, steps_run = _make(context, receipt, inputs)
+                receipt.write(slot.receipt)
         else:
             progress.note(f"{request.label}: up to date")
+        if request.database and slot.compiles.exists():
+            snapshot, name = request.snapshot, request.spec.package.name
+            enter_calls(request.database, name, slot.compiles, snapshot, slot.source)
+        if request.workers:
+            warm_up(context, receipt)
         # Copied under the lock: another run may rebuild the slot the moment that it is free.
         path = copy_into(Path(receipt.artifact), output_dir)
         # What Python would compile with stands in the stamp only if no compile was seen.
@@ -60,23 +72,33 @@ def _reason(
     return receipt.why_stale(inputs) or ("--refresh was given" if request.options.refresh else None)
 
 
-def _build(
-    request: HostRequest, slot: Slot, kept: BuildEnvironment, inputs: Inputs
-) -> tuple[Receipt, Counter[str]]:
+def _make(context: BuildContext, receipt: Receipt | None, inputs: Inputs) -> Made:
+    request = context.request
+    if not receipt or request.version or request.options.for_release or request.options.refresh:
+        return _build(context, inputs)
+    try:
+        return patch(context, receipt, inputs | _installed_inputs(context.kept))
+    except NeedsBackEndError as reason:
+        heading = f"The back end runs, as {reason}\n"
+    return _build(context, inputs, heading)
+
+
+def _build(context: BuildContext, inputs: Inputs, heading: str = "") -> Made:
     from wheelweld.building.host.backend import Backend  # `build` is slow to import
 
+    request, slot, kept = context.request, context.slot, context.kept
     slot.receipt.unlink(missing_ok=True)
-    for folder in [slot.scratch, *[slot.steps] * request.options.refresh]:
+    for folder in [slot.scratch, *[slot.steps, slot.translations] * request.options.refresh]:
         remove_tree(folder)
     slot.temporary.mkdir(parents=True)
-    slot.log.write_bytes(b"")
-    backend, question = Backend(request, slot, kept), Question.kept_in(slot.question)
+    slot.log.write_bytes(os.fsencode(heading))
+    backend, question = Backend(context), Question.kept_in(slot.question)
     backend.prepare(question, inputs)
     started, installed = time.time_ns(), _installed_inputs(kept)
     artifact = backend.build()
 
     journal = Journal.read(slot.journal, slot.steps)
-    outside = journal.outside([slot.source, slot.scratch], question.read, started)
+    outside = journal.outside(slot.own_folders, question.read, started)
     toolchain = journal.toolchain()
     toolchain.releases.update(cuda_releases(_stray_headers(slot)))
     unseen = [
@@ -85,10 +107,16 @@ def _build(
         *["made binaries with no compile seen"] * was_compiled_unseen(artifact, toolchain),
     ]
     journal.prune()
+    if compiles := [step.recipe for step in journal.last_copy().steps if step.kind == "compile"]:
+        write_text(slot.compiles, json.dumps(compiles))
+    # Only then is a stamp added, which gives a patched wheel the order and dates of a built one.
+    if request.toolkit and not unseen and os.name != "nt":
+        sources = request.snapshot.files_in(slot.source)
+        if plan := Plan.of(journal, slot.own_prefixes, sources, question.touched):
+            plan.write(slot.plan)
     receipt = Receipt(
         inputs | installed, outside, unseen, toolchain, str(artifact), sha256(artifact)
     )
-    receipt.write(slot.receipt)
     return receipt, journal.really_run()
 
 
@@ -106,6 +134,7 @@ def _given_inputs(request: HostRequest, slot: Slot) -> Inputs:
         "the architectures or nvcc's compiler": request.kernels,
         "the major's own settings": request.spec.settings,
         "--debug-info": final_compile_flags(request, slot),
+        "the compiler cache": request.precompiles,
         "the index or constraints": resolver_settings(),
     }
     return {

@@ -1,5 +1,6 @@
 """The folder that is kept for one package, major and Python."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +14,23 @@ class Slot:
     """All checkouts share it: staleness goes by content, and one path gives one set of bytes."""
 
     path: Path
+    translations: Path  # Cython's, which the slots of all Pythons share
 
     @classmethod
     def of(cls, request: HostRequest) -> "Slot":
-        words = [request.label, request.python.tag, "dev" if request.dev else ""]
-        return cls(cache_folder("builds") / re.sub(r"\W+", "-", " ".join(words).strip()))
+        def entry(*words: str) -> Path:
+            return cache_folder("builds") / re.sub(r"\W+", "-", " ".join([request.label, *words]))
+
+        return cls(entry(request.python.tag, *["dev"] * request.dev), entry("cython"))
+
+    @property
+    def own_folders(self) -> list[Path]:
+        """Those that each full build fills anew."""
+        return [self.source, self.scratch]
+
+    @property
+    def own_prefixes(self) -> tuple[str, ...]:
+        return tuple(f"{folder}{os.sep}" for folder in self.own_folders)
 
     @property
     def environment(self) -> Path:
@@ -43,6 +56,15 @@ class Slot:
     @property
     def journal(self) -> Path:
         return self.scratch / "journal"
+
+    @property
+    def plan(self) -> Path:
+        return self.scratch / "plan.json"
+
+    @property
+    def compiles(self) -> Path:
+        """The recipe of each compiler call of the last full build."""
+        return self.scratch / "compiles.json"
 
     @property
     def stray_rules(self) -> Path:

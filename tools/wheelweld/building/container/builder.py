@@ -1,6 +1,7 @@
 """The builder that runs back ends through cibuildwheel: on Linux, in a container."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from wheelweld import files, process
@@ -56,7 +57,11 @@ def _build(request: Request, slot: ReleaseSlot, output_dir: Path, progress: Prog
     steps = None
     if target.platform.os == "linux":
         salt = request.snapshot.script_digests()
-        steps = ContainerSteps(slot.steps, cibuildwheel.IN_CONTAINER, len(request.tokens), salt)
+        every_python = f"{replace(request.spec, platform=None).label} {target.platform.name} cython"
+        translations = ReleaseSlot.of(every_python, windows=False).path
+        steps = ContainerSteps(
+            slot.steps, translations, cibuildwheel.IN_CONTAINER, len(request.tokens), salt
+        )
     package = request.spec.package
     inputs = cibuildwheel.Inputs(
         source, package, target, toolkit, wheelhouse, siblings, steps, settings, request.kernels
@@ -68,7 +73,7 @@ def _build(request: Request, slot: ReleaseSlot, output_dir: Path, progress: Prog
         failure = build_failure(request, said, slot.log, source)
         failure.fix = fix or failure.fix
         raise failure from error
-    journal = steps.take_back(wheel.parent) if steps else Journal(slot.steps, [], [], [], [])
+    journal = steps.take_back(wheel.parent) if steps else Journal(slot.steps)
     if (ran := journal.really_run().total()) < len(journal.steps):
         progress.note(
             f"{request.label}: ran {ran} of {len(journal.steps)} steps; the rest were kept"

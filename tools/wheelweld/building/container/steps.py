@@ -14,6 +14,7 @@ from wheelweld.building.cache.journal import Journal
 from wheelweld.building.cache.receipt import digest_of
 from wheelweld.building.steps import HOOK, PACKAGE, shims
 from wheelweld.building.steps.settings import Settings
+from wheelweld.environments.cache import locked
 from wheelweld.files import link_or_copy, remove_tree
 
 _SOURCE = Path(shims.__file__).parent
@@ -23,10 +24,14 @@ _OUTPUT = PurePosixPath("/output", _RETURNED)
 
 
 class ContainerSteps:
-    """`store` is where the steps are kept between releases; `seen_at` is the container's folder."""
+    """`seen_at` is the container's folder. Steps are kept in `store` between releases, and Cython's
+    in `translations` too, for the other Pythons."""
 
-    def __init__(self, store: Path, seen_at: PurePosixPath, cores: int, salt: object) -> None:
+    def __init__(
+        self, store: Path, translations: Path, seen_at: PurePosixPath, cores: int, salt: object
+    ) -> None:
         self._store = store
+        self._translations = translations
         self._seen_at = seen_at
         self._cores = cores
         self._salt = digest_of(steps_digest(), salt)
@@ -38,6 +43,11 @@ class ContainerSteps:
         kept.mkdir(parents=True)
         if self._store.exists():
             shutil.copytree(self._store, kept, copy_function=link_or_copy, dirs_exist_ok=True)
+        with locked(self._translations):
+            self._translations.mkdir(exist_ok=True)
+            shutil.copytree(
+                self._translations, kept.with_name("shared"), copy_function=link_or_copy
+            )
         # What before-all compiles is no step: the real shims come later.
         shims.write_idle_launcher(str(folder / "shims"))
         _write_wheel(folder / "wheels")
@@ -66,12 +76,17 @@ class ContainerSteps:
             compiler_salt=steps_digest(),
             compile_flags=[],
             launcher=[],
+            home=str(self._seen_at),
+            shared=str(_OUTPUT / "shared"),
         )
         return settings.as_variables() | shims.launcher_variables(str(self.shims))
 
     def take_back(self, output_dir: Path) -> Journal:
         remove_tree(self._store)
         (output_dir / _RETURNED / "steps").rename(self._store)
+        with locked(self._translations):
+            remove_tree(self._translations)
+            (output_dir / _RETURNED / "shared").rename(self._translations)
         journal = Journal.read(output_dir / _RETURNED / "journal", self._store)
         journal.prune()
         return journal

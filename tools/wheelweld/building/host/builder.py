@@ -7,21 +7,25 @@ from wheelweld.building.builder import Artifact, Request
 from wheelweld.building.cache.reuse import build_or_reuse
 from wheelweld.building.host.compiler import Compiler, find_compiler
 from wheelweld.building.host.request import HostRequest
+from wheelweld.building.host.workers import Workers
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
 
 
 class HostBuilder:
-    def __init__(self, python: Python, progress: Progress) -> None:
+    def __init__(self, python: Python, progress: Progress, workers: Workers | None = None) -> None:
         self.python = python
         self._progress = progress
+        self._workers = workers
         self._compilers: dict[tuple[str | None, str | None], Compiler] = {}
 
     def build(self, request: Request, output_dir: Path) -> Artifact:
         # What a release compiles, it compiles in a container.
         compiles = request.toolkit and not request.options.for_release
         compiler = self._compiler(request) if compiles else None
-        here = HostRequest(**vars(request), python=self.python, compiler=compiler)
+        here = HostRequest(
+            **vars(request), python=self.python, compiler=compiler, workers=self._workers
+        )
         return build_or_reuse(here, output_dir, self._progress)
 
     def repair(self, request: Request, built: Path, output_dir: Path) -> Path:

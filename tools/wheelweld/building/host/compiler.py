@@ -28,8 +28,9 @@ def find_compiler(python: Python, variables: Mapping[str, str]) -> Compiler:
 
 
 def find_launcher() -> list[str]:
-    """ccache or sccache, if either is installed."""
-    return [found for tool in ("ccache", "sccache") if (found := shutil.which(tool))][:1]
+    """ccache or sccache, if either is installed and not turned off."""
+    tools = ["ccache"] * ("CCACHE_DISABLE" not in os.environ) + ["sccache"]
+    return [found for tool in tools if (found := shutil.which(tool))][:1]
 
 
 def _visual_studio_versions() -> tuple[str, ...]:

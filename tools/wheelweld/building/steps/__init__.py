@@ -20,10 +20,11 @@ SETTINGS_VARIABLE = "_WHEELWELD_STEPS"
 @cache  # pip's build environments read a .pth file twice
 def attach() -> None:
     if SETTINGS_VARIABLE in os.environ:
-        from . import budget, cython, interception, parallel, tracing
+        from . import budget, cython, handling, interception, parallel, tracing
 
         budget.mark_busy()
         cython.attach()
+        handling.attach()
         interception.attach()
         parallel.attach()
         tracing.attach()

@@ -23,6 +23,10 @@ if sys.platform == "win32":
     def mark_busy() -> None:
         pass
 
+    @contextmanager
+    def busy(file: str) -> Iterator[None]:
+        yield
+
     def wait_until_idle(busy: str) -> None:
         pass
 
@@ -53,6 +57,12 @@ else:
     def mark_busy() -> None:
         descriptor = os.open(settings.current().busy, os.O_CREAT | os.O_RDONLY, 0o666)
         fcntl.flock(descriptor, fcntl.LOCK_SH)
+
+    @contextmanager
+    def busy(file: str) -> Iterator[None]:
+        with open(file, "ab") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH)
+            yield
 
     def wait_until_idle(busy: str) -> None:
         """Outwait a back end whose wheelweld was killed: it would write into the next build."""

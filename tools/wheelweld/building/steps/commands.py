@@ -12,8 +12,8 @@ LAUNCHERS = ("ccache", "sccache")
 C_COMPILER = re.compile(r"(.*-)?(gcc|g\+\+|cc|c\+\+|clang|clang\+\+)(-[\d.]+)?(-posix|-win32)?")
 NVCC = re.compile(r"nvcc(\.real)?")
 
-_HEADERS = (".h", ".hh", ".hpp", ".hxx")
-_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".s", ".S", *_HEADERS)
+HEADERS = (".h", ".hh", ".hpp", ".hxx")
+_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".s", ".S", *HEADERS)
 _STOPS_BEFORE_LINKING = re.compile(
     r"-([cSE]|fsyntax-only|d[cw]|ptx|cubin|fatbin|optix-ir|ltoir)|"
     r"--(compile|preprocess|device-[cw]|ptx|cubin|fatbin|optix-ir|ltoir)"
@@ -51,7 +51,7 @@ class Command(NamedTuple):
     @property
     def precompiles(self) -> bool:
         named = any(language.endswith("-header") for language in self.values("-x"))
-        return named or any(source.endswith(_HEADERS) for source in self.sources)
+        return named or any(source.endswith(HEADERS) for source in self.sources)
 
     @property
     def links(self) -> bool:

@@ -15,9 +15,14 @@ from collections.abc import Mapping, Sequence
 from . import notes, searches, settings, shims
 from .budget import core_token, sole_writer
 from .commands import Command, is_compiler, without_launchers
+from .debugging import flags_for_made_files
 from .dependencies import Dependencies, answer, file_digest
+from .precompiled import Header, header_for
+from .recipes import CannotRedoError, Recipe
 from .searches import OUTPUT_OPTIONS, Search
 from .store import Step
+
+PRECOMPILE = "precompile"  # the kind of step that no back end asked for
 
 # With these the tool reads files that it does not report.
 _READS_UNSEEN = re.compile(
@@ -34,6 +39,8 @@ _VARIABLES = re.compile(
     r"CPATH|C(PLUS)?_INCLUDE_PATH|(LD_)?LIBRARY_PATH|LD_RUN_PATH|COMPILER_PATH|GCC_\w+|CCC_\w+|"
     r"SOURCE_DATE_EPOCH"
 )
+# Those, and the ones that count through the programs that they lead to or through nvcc's plan.
+_STEERING = re.compile(rf"{_VARIABLES.pattern}|PATH|NVCC_\w+")
 # CMake and Meson try the compiler out in folders with random names.
 _PROBE = re.compile(r"CMakeScratch|CMakeTmp|/CompilerId|meson-private")
 _OWN_SCRIPT = b"passes its arguments on"  # as cuda/host_cxx.sh says of itself
@@ -62,6 +69,15 @@ def call(words: Sequence[str], env: Mapping[str, str] | None = None) -> int:
     return status
 
 
+def redo(recipe: Recipe, key: str) -> int:
+    others = shims.bypassed(os.environ).items()
+    env = {name: value for name, value in others if not _STEERING.fullmatch(name)}
+    again = _Call(Command.parse(recipe.words), env | recipe.variables)
+    if again.step.key != key:
+        raise CannotRedoError("the compiler's settings are not what they were")
+    return again.make()
+
+
 def _note_lookup(program: str, env: Mapping[str, str]) -> None:
     """A compiler of the same name may turn up earlier on PATH."""
     folders = env.get("PATH", "").split(os.pathsep)
@@ -72,7 +88,9 @@ def _note_lookup(program: str, env: Mapping[str, str]) -> None:
 
 
 def _our_flags(command: Command) -> list[str]:
-    flags = settings.current().compile_flags if command.sources else []
+    flags = []
+    if command.sources:
+        flags = [*settings.current().compile_flags, *flags_for_made_files(command)]
     if not command.is_nvcc:
         return flags
     # nvcc splits these at commas and hands them to a shell.
@@ -82,14 +100,18 @@ def _our_flags(command: Command) -> list[str]:
 
 
 class _Call:
-    def __init__(self, command: Command, env: Mapping[str, str]) -> None:
+    def __init__(self, command: Command, env: Mapping[str, str], kind: str = "") -> None:
         self._command = command
         self._env = env
         self._plan = searches.nvcc_plan(command, env) if command.is_nvcc else []
         self._programs = searches.programs_of_plan(self._plan, env) or command.words[:1]
-        self._step = Step(
-            "compile" if command.sources else "link",
+        self._header = self._header_to_precompile()
+        steering = {name: value for name, value in env.items() if _STEERING.fullmatch(name)}
+        self.step = Step(
+            kind or ("compile" if command.sources else "link"),
+            Recipe(os.getcwd(), command.words, steering),
             command.words,
+            self._header is not None,
             [line for line in self._plan if not line.startswith("PATH=")],
             self._programs,
             file_digest(command.words[0]),
@@ -101,10 +123,24 @@ class _Call:
     def make(self) -> int:
         # Two extensions that share a source write one object, which must not be kept half-way.
         with sole_writer("".join(self._command.outputs[:1])):
-            if self._step.replay() is not None:
+            if self.step.replay() is not None:
                 return 0
+            if self._header:
+                self._header.write()
+                if status := _Call(self._header.command, self._env, PRECOMPILE).make():
+                    return status
             with core_token():
-                return self._run()
+                status = self._run()
+        if status:
+            notes.note(notes.FAILED, self.step.recipe)
+        return status
+
+    def _header_to_precompile(self) -> Header | None:
+        """None if it could not be kept: each compile would write it anew under the others."""
+        words = self._command.words
+        if any(_READS_UNSEEN.match(word) or _WRITES_MORE.match(word) for word in words):
+            return None
+        return None if _is_script(words[0]) else header_for(self._command)
 
     def _run(self) -> int:
         command = self._command
@@ -114,7 +150,9 @@ class _Call:
         if len(command.sources) == 1 and not own_rules:
             words += ["-MD", "-MF", rules]
         # sccache breaks nvcc 13.5, and ccache sees only one of its passes.
-        if "-c" in words and not command.is_nvcc:
+        if self._header:
+            words += self._header.options
+        elif "-c" in words and not command.is_nvcc:
             words = [*settings.current().launcher, *words]
         started = time.time_ns()
         status, libraries = self._link(words) if command.links else self._compile(words)
@@ -160,6 +198,8 @@ class _Call:
             ]
         lists = [_prerequisites(os.fsdecode(text)) for text in texts]
         headers = {*sources, *(path for paths in lists for path in paths)} - {"-", os.devnull}
+        if self._header:  # it follows from the others
+            headers -= {self._header.path, *self._header.command.outputs}
         # make's syntax garbles some names.
         return headers if all(texts) and all(map(os.path.isfile, headers)) else None
 
@@ -178,7 +218,7 @@ class _Call:
             notes.note(notes.UNSEEN, unseen)
         compiler = searches.version_of(command.words[0], self._env) if command.sources else ""
         replayable = not unseen and self._is_replayable()
-        self._step.keep(dependencies, outputs if replayable else None, {"compiler": compiler})
+        self.step.keep(dependencies, outputs if replayable else None, {"compiler": compiler})
 
     def _search(self, headers: set[str], libraries: set[str]) -> Search:
         # nvcc leaves both searches to the host compiler.
@@ -200,8 +240,7 @@ class _Call:
         if headers is None:
             return f"ran {name}, which did not list the headers that it read"
         for program in map(shims.real_program, filter(is_compiler, self._programs)):
-            start = _read(program, 1024)
-            if start.startswith(b"#!") and _OWN_SCRIPT not in start:
+            if _is_script(program) and _OWN_SCRIPT not in _read(program, 1024):
                 return f"ran the script {program}, which is not traced"
         if path := next((path for path in headers if _EMBEDS.search(_read(path))), None):
             return f"compiled {path}, which has the assembler read a file"
@@ -217,6 +256,10 @@ class _Call:
             and not any(map(_WRITES_MORE.match, command.words))
             and not (command.precompiles and by_clang)
         )
+
+
+def _is_script(program: str) -> bool:
+    return _read(program, 2) == b"#!"
 
 
 def _read(path: str, size: int = -1) -> bytes:

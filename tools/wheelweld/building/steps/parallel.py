@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from . import settings
+from . import settings, tracing
 from .imports import after_import
 
 
@@ -23,6 +23,8 @@ def _wrap(module: Any) -> None:
         unchanged = type(command) is module.build_ext and command.parallel is None
         if unchanged and _are_independent(command.extensions):
             command.parallel = len(settings.current().tokens)
+        if any(extension.optional for extension in command.extensions):
+            tracing.touch(".")  # only the back end knows what a failed step then means
         build_extensions(command)
 
     module.build_ext.build_extensions = build_side_by_side

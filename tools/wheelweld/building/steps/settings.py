@@ -21,6 +21,10 @@ class Settings(NamedTuple):
     compiler_salt: str
     compile_flags: list[str]  # they go last, so that they win
     launcher: list[str]  # ccache or sccache
+    home: str = ""  # the folder whose name is particular to this Python
+    shared: str = ""  # the folder of the translations that all Pythons share, if they do
+    precompiled: str = ""  # the folder for precompiled headers, if they are worth making
+    copied_files: str = ""  # a file with the copy's folder and files, for debug information
 
     def as_variables(self) -> dict[str, str]:
         return {SETTINGS_VARIABLE: json.dumps(self)}

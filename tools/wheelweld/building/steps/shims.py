@@ -51,7 +51,8 @@ def launcher_variables(folder: str) -> dict[str, str]:
 def write_shim(shim: str, real: str, launch: list[str]) -> str:
     _write_script(shim, [real], launch)
     os.makedirs(os.path.dirname(_link_of(shim)), exist_ok=True)
-    os.symlink(real, _link_of(shim))
+    if not os.path.islink(_link_of(shim)):
+        os.symlink(real, _link_of(shim))
     return shim
 
 

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 from . import notes, settings
 from .dependencies import Dependencies, absolute, file_digest
+from .recipes import Recipe
 from .releases import cuda_releases
 
 _MANIFEST = "step.json"
+_VARIANTS_KEPT = 8
 
 
 class Kept(NamedTuple):
@@ -32,14 +34,15 @@ class Kept(NamedTuple):
 class Step:
     """One call of a tool. `command` is everything that decides its result, apart from files."""
 
-    def __init__(self, kind: str, *command: object) -> None:
+    def __init__(self, kind: str, recipe: Recipe, *command: object) -> None:
         self._kind = kind
-        self._folder = os.path.join(settings.current().store, _digest([kind, os.getcwd(), command]))
+        self.recipe = recipe
+        self.key = digest_of([kind, recipe.cwd, command])
+        self._folder = os.path.join(settings.current().store, self.key)
 
     def replay(self) -> dict[str, Any] | None:
         """Put back the outputs of an earlier call with the same inputs, and return its result."""
-        for name in os.listdir(self._folder) if os.path.isdir(self._folder) else ():
-            folder = os.path.join(self._folder, name)
+        for folder in self._variants():
             try:
                 kept = Kept.read(folder)
             except (OSError, ValueError, TypeError):
@@ -55,9 +58,16 @@ class Step:
         return None
 
     def keep(
-        self, dependencies: Dependencies, outputs: Iterable[str] | None, result: dict[str, Any]
+        self,
+        dependencies: Dependencies,
+        outputs: Iterable[str] | None,
+        result: dict[str, Any],
+        *,
+        ran: bool = True,
     ) -> None:
-        folder = os.path.join(self._folder, _digest(dependencies))
+        for folder in self._variants()[_VARIANTS_KEPT:]:
+            shutil.rmtree(folder, ignore_errors=True)
+        folder = os.path.join(self._folder, digest_of(dependencies))
         os.makedirs(folder, exist_ok=True)
         digests = {path: file_digest(path) for path in sorted(map(absolute, outputs or ()))}
         for path, digest in digests.items():
@@ -66,16 +76,24 @@ class Step:
         # Written last and whole: a step that was killed before this line does not exist.
         draft = os.path.join(folder, os.urandom(8).hex())
         with open(draft, "w", encoding="utf-8") as stream:
-            stream.write(json.dumps(kept, default=_as_json))
+            stream.write(json.dumps(kept, default=as_json))
         os.replace(draft, os.path.join(folder, _MANIFEST))
-        self._note(folder, ran=True)
+        self._note(folder, ran=ran)
+
+    def _variants(self) -> list[str]:
+        """The folders of the calls with this command, the last one used first."""
+        names = os.listdir(self._folder) if os.path.isdir(self._folder) else ()
+        folders = (os.path.join(self._folder, name) for name in names)
+        return sorted(folders, key=os.path.getmtime, reverse=True)
 
     def _note(self, folder: str, *, ran: bool) -> None:
         os.utime(folder)  # pruning goes by last use
-        notes.note(notes.STEP, self._kind, ran, os.path.relpath(folder, settings.current().store))
+        name = os.path.relpath(folder, settings.current().store)
+        notes.note(notes.STEP, self._kind, ran, name, self.recipe)
 
 
 def _restore(folder: str, outputs: dict[str, str]) -> bool:
+    outputs = {path: digest for path, digest in outputs.items() if file_digest(path) != digest}
     if any(file_digest(os.path.join(folder, digest)) != digest for digest in outputs.values()):
         return False
     for path, digest in outputs.items():
@@ -84,11 +102,11 @@ def _restore(folder: str, outputs: dict[str, str]) -> bool:
     return True
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=_as_json).encode()).hexdigest()[:32]
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=as_json).encode()).hexdigest()[:32]
 
 
-def _as_json(value: object) -> object:
+def as_json(value: object) -> object:
     if isinstance(value, (set, frozenset)):
         return sorted(map(repr, value))
     # The repr of a function holds its address, which differs in each process.

@@ -9,16 +9,17 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 from importlib.util import source_from_cache
+from types import FrameType
 from typing import Any
 
-from . import notes, settings
+from . import notes, settings, shims
 from .dependencies import absolute, answer, file_digest
 from .programs import why_untraced
 
 _LIBRARY = os.path.dirname(os.__file__)
 _NO_INPUT = re.compile(r"/dev/|/proc/(self|\d+)(/|$)")
+_BACK_END = re.compile(r"site-packages.(setuptools|wheel|Cython|_wheelweld_steps)\b")
 # Compiled modules that open no file of their own accord. Any other might, and Python would not say.
 _HARMLESS_MODULES = re.compile(
     r"(Cython|cython|numpy|markupsafe|yaml|tomli|psutil|\w+__mypyc)(\.|$)|cuda\.bindings\."
@@ -45,6 +46,23 @@ def suspended() -> Iterator[tuple[set[str], set[str]]]:
         _thread.opened = before
 
 
+@contextmanager
+def untouching() -> Iterator[None]:
+    """For a use of the build's own files whose whole effect is noted in another way."""
+    before, _thread.untouching = getattr(_thread, "untouching", False), True
+    try:
+        yield
+    finally:
+        _thread.untouching = before
+
+
+def touch(path: Any) -> None:
+    if isinstance(path, (str, bytes, os.PathLike)) and not _outside(path):
+        plain = os.path.normpath(absolute(os.fsdecode(path)))
+        if not (plain.startswith(sys.prefix + os.sep) or _is_standard(plain)):
+            _note_once(notes.TOUCHED, plain)
+
+
 def is_suspended() -> bool:
     return getattr(_thread, "opened", None) is not None
 
@@ -65,12 +83,23 @@ class _Watched:
                 functions.add(self)
 
     def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
-        if not is_suspended() and (outside := _outside(path)):
-            _note_fact(f"status {outside}")
+        if not is_suspended():
+            if outside := _outside(path):
+                _note_fact(f"status {outside}")
+            elif _may_want_size(sys._getframe(1)):
+                touch(path)
         return self._function(path, *arguments, **options)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)
+
+
+def _may_want_size(frame: FrameType | None) -> bool:
+    """Whether a build script called `stat` itself, and not as `exists` and its like do."""
+    while frame and frame.f_code.co_name in ("stat", "lstat", "getsize"):
+        frame = frame.f_back
+    caller = frame.f_code.co_filename if frame else ""
+    return not (caller.startswith("<frozen") or _is_standard(caller) or _BACK_END.search(caller))
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -87,6 +116,12 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _opened(path: Any, mode: object = None, flags: int = 0) -> None:
     outside = _outside(path)
+    # The wheel is written to, and that is no touch; reading it back is.
+    is_new_wheel = flags & os.O_TRUNC and str(path).endswith(".whl")
+    # rmtree opens folders by their names alone, which would be taken for others.
+    is_removal = mode is None and "rmtree" in sys._getframe(2).f_code.co_name
+    if not (outside or is_new_wheel or is_removal or getattr(_thread, "untouching", False)):
+        touch(path)
     if outside and not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
         if os.path.basename(os.path.dirname(outside)) == "__pycache__":
             outside = source_from_cache(outside)
@@ -118,8 +153,21 @@ def _connected(socket: object, address: object) -> None:
 
 def _linked(target: Any, link: Any, *folders: object) -> None:
     """What is then read through the link would seem to be the build's own."""
-    if outside := _outside(os.path.join(os.path.dirname(os.fsdecode(link)), os.fsdecode(target))):
+    path = os.path.join(os.path.dirname(os.fsdecode(link)), os.fsdecode(target))
+    if outside := _outside(path):
         _note_unseen(f"made a link to {outside}")
+    touch(path)
+
+
+def _hard_linked(source: Any, link: Any, *folders: object) -> None:
+    _opened(source)
+    touch(source)
+
+
+def _renamed(source: Any, target: Any, *folders: object) -> None:
+    if not str(source).endswith(".whl"):
+        touch(source)
+        touch(target)
 
 
 def _started(program: Any, words: Any, cwd: Any, env: Mapping[str, str] | None) -> None:
@@ -130,8 +178,14 @@ def _started(program: Any, words: Any, cwd: Any, env: Mapping[str, str] | None) 
         return
     if reason := why_untraced(found, command, env, is_own=lambda path: not _outside(path), cwd=cwd):
         _note_unseen(reason)
-    for word in filter(os.path.isfile, command[1:]):
-        _opened(word)
+    if os.path.basename(found) == "git" and any(word.startswith("diff") for word in command):
+        touch(settings.current().home)
+    if command[:4] != shims.launch_command():  # a step says for itself what it read
+        with suspended():
+            paths = (os.path.join(os.fsdecode(cwd or ""), word) for word in command[1:])
+            named = list(filter(os.path.isfile, paths))
+        for path in named:
+            _opened(path)
 
 
 _HANDLERS: dict[str, Callable[..., None]] = {
@@ -143,7 +197,9 @@ _HANDLERS: dict[str, Callable[..., None]] = {
     "socket.connect": _connected,
     "sqlite3.connect": lambda *database: _note_unseen("opened a database"),
     "os.symlink": _linked,
-    "os.link": lambda source, *others: _opened(source),
+    "os.link": _hard_linked,
+    "os.rename": _renamed,
+    "os.truncate": lambda path, size: touch(path),
     "subprocess.Popen": _started,
     "os.exec": lambda program, words, env: _started(program, words, None, env),
     "os.posix_spawn": lambda program, words, env: _started(program, words, None, env),
@@ -162,9 +218,8 @@ def _outside(path: Any) -> str | None:
     return None if known or "\0" in full else full
 
 
-@cache
 def _own_folders() -> tuple[str, ...]:
-    return tuple(os.path.join(folder, "") for folder in settings.current().own_folders or ())
+    return tuple(folder + os.sep for folder in settings.current().own_folders or ())
 
 
 def _is_standard(path: str) -> bool:
@@ -181,9 +236,9 @@ def _note_unseen(reason: str) -> None:
         notes.note(notes.UNSEEN, reason)
 
 
-def _note_once(kind: str, subject: str, about: Callable[[str], str]) -> None:
+def _note_once(kind: str, subject: str, about: Callable[[str], str] | None = None) -> None:
     """What a file was when it was first met. If it changes later, the wheel is then not reused."""
     if (kind, subject) not in _noted:
         _noted.add((kind, subject))
         with suspended():
-            notes.note(kind, subject, about(subject))
+            notes.note(kind, subject, *([about(subject)] if about else []))

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelweld.building import flow as build
+from wheelweld.building.flow import build
+from wheelweld.building.spec import Options
 from wheelweld.config.project import Package
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
@@ -141,6 +142,6 @@ class JobRunner:
         own = self.fitter.with_own_siblings(job, packages)
         if folder := self.fitter.options.wheels:
             return {package: wheel_of(package.name, folder, python) for package in own}
-        options = build.Options(python=str(python.executable))
-        built = build.build(self.fitter.project, packages, self.scratch, options, self.progress)
+        options = Options(pythons=[python])
+        built = build(self.fitter.project, packages, self.scratch, options, self.progress)
         return {wheel.package: wheel.path for wheel in built if wheel.package in own}

@@ -1,0 +1,191 @@
+"""An edit reaches the kept wheel with no back end, unless a back end might do more with it."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.cache import conda_env
+from support.projects import Wheelweld, c_module, edit, write
+
+slow = pytest.mark.tier("slow")
+
+
+def why_the_back_end_ran(wheelweld):
+    """For the last build; None if it did not."""
+    log = max(wheelweld.cache.glob("v1/builds/*/build.log"), key=lambda f: f.stat().st_mtime_ns)
+    return log.read_text().partition("\n")[0] if "build_wheel" in log.read_text() else None
+
+
+def clean_bytes(tmp_path, project, *arguments):
+    return Wheelweld(tmp_path / "clean").build(project, *arguments).wheel.read_bytes()
+
+
+def test_an_edit_a_mistake_and_its_repair_need_no_back_end(wheelweld, c_project, tmp_path):
+    write(c_project, {"seven.h": "#define SEVEN 7"})
+    wheelweld.build(c_project)
+
+    write(c_project, {"demo.c": c_module("UNDECLARED")})
+    said = wheelweld.refusal(c_project)
+    assert "UNDECLARED" in said
+    assert not why_the_back_end_ran(wheelweld)
+    command = re.search(r"to reproduce: (.*)", said)[1]
+    again = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert "UNDECLARED" in again.stderr
+
+    write(c_project, {"demo.c": c_module("SEVEN", '#include "seven.h"')})
+    assert wheelweld.build(c_project).evaluate("demo.value") == 7
+    write(c_project, {"seven.h": "#define SEVEN 8"})
+    built = wheelweld.build(c_project)
+
+    assert not why_the_back_end_ran(wheelweld)
+    assert (built.reason, built.compiled) == ("seven.h changed", 1)
+    assert built.wheel.read_bytes() == clean_bytes(tmp_path, c_project)
+
+
+def test_an_edit_that_was_undone_after_it_failed_leaves_no_trace(wheelweld, c_project):
+    write(c_project, {"n.h": "#define NUMBER 1", "demo.c": c_module("NUMBER", '#include "n.h"')})
+    wheelweld.build(c_project)
+    write(c_project, {"n.h": "#define NUMBER 2", "demo.c": c_module("NUMBER +", '#include "n.h"')})
+    wheelweld.refusal(c_project)
+
+    write(
+        c_project, {"n.h": "#define NUMBER 1", "demo.c": c_module("NUMBER + 10", '#include "n.h"')}
+    )
+
+    assert wheelweld.build(c_project).evaluate("demo.value") == 11
+
+
+@pytest.mark.parametrize(
+    "number",
+    [
+        "len(open('demo.c').read())",
+        pytest.param("os.path.getsize('demo.c')", marks=slow),
+        pytest.param("len(open(shutil.copy('demo.c', 'copy')).read())", marks=slow),
+        pytest.param("len(open(copy_file('demo.c', 'copy')[0]).read())", marks=slow),
+    ],
+)
+def test_a_source_that_setup_py_looks_at_goes_to_the_back_end(wheelweld, c_project, number):
+    script = f"""
+        import os, shutil
+        from setuptools import Extension, setup
+        from distutils.file_util import copy_file
+
+        macros = [("LENGTH", str({number}))]
+        setup(ext_modules=[Extension("demo", ["demo.c"], define_macros=macros)])
+        """
+    write(c_project, {"setup.py": script, "demo.c": c_module("LENGTH")})
+    before = wheelweld.build(c_project).evaluate("demo.value")
+
+    write(c_project, {"demo.c": c_module("LENGTH  ")})
+
+    assert wheelweld.build(c_project).evaluate("demo.value") == before + 2
+    assert "does more with demo.c than compile or pack it" in why_the_back_end_ran(wheelweld)
+
+
+@slow
+def test_a_binary_that_is_changed_after_the_link_goes_to_the_back_end(wheelweld, c_project):
+    script = """
+        import subprocess
+        from setuptools import Extension, setup
+        from setuptools.command.build_ext import build_ext
+
+        class Stripping(build_ext):
+            def run(self):
+                super().run()
+                subprocess.check_call(["strip", *self.get_outputs()])
+
+        setup(ext_modules=[Extension("demo", ["demo.c"])], cmdclass={"build_ext": Stripping})
+        """
+    wheelweld.build(write(c_project, {"setup.py": script}))
+
+    built = wheelweld.build(write(c_project, {"demo.c": c_module("5")}))
+
+    assert built.evaluate("demo.value") == 5
+    assert not any(b".symtab" in data for data in built.members().values())
+
+
+@slow
+@pytest.mark.oldest
+def test_cython_sources_are_patched_until_a_line_that_the_back_end_reads_changes(
+    wheelweld, sample, tmp_path
+):
+    project = sample("edit-loop")
+    wheelweld.build(project)
+    for name in ("first.pyx", "shared.pxd", "numbers.h", "__init__.py"):
+        edit(project / "demo" / name, "1000", "2000")
+
+    built = wheelweld.build(project)
+
+    assert not why_the_back_end_ran(wheelweld)
+    assert (built.cythonized, built.compiled) == (1, 1)
+    assert built.wheel.read_bytes() == clean_bytes(tmp_path, project)
+
+    line = "# distutils: extra_compile_args = -DX=3\ncdef extern from *:\n    int X\nvalue = X"
+    built = wheelweld.build(write(project, {"demo/second.pyx": line}))
+
+    assert built.evaluate("demo.second.value", "demo.second") == 3
+    assert "`# distutils:` line has changed" in why_the_back_end_ran(wheelweld)
+
+
+@slow
+def test_a_setup_py_that_patches_cython_keeps_its_patch(wheelweld, sample):
+    project = sample("edit-loop")
+    patch = "from Cython.Compiler import Naming\nNaming.module_cname = 'patched_module'\nmacros = "
+    edit(project / "setup.py", "macros = ", patch)
+    wheelweld.build(project)
+    edit(project / "demo/second.pyx", "1000", "2000")
+
+    members = wheelweld.build(project).members()
+
+    assert any(b"patched_module" in data for name, data in members.items() if "second" in name)
+    assert "a step cannot run alone" in why_the_back_end_ran(wheelweld)
+
+
+@slow
+def test_an_error_in_generated_code_names_its_cython_line(wheelweld, sample):
+    project = sample("edit-loop")
+    source = "cdef extern from *:\n    int no_such_function()\n\nvalue = no_such_function()\n"
+    write(project, {"demo/second.pyx": source})
+
+    said = wheelweld.refusal(project)
+
+    assert f"{project}/demo/second.pyx:4: in the code that Cython made of:" in said
+    assert "value = no_such_function()" in said
+    command = re.search(r"to reproduce: (.*)", said)[1]
+    again = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert re.search(r"error: .no_such_function. was not declared", again.stderr)
+
+
+@slow
+def test_a_debugger_and_an_editor_find_every_source(wheelweld, sample, tmp_path):
+    project = sample("edit-loop")
+    write(project, {"demo/numbers.h": "#include <cuda.h>\nstatic long from_c() { return 1; }"})
+    tools = conda_env("editor", "gdb", "clang-tools") / "bin"
+    built = wheelweld.build(project, "--debug-info")
+    (binary,) = (data for name, data in built.members().items() if re.search(r"first.*\.so", name))
+    write(tmp_path, {"first.so": binary})
+
+    asked = ["-batch", "-ex", "maintenance expand-symtabs", "-ex", "info sources", "first.so"]
+    listed = subprocess.check_output([tools / "gdb", *asked], cwd=tmp_path, text=True)
+    sources = {Path(path) for path in re.findall(r"/[^\n,<]+\.(?:cpp|h)\b", listed)}
+    assert project / "demo/numbers.h" in sources
+    assert "first.cpp" in {path.name for path in sources}
+    assert [path for path in sources if not path.exists()] == []
+
+    database = Path(built.entry["builds"][0]["compile_commands"])
+    assert {entry["directory"] for entry in json.loads(database.read_bytes())} == {str(project)}
+    check = [f"--compile-commands-dir={database.parent}", f"--check={project}/demo/numbers.h"]
+    said = subprocess.run([tools / "clangd", *check], capture_output=True, text=True).stderr
+    assert "All checks completed, 0 errors" in said
+
+
+def test_compile_commands_name_the_checkout_and_need_no_variables(wheelweld, c_project):
+    (build,) = wheelweld.build(c_project).entry["builds"]
+
+    (entry,) = json.loads(Path(build["compile_commands"]).read_bytes())
+
+    assert entry["file"] == str(c_project / "demo.c")
+    subprocess.run([*entry["arguments"], "-fsyntax-only"], cwd=entry["directory"], check=True)

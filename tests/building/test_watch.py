@@ -1,0 +1,71 @@
+"""`build --watch` and `test --watch`."""
+
+import os
+import queue
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support.projects import c_module, edit, write
+from support.watching import watching
+
+
+def processes_in(session):
+    found = []
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            state, _, _, its_session, *_ = file.read_text().rpartition(")")[2].split()
+        except OSError:
+            continue
+        found += [file.parent.name] * (int(its_session) == session and state != "Z")
+    return found
+
+
+def test_each_save_is_a_round_of_one_line(wheelweld, c_project):
+    with watching(wheelweld, "build", "--cuda", "13", cwd=c_project) as rounds:
+        assert rounds.line().startswith("round 1: ")
+
+        write(c_project, {"demo.c": c_module("UNDECLARED")})
+        assert rounds.line().startswith("round 2, demo.c: failed (")
+        assert "UNDECLARED" in "".join(rounds.errors)
+
+        for number in range(5):
+            write(c_project, {"demo.c": c_module(str(number)), "notes/new.txt": "text"})
+            time.sleep(0.01)
+        assert rounds.line().startswith("round 3, demo.c and 1 more: built dist/demo-1.0-")
+
+        write(c_project, {".demo.c.swp": "of an editor", "build/leftover.o": ""})
+        with pytest.raises(queue.Empty):
+            rounds.line(timeout=1)
+
+        write(c_project, {"notes/new.txt": "other text"})
+        assert rounds.line().startswith("round 4, notes/new.txt: ")
+
+        assert len(processes_in(rounds.process.pid)) == 2
+        os.kill(rounds.process.pid, signal.SIGKILL)
+        deadline = time.monotonic() + 30
+        while processes_in(rounds.process.pid):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+
+@pytest.mark.tier("slow")
+def test_tests_run_again_and_broken_settings_are_survived(wheelweld, sample):
+    project = sample("edit-loop")
+    with watching(wheelweld, "test", "--cuda", "13", "--dev", cwd=project) as rounds:
+        assert rounds.line().startswith("round 1: demo cu13 passed (")
+        edit(project / "demo/second.pyx", "1000", "2000")
+        assert rounds.line().startswith("round 2, demo/second.pyx: demo cu13 failed (")
+        edit(project / "pyproject.toml", "[project]", "[project")
+        assert rounds.line().startswith("round 3, pyproject.toml: failed (")
+        edit(project / "pyproject.toml", "[project", "[project]")
+        edit(project / "tests/test_demo.py", "1000", "2000")
+        assert rounds.line().startswith("round 4, pyproject.toml and 1 more: demo cu13 passed (")
+    assert rounds.process.returncode == 130
+
+
+def test_with_nothing_to_watch_it_ends(wheelweld):
+    said = wheelweld.run("build", "--watch", "no-such-package", status=2).stderr
+    assert "no-such-package" in said

@@ -1,0 +1,1 @@
+static long from_c() { return 1000 + FROM_SETUP; }

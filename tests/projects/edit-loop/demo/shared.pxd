@@ -1,0 +1,1 @@
+cdef inline int number(): return 1000

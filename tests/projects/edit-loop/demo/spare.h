@@ -1,0 +1,1 @@
+#define SPARE 7

@@ -1,0 +1,96 @@
+"""The processes in a build environment that steps and hooks are forked from."""
+
+import json
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelweld.building.cache.journal import Journal
+from wheelweld.building.steps import PACKAGE, orders
+from wheelweld.building.steps.settings import Settings
+from wheelweld.environments.scratch import scratch_folder
+
+
+class Launch(NamedTuple):
+    """All that a worker is started from. With any of it changed, another is needed."""
+
+    python: Path
+    environment: str  # a digest of what is installed
+    variables: Mapping[str, str]
+    settings: Settings
+
+
+class Worker:
+    """It ends when its stdin does, and so with this process, however that ends."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch, self._exits = launch, ExitStack()
+        folder = self._exits.enter_context(scratch_folder())
+        self._journal = folder / "journal"
+        self._journal.touch()
+        settings = launch.settings._replace(journal=str(self._journal), busy=str(folder / "busy"))
+        self._process = subprocess.Popen(
+            [launch.python, "-c", f"from {PACKAGE}.worker import main; main()"],
+            cwd=launch.settings.home,
+            env={**launch.variables, **settings.as_variables()},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # a task's goes to the log, and the back end runs if it dies
+            text=True,
+        )
+
+    def is_fit_for(self, launch: Launch) -> bool:
+        if launch != self._launch or self._process.poll() is not None:
+            return False
+        return not Journal.read(self._journal, Path(launch.settings.store)).traced().first_change()
+
+    def run(self, settings: Settings, log: Path, tasks: Sequence[orders.Task]) -> list[int]:
+        """The status of each task. They run side by side, and write to `log`."""
+        assert self._process.stdout
+        self._send(orders.RUN, json.dumps(settings), str(log), tasks)
+        answer = self._process.stdout.readline()
+        return list(json.loads(answer)) if answer else [orders.CANNOT] * len(tasks)
+
+    def warm(self, modules: Sequence[str], pxds: Sequence[object], files: Sequence[str]) -> None:
+        """Have it import, parse and hash these while it would be idle."""
+        self._send(orders.WARM, modules, pxds, files)
+
+    def close(self) -> None:
+        self._process.kill()
+        with suppress(BrokenPipeError):
+            self._process.communicate()
+        self._exits.close()
+
+    def _send(self, *order: object) -> None:
+        with suppress(BrokenPipeError):
+            print(json.dumps(order), file=self._process.stdin, flush=True)
+
+
+class Workers:
+    """One for each build environment, for a command that builds again and again."""
+
+    def __init__(self) -> None:
+        self._running: dict[Path, Worker] = {}
+
+    def get(self, launch: Launch) -> Worker:
+        if (worker := self._running.get(launch.python)) and not worker.is_fit_for(launch):
+            self._running.pop(launch.python).close()
+        if launch.python not in self._running:
+            self._running[launch.python] = Worker(launch)
+        return self._running[launch.python]
+
+    def close(self) -> None:
+        while self._running:
+            self._running.popitem()[1].close()
+
+
+@contextmanager
+def worker_for(launch: Launch, kept: Workers | None) -> Iterator[Worker]:
+    workers = kept or Workers()
+    try:
+        yield workers.get(launch)
+    finally:
+        if not kept:
+            workers.close()

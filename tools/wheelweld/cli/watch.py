@@ -1,0 +1,58 @@
+"""`--watch`: one round of a command now, and another after each save."""
+
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from wheelweld.building.host.workers import Workers
+from wheelweld.config.project import Package, Project
+from wheelweld.console import Progress, inert, stderr_progress
+from wheelweld.errors import WheelweldError
+
+Selection = tuple[Project, Sequence[Package]]
+
+
+class Round(NamedTuple):
+    summary: str
+    document: Mapping[str, object]  # as `--json` prints it
+
+
+def watch(
+    select: Callable[[], Selection],
+    work: Callable[[Progress, Workers], Round],
+    *,
+    as_json: bool,
+) -> NoReturn:
+    """It ends with Ctrl-C. `select` reads the settings, which may change between rounds too."""
+    from wheelweld.sources.watching import Watcher
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    watcher, saved, number = Watcher(), list[Path](), 0
+    select()  # with nothing to watch, a refusal ends the command
+    with closing(Workers()) as workers:
+        while True:
+            number, started = number + 1, time.monotonic()
+            try:
+                project, packages = select()
+                settings = [project.root / "pyproject.toml", project.versions.file]
+                watcher.follow(project.with_siblings(packages), filter(None, settings))
+                done = work(Progress() if saved else stderr_progress(), workers)
+            except (WheelweldError, OSError) as error:
+                print(inert(f"error: {error}"), file=sys.stderr, flush=True)
+                done = Round("failed", {"ok": False, "error": str(error)})
+            seconds = time.monotonic() - started
+            line = f"round {number}{_cause(saved)}: {done.summary} ({seconds:.1f} s)"
+            print(json.dumps(done.document) if as_json else inert(line), flush=True)
+            saved = watcher.wait()
+
+
+def _cause(saved: Sequence[Path]) -> str:
+    if not saved:
+        return ""
+    return f", {os.path.relpath(saved[0])}" + f" and {len(saved) - 1} more" * (len(saved) > 1)
