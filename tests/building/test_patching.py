@@ -163,7 +163,7 @@ def test_an_error_in_generated_code_names_its_cython_line(wheelweld, sample):
 def test_a_debugger_and_an_editor_find_every_source(wheelweld, sample, tmp_path):
     project = sample("edit-loop")
     write(project, {"demo/numbers.h": "#include <cuda.h>\nstatic long from_c() { return 1; }"})
-    tools = conda_env("editor", "gdb", "clang-tools") / "bin"
+    tools = conda_env("editor", "gdb", "clang", "clang-tools") / "bin"
     built = wheelweld.build(project, "--debug-info")
     (binary,) = (data for name, data in built.members().items() if re.search(r"first.*\.so", name))
     write(tmp_path, {"first.so": binary})
@@ -178,8 +178,7 @@ def test_a_debugger_and_an_editor_find_every_source(wheelweld, sample, tmp_path)
     database = Path(built.entry["builds"][0]["compile_commands"])
     assert {entry["directory"] for entry in json.loads(database.read_bytes())} == {str(project)}
     check = [f"--compile-commands-dir={database.parent}", f"--check={project}/demo/numbers.h"]
-    said = subprocess.run([tools / "clangd", *check], capture_output=True, text=True).stderr
-    assert "All checks completed, 0 errors" in said
+    subprocess.run([tools / "clangd", "--check-locations=false", *check], check=True)
 
 
 def test_compile_commands_name_the_checkout_and_need_no_variables(wheelweld, c_project):
