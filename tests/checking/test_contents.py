@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from support.audits import findings
+from support.audits import elf, findings, pe
 from support.tiny_c import SUFFIX, extension, needs_compiler
 from support.wheels import make_wheel
 from wheelweld.checking.flow import check
@@ -67,6 +67,18 @@ def test_headers_of_others_are_not_missed(tmp_path):
     assert findings(make_wheel(tmp_path, files, requires=["libzmq", "libdemo-cu12"])) == []
 
 
+@needs_compiler
+@pytest.mark.parametrize("header", ["c_api.h", "kernel.h", "psapi.h", "geos_c.h"])
+def test_a_library_excuses_only_its_own_header(tmp_path, header):
+    files = {
+        "demo/a.pxd": f'cdef extern from "{header}":\n    pass\n',
+        "demo/liba.so": elf("libc.so.6", "libgeos_c.so.1"),
+        "demo/a.dll": pe("KERNEL32.dll", "psapi.dll"),
+    }
+    is_missed = ("missing-include", "demo/a.pxd") in findings(make_wheel(tmp_path, files))
+    assert is_missed == (header in ("c_api.h", "kernel.h"))
+
+
 @pytest.mark.parametrize(
     ("header", "is_missed"),
     [("lib/gone/a.h", True), ("adapters/b.h", True), ("tensorflow/core/op.h", False)],
@@ -95,6 +107,21 @@ def test_a_package_beside_the_namespace_is_stray_unless_it_is_declared(tmp_path)
     wheel = make_wheel(tmp_path, files, name="cuda-tools")
     assert findings(wheel) == [("stray-file", "cuda/tests/")]
     assert findings(make_wheel(tmp_path, {"examples/__init__.py": ""}, name="examples")) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_stray"),
+    [
+        ("cuda/toy/a.py", "def f():\n    from toy_cache.keys import key\n", False),
+        ("@INFO@/entry_points.txt", "[console_scripts]\ncache = toy_cache.cli:main\n", False),
+        ("cuda/toy/a.py", "import toy_cache_of_another\nfrom . import toy_cache\n", True),
+        ("toy_cache/cli.py", "import toy_cache\n", True),
+    ],
+)
+def test_a_package_that_the_wheel_uses_is_not_stray(tmp_path, path, text, is_stray):
+    files = {"cuda/toy/__init__.py": "", "toy_cache/__init__.py": "", path: text}
+    wheel = make_wheel(tmp_path, files, name="cuda-toy")
+    assert findings(wheel) == ([("stray-file", "toy_cache/")] if is_stray else [])
 
 
 @needs_compiler

@@ -1,6 +1,7 @@
 """What a wheel installs without meaning to."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from wheelweld.checking import known_names
@@ -27,7 +28,7 @@ def stray_files(subject: Subject) -> Iterator[Finding]:
             continue
         if _is_of_every_source_tree(top):
             message = "is installed at the top of site-packages, where other wheels overwrite it"
-        elif namespace and _is_public_package(archive, top):
+        elif namespace and _is_public_package(archive, top) and not _is_used(archive, top):
             message = f"is installed beside {namespace}/, the namespace of the project, not in it"
         else:
             continue
@@ -69,6 +70,18 @@ def _is_public_package(archive: Archive, top: str) -> bool:
         top.rstrip("/").isidentifier()
         and not top.startswith("_")
         and any(p.startswith(top) and p.endswith((".py", ".so", ".pyd")) for p in archive.installed)
+    )
+
+
+def _is_used(archive: Archive, top: str) -> bool:
+    """Whether the rest of the wheel imports the package, or an entry point names it."""
+    name = top.rstrip("/")
+    entry_points = f"{archive.dist_info}/entry_points.txt"
+    users = [m for p, m in archive.installed.items() if p.endswith(".py") and not p.startswith(top)]
+    statement = re.compile(rf"^[ \t]*(?:from|import)[ \t]+{name}\b", re.M)
+    return any(statement.search(archive.text(member)) for member in users) or (
+        entry_points in archive.members
+        and re.search(rf"=\s*{name}\b", archive.text(entry_points)) is not None
     )
 
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from wheelweld.checking import known_names
+from wheelweld.checking import known_names, system
 from wheelweld.checking.archive import parents_of
 from wheelweld.checking.findings import Code, Finding, some
 from wheelweld.checking.include_lines import (
@@ -78,16 +78,25 @@ def _would_be_ours(subject: Subject, view: View, path: str, header: str) -> bool
     first, slash, _ = header.partition("/")
     if first in (".", ".."):
         return True
-    libraries = (re.split(r"[-.]", name)[0] for name in subject.archive.linked_names)
     projects = [needed.name.lower() for needed in subject.archive.requirements]
     if subject.archive.name.startswith("py"):  # as pyzmq is named for the library that it wraps
         projects.append(subject.archive.name.removeprefix("py"))
-    if any(may_supply(source, first) for source in (*libraries, *projects)):
+    if any(may_supply(project, first) for project in projects) or any(
+        _is_named_for(library, first) for library in subject.archive.linked_names
+    ):
         return False
     if slash:
         return first not in known_names.NAMESPACES and _has_a_place(view, path, header)
     is_known = known_names.matches(header.lower(), known_names.HEADERS)
     return header.endswith(HEADERS + FRAGMENTS) and not is_known
+
+
+def _is_named_for(library: str, header: str) -> bool:
+    name = re.split(r"[-.]", library)[0]
+    # Nearly every wheel links these, and neither c_api.h nor kernel.h is libc's or kernel32's.
+    if system.is_system_library(library):
+        return name.removeprefix("lib") == header.lower().partition(".")[0]
+    return may_supply(name, header)
 
 
 def _has_a_place(view: View, path: str, header: str) -> bool:
