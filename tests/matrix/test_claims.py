@@ -97,6 +97,7 @@ def test_keys_of_the_projects_own_are_kept(matrix):
         ({"suites": {"x": {"tests": "x/tests"}}}, "not the name of a module"),
         ({"suites": {"x": {"tests": "x", "command": "y"}}}, "takes no tests or arguments"),
         ({"suites": {"x": {"command": "a && b"}}}, "no shell runs this"),
+        ({"suites": {"x": {"command": "a\xa0b"}}}, "no-break space"),
         ({"suites": {"x": {"command": "a 'b"}}}, "No closing quotation"),
         ({"suites": {"x": {"tests": "x", "known-failures": {"t": None}}}}, "t has no reason"),
         ({"pre-releases": "maybe"}, "write true or false"),

@@ -108,6 +108,7 @@ def test_all_impossible_rows_are_reported_at_once(matrix):
         ("exclude: [{reason: x}]", "", 1, "would exclude every job"),
         ("exclude: [{COLOUR: red, reason: x}]", "", 1, "no job has the key 'COLOUR'"),
         ("exclude: [{CUDA_VER: [12, 13], reason: x}]", "", 3, "allow no job"),
+        ("exclude: [{CUDA_VER: [12, 13], reason: no image}]", "", 3, "this job: no image"),
         ("exclude: [{GPU: t4, reason: sold}]", "include: [{GPU: t4}]", 4, "this job: sold"),
         ("modes: {a: {requires: 'x =='}}", "", 1, "not a requirement"),
         ("", "axis: {}", 4, "did you mean 'axes'?"),

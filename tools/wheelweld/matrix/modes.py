@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from wheelweld.config.text import with_plain_spaces
 from wheelweld.config.yamlfile import Node
 from wheelweld.matrix.keys import KEYS, SWITCH
 
@@ -115,6 +116,9 @@ def _read_words(node: Node) -> list[str]:
     """A list of words, or one line that is split as a POSIX shell would split it."""
     if node.is_list:
         return [item.text() for item in node.items()]
+    if with_plain_spaces(node.text()) != node.text():
+        cause = "a no-break space or the like stands here, and does not part words"
+        raise node.error(cause, "write a plain space; or, to keep it, a list of words")
     try:
         words = shlex.split(node.text())
     except ValueError as error:

@@ -127,7 +127,9 @@ def _generate(
         require_room_for_pairs(block, space, most)
     _refuse(list(_unusable_values(block, choices, [*possible, *applying])))
     if not space.allows(()):
-        raise block.place.error("the rules allow no job on these axes", "loosen one of them")
+        fault = _certain_fault(choices, rules)
+        cause = "the rules allow no job on these axes" + (f": {fault}" if fault else "")
+        raise block.place.error(cause, "change the axes, or loosen a rule")
     required = _spaces_of_rows(block, choices, rules)
 
     if not by_pairs:

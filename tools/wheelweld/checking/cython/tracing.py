@@ -171,6 +171,8 @@ class Tracer:
                 self._image.read(address, 256), address
             ):
                 self._decoded[at] = following, effects
+                if following in self._decoded:
+                    break
         return self._decoded.get(address, (address, (Jump(),)))
 
 
