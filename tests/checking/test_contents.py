@@ -17,11 +17,12 @@ WHOLE = {
     "demo/a.pxd": 'from .b cimport B\ninclude "c.pxi"\nfrom libc.stdint cimport int8_t\n',
     "demo/b.pxd": 'ctypedef int B\ncdef extern from "f.c":\n    pass\n',
     "demo/f.c": "",
+    "demo/_cpp/alone.h": "",
     "demo/c.pxi": 'cdef extern from "d.h":\n    int D\ncdef extern from "math.h":\n    pass\n',
     "demo/d.h": '#ifndef D_H\n#define D_H\n#include "sub/e.h"\n#endif\n'
     '#ifdef X\n#include "x.h"\n#endif',
     "demo/sub/e.h": '// #include "gone.h"\n#include "stdio.h"\n#include <demo/g.h>\n',
-    "demo/g.h": "#include <sys/types.h>\n#define D 1\n",
+    "demo/g.h": '#include <sys/types.h>\n#include "_cpp/alone.h"\n#define D 1\n',
     "demo/sub/other.txt": "",
 }
 USERS = {
@@ -31,6 +32,7 @@ USERS = {
     "demo/sub/e.h": "demo/d.h",
     "demo/f.c": "demo/b.pxd",
     "demo/g.h": "demo/sub/e.h",
+    "demo/_cpp/alone.h": "demo/g.h",
 }
 
 
@@ -116,6 +118,7 @@ def test_a_package_beside_the_namespace_is_stray_unless_it_is_declared(tmp_path)
         ("@INFO@/entry_points.txt", "[console_scripts]\ncache = toy_cache.cli:main\n", False),
         ("cuda/toy/a.py", "import toy_cache_of_another\nfrom . import toy_cache\n", True),
         ("toy_cache/cli.py", "import toy_cache\n", True),
+        ("_leftover.py", "import toy_cache\n", True),
     ],
 )
 def test_a_package_that_the_wheel_uses_is_not_stray(tmp_path, path, text, is_stray):

@@ -103,6 +103,9 @@ HEADERS = tuple(
     """.split()  # noqa: SIM905
 )
 
+# An #include that starts with one of these folders names no other project.
+OWN_HEADER_FOLDERS = (".", "..", "_[!_]*", "cpp", "csrc", "detail", "inc", "include", "src")
+
 # The machine that a binary declares, by the end of the wheel's platform tag.
 MACHINES = {
     "x86_64": "EM_X86_64",

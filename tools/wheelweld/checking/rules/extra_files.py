@@ -28,7 +28,9 @@ def stray_files(subject: Subject) -> Iterator[Finding]:
             continue
         if _is_of_every_source_tree(top):
             message = "is installed at the top of site-packages, where other wheels overwrite it"
-        elif namespace and _is_public_package(archive, top) and not _is_used(archive, top):
+        elif (
+            namespace and _is_public_package(archive, top) and not _is_used(archive, top, namespace)
+        ):
             message = f"is installed beside {namespace}/, the namespace of the project, not in it"
         else:
             continue
@@ -73,11 +75,15 @@ def _is_public_package(archive: Archive, top: str) -> bool:
     )
 
 
-def _is_used(archive: Archive, top: str) -> bool:
-    """Whether the rest of the wheel imports the package, or an entry point names it."""
+def _is_used(archive: Archive, top: str, namespace: str) -> bool:
+    """Whether the code in the namespace imports the package, or an entry point names it."""
     name = top.rstrip("/")
     entry_points = f"{archive.dist_info}/entry_points.txt"
-    users = [m for p, m in archive.installed.items() if p.endswith(".py") and not p.startswith(top)]
+    users = [
+        m
+        for p, m in archive.installed.items()
+        if p.startswith(f"{namespace}/") and p.endswith(".py")
+    ]
     statement = re.compile(rf"^[ \t]*(?:from|import)[ \t]+{name}\b", re.M)
     return any(statement.search(archive.text(member)) for member in users) or (
         entry_points in archive.members

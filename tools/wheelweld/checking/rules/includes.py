@@ -76,7 +76,7 @@ def _is_shipped(subject: Subject, header: str) -> bool:
 def _would_be_ours(subject: Subject, view: View, path: str, header: str) -> bool:
     """Whether neither the compiler, nor CUDA, nor another project is where `header` comes from."""
     first, slash, _ = header.partition("/")
-    if first in (".", ".."):
+    if slash and known_names.matches(first, known_names.OWN_HEADER_FOLDERS):
         return True
     projects = [needed.name.lower() for needed in subject.archive.requirements]
     if subject.archive.name.startswith("py"):  # as pyzmq is named for the library that it wraps
