@@ -56,6 +56,23 @@ def test_these_do_not(tmp_path, files):
     assert "nvcc" not in components_of(package(tmp_path, files))
 
 
+@pytest.mark.parametrize(
+    ("file", "text", "needed"),
+    [
+        ("CMakeLists.txt", "target_link_libraries(m CUDA::cudart CUDA::nvrtc)", {"nvrtc"}),
+        ("setup.py", "Extension('m', [], libraries=['m', 'nvJitLink'])", {"nvjitlink"}),
+        ("meson.build", "dependency('cuda', modules: ['curand'])", {"curand", "crt", "cccl"}),
+        ("Makefile", "LDLIBS = -lcuda -lcufile", {"cufile"}),
+        ("CMakeLists.txt", "# CUDA::cublas", set()),
+        ("setup.py", "setup(keywords=['cublas'], py_modules=['cufft'])", set()),
+        ("pyproject.toml", "[project]\n[tool.setuptools]\npy-modules = ['cufft']", set()),
+        ("examples/CMakeLists.txt", "link_libraries(CUDA::cublas)", set()),
+    ],
+)
+def test_a_library_that_is_linked_and_never_included(tmp_path, file, text, needed):
+    assert components_of(package(tmp_path, {file: text})) == {"cudart", *needed}
+
+
 def test_a_siblings_kernels_are_compiled_already(tmp_path):
     sibling = package(tmp_path / "a", {"CMakeLists.txt": "project(a CUDA)"})
     assert "nvcc" not in components_of(package(tmp_path / "b", {}), [sibling])

@@ -13,6 +13,7 @@ from wheelweld.sources.listing import (
     source_files,
 )
 from wheelweld.sources.outside import outside_files
+from wheelweld.sources.scripts import script_text
 
 _COMPILING_TOOLS = {"cython", "cuda-bindings", "cuda-python", "scikit-build-core", "meson-python"}
 
@@ -47,6 +48,10 @@ _OPTIONAL_CCCL = re.compile(r"""__has_include\s*\(\s*["<]((?:cuda|cub|thrust)/[^
 _CIMPORT = re.compile(r"^[ \t]*(?:from +\S+ +)?cimport\b[^#\n(]*(?:\([^)]*\))?", re.M)
 # The modules of cuda.bindings that wrap a `cy` module and cimport it in turn.
 _WRAPPER = re.compile(r"bindings(?:\.|\s+cimport\b.*\b)(driver|runtime|nvrtc|cufile)\b")
+# How CMake, a command, and setuptools or Meson name the libraries to link.
+_LINKED = re.compile(
+    r"""(?<![\w-])(?:(?:CUDA::|-l)(\w+)|(?:libraries|modules)["']?\s*\+?[=:]\s*\[([^\]]*))"""
+)
 
 
 def components_of(package: Package, siblings: Iterable[Package] = ()) -> frozenset[str]:
@@ -60,13 +65,14 @@ def components_in(package: Package, files: Collection[Path]) -> frozenset[str]:
     """The same for one package whose files are known."""
     if package.settings.toolkit_components is not None:
         return frozenset(package.settings.toolkit_components)
+    built = [file for file in files if is_built(package.path, file)]
     texts = (
         file.read_text(encoding="utf-8", errors="replace")
-        for file in files
-        if suffix_of(file) in SOURCE_SUFFIXES and is_built(package.path, file)
+        for file in built
+        if suffix_of(file) in SOURCE_SUFFIXES
     )
     compiler = {"nvcc"} if compiles_kernels(package, files) else set()
-    return frozenset(components_used_by(texts) | compiler)
+    return frozenset(components_used_by(texts) | _linked_by(script_text(package, built)) | compiler)
 
 
 def components_used_by(texts: Iterable[str]) -> set[str]:
@@ -76,6 +82,16 @@ def components_used_by(texts: Iterable[str]) -> set[str]:
         for statement in _CIMPORT.findall(text) if "cimport" in text else ():
             names.update(re.findall(r"\bcy\w+", statement))
             names.update(f"cy{module}" for module in _WRAPPER.findall(statement))
+    return _behind(names)
+
+
+def _linked_by(scripts: str) -> set[str]:
+    """A library is named as its header is, which may be included only by code that is fetched."""
+    named = " ".join(one or several for one, several in _LINKED.findall(scripts))
+    return _behind({f"{library}.h" for library in re.findall(r"\w+", named)})
+
+
+def _behind(names: Collection[str]) -> set[str]:
     needs = (needs for known, needs in _NEEDS.items() if any(re.fullmatch(known, n) for n in names))
     return {"cudart"}.union(*needs)
 

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from wheelweld.config.project import Package
 from wheelweld.sources.listing import is_built, source_files
-from wheelweld.sources.scripts import build_scripts
+from wheelweld.sources.scripts import script_text
 
-_COMMENT = re.compile(r"(^|\s)#.*")
 _ALWAYS_RUNS_NVCC = re.compile(
     r"""
       \b(?i:project|enable_language|check_language)\s*\((?:[^()"]|"[^"]*")*?(?<=[\s(])CUDA[\s)]
@@ -32,7 +31,7 @@ _SETS_TORCH_LIST = re.compile(
 
 def compiles_kernels(package: Package, files: Collection[Path]) -> bool:
     built = [file for file in files if is_built(package.path, file)]
-    scripts = _script_text(package, built)
+    scripts = script_text(package, built)
     if _ALWAYS_RUNS_NVCC.search(scripts):
         return True
     has_kernels = any(".cu" in file.suffixes for file in built) or _NAMES_A_KERNEL.search(scripts)
@@ -47,15 +46,4 @@ def must_ship_kernels(package: Package) -> bool:
 
 
 def chooses_torch_architectures(package: Package, files: Collection[Path]) -> bool:
-    return bool(_SETS_TORCH_LIST.search(_script_text(package, [*files])))
-
-
-def _script_text(package: Package, files: list[Path]) -> str:
-    texts = [
-        _COMMENT.sub("", script.read_text(encoding="utf-8", errors="replace"))
-        for script in build_scripts(package, files)
-        if script.name != "MANIFEST.in" and script != package.pyproject_file
-    ]
-    # Not [project]: a package that compiles kernels as it runs may depend on nvcc.
-    settings = [str(package.pyproject.get(table, "")) for table in ("build-system", "tool")]
-    return "\n".join([*texts, *settings])
+    return bool(_SETS_TORCH_LIST.search(script_text(package, [*files])))

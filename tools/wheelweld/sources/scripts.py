@@ -10,6 +10,7 @@ from wheelweld.config.project import Package
 from wheelweld.sources.listing import is_built
 
 BUILD_FILES = re.compile(r"CMakeLists\.txt|.*\.cmake|meson\.build|Makefile|setup\.cfg|MANIFEST\.in")
+_COMMENT = re.compile(r"(^|\s)#.*")
 _IMPORTS_OR_RUNS = re.compile(r"^[ \t]*(?:from|import) .*|\w+(?=\.(?:py|sh)\b)", re.M)
 
 
@@ -34,3 +35,15 @@ def build_scripts(package: Package, files: Sequence[Path]) -> list[Path]:
             for name in re.findall(r"\w+", " ".join(_IMPORTS_OR_RUNS.findall(text))):
                 scripts += by_name.pop(name, [])
     return scripts
+
+
+def script_text(package: Package, files: Sequence[Path]) -> str:
+    """What the build scripts say, less their comments."""
+    texts = [
+        _COMMENT.sub("", script.read_text(encoding="utf-8", errors="replace"))
+        for script in build_scripts(package, files)
+        if script.name != "MANIFEST.in" and script != package.pyproject_file
+    ]
+    # Not [project]: a package that compiles kernels as it runs may depend on nvcc.
+    settings = [str(package.pyproject.get(table, "")) for table in ("build-system", "tool")]
+    return "\n".join([*texts, *settings])
