@@ -76,6 +76,10 @@ class Slot:
         return self.scratch / "build"
 
     @property
+    def precompiled(self) -> Path:
+        return self.scratch / "precompiled"
+
+    @property
     def shims(self) -> Path:
         return self.scratch / "shims"
 

@@ -53,7 +53,7 @@ class BuildContext:
             launcher=[] if precompiles else find_launcher(),
             home=str(slot.path),
             shared=str(made_once(slot.translations, lambda _: None)) if request.toolkit else "",
-            precompiled=str(slot.scratch / "precompiled") * precompiles,
+            precompiled=str(slot.precompiled) * precompiles,
             copied_files=self._list_of_copied_files if request.debug_info else "",
         )
 

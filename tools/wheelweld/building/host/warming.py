@@ -15,5 +15,6 @@ def warm_up(context: BuildContext, receipt: Receipt) -> None:
         "cython" in context.kept.environment.installed()
     )
     plan = Plan.read(context.slot.plan)
+    files = [*receipt.outside.files, *map(str, context.slot.precompiled.glob("*"))]
     with context.worker() as worker:
-        worker.warm(modules, plan.pxds if plan else [], [*receipt.outside.files])
+        worker.warm(modules, plan.pxds if plan else [], files)

@@ -44,8 +44,10 @@ def _wrap(main: Any) -> None:
     def run_pipeline(source: str, options: Any, full_module_name: Any, context: Any = None) -> Any:
         if options.common_utility_include_dir:  # then what is written depends on other modules
             return main.run_pipeline_itself(source, options, full_module_name, context)
+        with tracing.suspended():
+            packed = cython_state.pack(options)
         result = main.CompilationResult()
-        vars(result).update(_Translation(source, options, full_module_name, context).make())
+        vars(result).update(_Translation(source, options, full_module_name, context, packed).make())
         return result
 
     main.run_pipeline_itself, main.run_pipeline = main.run_pipeline, run_pipeline
@@ -60,7 +62,7 @@ def redo(recipe: Recipe, key: str) -> int:
         del os.environ[name]
     os.environ.update(recipe.variables)
     context = sys.modules["Cython.Compiler.Main"].Context.from_options(options)
-    translation = _Translation(source, options, module or None, context)
+    translation = _Translation(source, options, module or None, context, recipe.cython)
     if translation.step.key != key:
         raise CannotRedoError("Cython's settings are not what they were")
     return int(translation.make(isolate=lambda work: work())["num_errors"])
@@ -90,12 +92,12 @@ def _in_own_process(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
 
 
 class _Translation:
-    def __init__(self, source: str, options: Any, module: str | None, context: Any) -> None:
+    def __init__(
+        self, source: str, options: Any, module: str | None, context: Any, packed: str
+    ) -> None:
         self._arguments = source, options, module, context
         self._options = options
         words = [os.fspath(source), module or ""]
-        with tracing.suspended():
-            packed = cython_state.pack(options)
         recipe = Recipe(os.getcwd(), words, cython_state.variables(), packed)
         command = words, cython_state.configuration(options), _search_path()
         salt = settings.current().cython_salt

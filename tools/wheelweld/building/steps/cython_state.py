@@ -75,7 +75,7 @@ def pack(options: Any) -> str:
 def unpack(packed: str) -> Any:
     """Give this process the settings, and return the options."""
     options, module_wide, search_path, expected = _read(packed)
-    if expected != fingerprint():
+    if expected != first_fingerprint():
         raise CannotRedoError("a build script has changed Cython's own code")
     vars(sys.modules["Cython.Compiler.Options"]).update(module_wide)
     sys.path[:] = search_path
@@ -101,6 +101,12 @@ def fingerprint() -> str:
     load_compiler()
     values = chain.from_iterable(namespace.values() for namespace in _namespaces())
     return _described(hash(tuple(map(id, values))))
+
+
+@cache
+def first_fingerprint() -> str:
+    """In a worker, that of a fresh Cython."""
+    return fingerprint()
 
 
 @cache

@@ -58,7 +58,10 @@ class Dependencies(NamedTuple):
             # gcc reports neither a precompiled header, nor the links that led to a system header.
             if path.endswith(PRECOMPILED) or _identity(path) in identities:
                 paths.add(path)
-        files = {path: file_digest(path) for path in sorted(paths)}
+        # The build's own files first: they are the likeliest to have changed.
+        here = os.getcwd()
+        ordered = sorted(paths, key=lambda path: (not path.startswith(here), path))
+        files = {path: file_digest(path) for path in ordered}
         files.update(dict.fromkeys(written_since([*files, *candidates], started_ns), UNKNOWN))
         facts = {question: answer(question) for question in sorted(questions)}
         return cls(files, folders, names, candidates, facts)

@@ -68,7 +68,7 @@ def _warm(modules: list[str], pxds: list[tuple[list[Any], list[Any]]], files: li
 
 def _load_cython() -> None:
     importlib.import_module("Cython.Build.Dependencies")
-    cython_state.fingerprint()
+    cython_state.first_fingerprint()
 
 
 def _run(spelt: str, log: str, tasks: list[list[Any]]) -> list[int] | Callable[[], None]:
