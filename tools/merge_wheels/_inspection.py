@@ -11,6 +11,7 @@ from merge_wheels._formats.stamp import Stamp, stamp_from_json
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.modules import BINARY_SUFFIX, dotted_name, init_symbols, module_stem
 from merge_wheels._read.verification import scan
+from merge_wheels._read.verified import Verified
 from merge_wheels._read.wheel import read_info_file
 
 _SITE_SCHEME = re.compile(r"[^/]+\.data/(pure|plat)lib/")
@@ -59,11 +60,15 @@ def modules_under(wheel: Path, major: int) -> list[str]:
     return sorted(modules)
 
 
-def libraries_linked_by(wheel: Path) -> set[str]:
+def libraries_linked_by(wheel: Path, verified: Verified | None = None) -> set[str]:
     """The file names of the shared libraries that its binaries link and that it does not hold."""
     with Archive(Path(wheel)) as archive:
         members = list(archive.members())
-        binaries = [scan(member, ()) for member in members if BINARY_SUFFIX.search(member.name)]
+        binaries = [
+            member.binary if verified and verified.recall(member) else scan(member, ())
+            for member in members
+            if BINARY_SUFFIX.search(member.name)
+        ]
     held = {member.name.rpartition("/")[2].lower() for member in members}
     needed = {name for binary in binaries if binary for name in binary.needed}
     return {name for name in needed if name.lower() not in held}

@@ -72,6 +72,14 @@ def copy_into(source: Path, folder: Path) -> Path:
     return folder / source.name
 
 
+def move_into(source: Path, folder: Path) -> Path:
+    """`source` may stay, where it has other names or lies on another file system."""
+    with suppress(OSError):
+        if source.stat().st_nlink == 1 and os.name != "nt":  # where it would keep its old rights
+            return source.replace(folder / source.name)
+    return copy_into(source, folder)
+
+
 def link_or_copy(source: str | Path, target: str | Path) -> None:
     try:
         os.link(source, target)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from merge_wheels import MergeError
 from merge_wheels._inspection import libraries_linked_by, modules_under
+from merge_wheels._read.verified import Verified
 from wheelweld.errors import WheelweldError
 
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
@@ -33,10 +34,10 @@ def modules_in(wheel: Path, major: int, skipped: Sequence[str] = ()) -> list[str
     ]
 
 
-def outside_links_of(wheel: Path) -> list[str]:
+def outside_links_of(wheel: Path, verified: Verified | None = None) -> list[str]:
     """The file names of the shared libraries that the wheel's binaries need from outside it."""
     with merger_errors():
-        return sorted(libraries_linked_by(wheel))
+        return sorted(libraries_linked_by(wheel, verified))
 
 
 def read_metadata(wheel: Path) -> Message:

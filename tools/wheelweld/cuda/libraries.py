@@ -127,11 +127,16 @@ def outside_library(file_name: str) -> OutsideLibrary | None:
     if ".so" not in name and not name.lower().endswith(".dll"):
         return None
     for stem, kind in _KINDS.items():
-        if fnmatchcase(name, _linux_pattern(stem)) or any(
-            fnmatchcase(name.lower(), pattern) for pattern in _windows_patterns(stem)
+        if _matches(name, _linux_pattern(stem)) or any(
+            _matches(name.lower(), pattern) for pattern in _windows_patterns(stem)
         ):
             return OutsideLibrary(stem, kind, _majors_of(_EXTRAS.get(stem, ""), name))
     return None
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Its start is tried first, as compiling every pattern would take a tenth of a second."""
+    return name.startswith(re.split(r"[*?[]", pattern)[0]) and fnmatchcase(name, pattern)
 
 
 def extra_in_major(extra: str, major: int) -> str:

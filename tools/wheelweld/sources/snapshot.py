@@ -54,11 +54,10 @@ class Snapshot:
 
     def by_name(self) -> dict[str, str]:
         """The digests by path from the package, which is the same in every checkout."""
+        names = (os.path.relpath(path, self.package.path) for path in self.files)
         return {
-            Path(
-                os.path.relpath(path, self.package.path)
-            ).as_posix(): f"{file.sha256} {file.mode:o}"
-            for path, file in self.files.items()
+            name.replace(os.sep, "/"): f"{file.sha256} {file.mode:o}"
+            for name, file in zip(names, self.files.values(), strict=True)
         }
 
     def script_digests(self) -> list[str]:

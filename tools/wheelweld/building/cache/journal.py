@@ -93,7 +93,7 @@ class Journal:
         inside = tuple(f"{folder}{os.sep}" for folder in ours)
 
         def is_outside(path: str) -> bool:
-            return not (os.path.realpath(path) + os.sep).startswith(inside)
+            return path in earlier.files or not (os.path.realpath(path) + os.sep).startswith(inside)
 
         parts = [earlier, self.traced(), *(step.kept.dependencies for step in self.steps)]
         files = _agreed(item for part in parts for item in part.files.items())

@@ -27,7 +27,7 @@ from wheelweld.building.steps.releases import cuda_releases
 from wheelweld.console import Progress
 from wheelweld.environments.cache import locked
 from wheelweld.environments.uv import resolver_settings
-from wheelweld.files import copy_into, remove_tree, sha256, write_text
+from wheelweld.files import link_or_copy, remove_tree, sha256, write_text
 
 
 def build_or_reuse(request: HostRequest, output_dir: Path, progress: Progress) -> Artifact:
@@ -52,8 +52,11 @@ def build_or_reuse(request: HostRequest, output_dir: Path, progress: Progress) -
             enter_calls(request.database, name, slot.compiles, snapshot, slot.source)
         if request.workers:
             warm_up(context, receipt)
-        # Copied under the lock: another run may rebuild the slot the moment that it is free.
-        path = copy_into(Path(receipt.artifact), output_dir)
+        # Under the lock: another run may rebuild the slot the moment that it is free.
+        path = output_dir / Path(receipt.artifact).name
+        output_dir.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        link_or_copy(receipt.artifact, path)
         # What Python would compile with stands in the stamp only if no compile was seen.
         compiler = {"compiler": request.compiler.name} if request.compiler else {}
         built_with = kept.environment.installed() | compiler
