@@ -68,6 +68,12 @@ def test_the_manifest_and_the_summary_say_what_the_parts_imported(repo, monkeypa
     assert f"imported on {LINUX}/3.11, {LINUX}/3.12, win-64/3.11 |" in summary.read_text()
 
 
+def test_an_import_beside_no_bindings_counts(repo):
+    imports = {f"{LINUX}/3.11": ["none"]}
+    repo.record(repo.parts / f"{MANYLINUX}-3.11", imports=imports)
+    assert any(imports.items() <= entry["imports"].items() for entry in repo.join()["files"])
+
+
 def test_an_import_of_another_build_does_not_count(repo):
     repo.all_parts(abi="cp311-abi3")
     repo.record(repo.parts / f"{MANYLINUX}-3.12", imports={f"{LINUX}/3.12": ["13.0.3"]})

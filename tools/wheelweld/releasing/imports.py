@@ -17,7 +17,7 @@ from wheelweld.cuda.bindings import floor_of
 from wheelweld.environments.pythons import Python
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.releasing.machine import python_of
-from wheelweld.releasing.record import Imports
+from wheelweld.releasing.record import NO_BINDINGS, Imports
 from wheelweld.releasing.terms import Terms
 from wheelweld.testing.flow import try_trial
 from wheelweld.testing.testbed import Trial
@@ -65,15 +65,14 @@ def _import_at_both_ends(
     """The newest come first: only if they pass is a failure beside the floor the floor's fault."""
     # A pure wheel states no floor, so the versions file's stands in.
     trial = Trial(wheels, replace(cuda, floor=floor_of(cuda)))
-    beside = []
+    outcomes = []
     for end in ("newest", "floor") if trial.floor else (trial.bindings,):
         label = f"cu{cuda.major} {python.tag}: import"
         with progress.task(f"{label} beside the {end} bindings" if trial.floor else label):
-            outcome = try_trial(replace(trial, bindings=end), python, Progress())
-        for note in outcome.notes:
-            progress.note(note)
-        beside.append(outcome.bindings or "none")
-    return beside[::-1]
+            outcomes.append(try_trial(replace(trial, bindings=end), python, Progress()))
+    for note in dict.fromkeys(note for outcome in outcomes for note in outcome.notes):
+        progress.note(note)
+    return [outcome.bindings or NO_BINDINGS for outcome in reversed(outcomes)]
 
 
 def _naming_index_siblings(

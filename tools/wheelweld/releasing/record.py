@@ -21,6 +21,7 @@ _REBUILD = "build that part again with `wheelweld release`, into an empty folder
 
 # The versions of cuda-bindings that a wheel imported beside, by the label of the target.
 Imports = Mapping[str, list[str]]
+NO_BINDINGS = "none"  # in place of a version, where none were installed
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Entry:
 
     def with_imports(self, more: Imports) -> "Entry":
         imports = {
-            label: sorted({*self.imports.get(label, []), *more.get(label, [])}, key=Version)
+            label: sorted({*self.imports.get(label, []), *more.get(label, [])}, key=_age)
             for label in sorted({*self.imports, *more})
         }
         return Entry(self.sha256, self.commit, imports)
@@ -88,6 +89,10 @@ def write(folder: Path, entries: Mapping[str, Entry]) -> None:
     known |= {name: entry.with_those_of(known.values()) for name, entry in entries.items()}
     content = {"format": _FORMAT, "files": {name: _written(known[name]) for name in sorted(known)}}
     files.write_text(folder / RECORD, json.dumps(content, indent=2) + "\n")
+
+
+def _age(bindings: str) -> Version:
+    return Version("0" if bindings == NO_BINDINGS else bindings)
 
 
 def _written(entry: Entry) -> dict[str, Any]:

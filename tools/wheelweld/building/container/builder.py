@@ -74,10 +74,10 @@ def _build(request: Request, slot: ReleaseSlot, output_dir: Path, progress: Prog
         failure.fix = fix or failure.fix
         raise failure from error
     journal = steps.take_back(wheel.parent) if steps else Journal(slot.steps)
-    if (ran := journal.really_run().total()) < len(journal.steps):
-        progress.note(
-            f"{request.label}: ran {ran} of {len(journal.steps)} steps; the rest were kept"
-        )
+    # Each hook runs setup.py, so a step that the first one ran is replayed by the next.
+    taken = {step.folder for step in journal.steps}
+    if (ran := {step.folder for step in journal.steps if step.ran}) != taken:
+        progress.note(f"{request.label}: ran {len(ran)} of {len(taken)} steps; the rest were kept")
     return Artifact(
         files.copy_into(wheel, output_dir),
         wheelhouse.versions | tools | {PYTHON: target.python},
