@@ -41,15 +41,21 @@ class Watcher:
 
     def wait(self) -> list[Path]:
         """The files that were saved, added or removed since the last call, once there are some."""
-        self._missed |= self._list_anew()  # the last saves may have brought in an outside file
+        known = self._listing.files
+        # The last saves may have brought in an outside file, which is no save of that.
+        changed = self._list_anew()
+        self._missed.update(filter(self._is_inside, changed))
         while True:
-            named, before = self._burst(), self._listing.files
+            named = self._burst()
             # Editors and builds write files of their own, which are no source.
-            saved = {path for path in named if path in before}
-            if not saved:
-                saved = self._list_anew()
+            saved = named & (known | self._listing.files)
+            if any(path in self._listing.folders or path.exists() for path in named - saved):
+                saved |= self._list_anew()
             if saved:
                 return sorted(saved)
+
+    def _is_inside(self, file: Path) -> bool:
+        return any(file.is_relative_to(package.path) for package in self._packages)
 
     def _burst(self) -> set[Path]:
         named, self._missed, quiet = self._missed, set(), 0
