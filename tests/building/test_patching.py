@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.cache import conda_env
+from support.git import commit_all
 from support.projects import Wheelweld, c_module, edit, write
 
 slow = pytest.mark.tier("slow")
@@ -188,3 +189,25 @@ def test_compile_commands_name_the_checkout_and_need_no_variables(wheelweld, c_p
 
     assert entry["file"] == str(c_project / "demo.c")
     subprocess.run([*entry["arguments"], "-fsyntax-only"], cwd=entry["directory"], check=True)
+
+
+@slow
+@pytest.mark.parametrize("asks_which", [False, True])
+def test_one_more_modified_file_counts_only_for_a_script_that_asks(wheelweld, sample, asks_which):
+    project = sample("c-module", "overlays/setuptools-scm")
+    script = f"""
+        import ctypes.util, subprocess
+        from setuptools import Extension, setup
+
+        ctypes.CDLL(ctypes.util.find_library("dl"))  # as cuda-pathfinder does
+        said = subprocess.check_output(["git", "status", "-suno"]) if {asks_which} else b""
+        macros = [("MODIFIED", str(len(said.splitlines())))]
+        setup(ext_modules=[Extension("demo", ["demo.c"], define_macros=macros)])
+        """
+    commit_all(write(project, {"setup.py": script, "demo.c": c_module("MODIFIED"), "NOTES": ""}))
+    wheelweld.build(write(project, {"NOTES": "dirty"}))
+
+    built = wheelweld.build(write(project, {"demo.c": c_module("MODIFIED + 10")}))
+
+    assert built.evaluate("demo.value") == (12 if asks_which else 10)
+    assert bool(why_the_back_end_ran(wheelweld)) == asks_which

@@ -27,12 +27,12 @@ class GitState:
     submodules: dict[str, "GitState"]
 
     def facts(self) -> list[object]:
-        """All that is lent to a copy, which is all that git can answer from there."""
+        """With `modified`, all that is lent to a copy, and so all that git can answer there."""
         # The version of a dirty tree holds the date.
         today = time.strftime("%Y%m%d", time.gmtime()) if self.dirty else ""
         heads = [self.branch, self.commit, self.short_commit, self.refs, self.shallow]
-        files = [self.index, sorted(self.modified), today]
-        return [*heads, *files, self.settings, [one.facts() for one in self.submodules.values()]]
+        inner = [(one.facts(), sorted(one.modified)) for one in self.submodules.values()]
+        return [*heads, self.index, today, self.settings, inner]
 
     def lend_to(self, copy: Path) -> None:
         """Make `copy` a repository that borrows our objects, so that git never writes to ours."""

@@ -67,6 +67,9 @@ class Snapshot:
     def git_facts(self) -> list[object]:
         return self.git_state.facts() if self.git_state else []
 
+    def modified_files(self) -> list[str]:
+        return sorted(self.git_state.modified) if self.git_state else []
+
     def package_in(self, copy: Path) -> Path:
         return copy / self.package.path.relative_to(self.root)
 

@@ -27,10 +27,14 @@ class NeedsBackEndError(Exception):
 
 
 def patch(context: BuildContext, receipt: Receipt, inputs: Inputs) -> Made:
-    slot, edited = context.slot, receipt.edited_files(inputs)
-    _require(bool(edited), "more has changed than the text of source files")
+    slot = context.slot
+    if receipt.unseen:
+        raise NeedsBackEndError(f"the last build {receipt.unseen[0]}")
     if not (plan := Plan.read(slot.plan)):
         raise NeedsBackEndError("it was not seen how the last build packed its wheel")
+    ignored = {notes.MODIFIED_FILES}.difference(plan.touched)
+    edited = receipt.edited_files(inputs, ignored)
+    _require(bool(edited), "more has changed than the text of source files")
     _require(plan.failed_on != digest_of(inputs), "this source has failed without it")
     slot.journal.unlink(missing_ok=True)
     slot.log.write_bytes(b"")

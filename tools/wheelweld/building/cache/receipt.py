@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,10 +54,11 @@ class Receipt:
             return ", ".join(changes[:2]) + more
         return self._why_spoilt()
 
-    def edited_files(self, inputs: Inputs) -> list[str]:
-        """The source files with other contents, if nothing else has changed at all."""
+    def edited_files(self, inputs: Inputs, ignored: Collection[str]) -> list[str]:
+        """The source files with other contents, if nothing else has changed but `ignored`."""
         before, now = self.inputs.get("files", {}), inputs["files"]
-        if before.keys() != now.keys() or self.inputs | {"files": now} != inputs:
+        others = inputs.keys() - {"files", *ignored}
+        if before.keys() != now.keys() or any(self.inputs.get(k) != inputs[k] for k in others):
             return []
         edited = [name for name in now if now[name] != before[name]]
         same_modes = all(now[name].split()[1] == before[name].split()[1] for name in edited)

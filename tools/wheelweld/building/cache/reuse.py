@@ -23,6 +23,7 @@ from wheelweld.building.host.variables import final_compile_flags, inherited_var
 from wheelweld.building.host.warming import warm_up
 from wheelweld.building.steps.budget import wait_until_idle
 from wheelweld.building.steps.dependencies import file_digest
+from wheelweld.building.steps.notes import MODIFIED_FILES
 from wheelweld.building.steps.releases import cuda_releases
 from wheelweld.console import Progress
 from wheelweld.environments.cache import locked
@@ -145,6 +146,7 @@ def _given_inputs(request: HostRequest, slot: Slot) -> Inputs:
         "variables": {f"${name}": digest_of(text) for name, text in inherited_variables().items()},
         "tools": {name: digest_of(value) for name, value in tools.items()},
         "history": {"the git history": digest_of(request.snapshot.git_facts())},
+        MODIFIED_FILES: {MODIFIED_FILES: digest_of(request.snapshot.modified_files())},
     }
 
 

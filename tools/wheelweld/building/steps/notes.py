@@ -18,6 +18,8 @@ COPIED = "copied"  # a file, and its copy
 PACKED = "packed"  # a file, its name in the wheel, and the compression
 NEW_COPY = "new copy"  # all before this line happened to another copy of the source
 
+MODIFIED_FILES = "git's list of modified files"  # in place of a path, it can be touched too
+
 
 def note(*entry: object) -> None:
     with open(settings.current().journal, "ab", buffering=0) as journal:

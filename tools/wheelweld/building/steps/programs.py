@@ -31,6 +31,8 @@ def why_untraced(
     name = os.path.basename(program).removesuffix(".exe")
     if _PLAIN_TOOLS.fullmatch(name) and not any(word.startswith("@") for word in command):
         return None
+    if name == "ldconfig" and list(command[1:]) == ["-p"]:  # for ctypes' find_library
+        return None
     if name == "git" and is_own(os.fspath(cwd or ".")) and _asks_own_repository(command, is_own):
         return None
     is_watched = SETTINGS_VARIABLE in (os.environ if env is None else env)

@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import source_from_cache
@@ -20,6 +21,7 @@ from .programs import why_untraced
 _LIBRARY = os.path.dirname(os.__file__)
 _NO_INPUT = re.compile(r"/dev/|/proc/(self|\d+)(/|$)")
 _BACK_END = re.compile(r"site-packages.(setuptools|wheel|Cython|_wheelweld_steps)\b")
+_ASKS_ONLY_IF_DIRTY = re.compile(r"site-packages.(setuptools_scm|vcs_versioning)\b")
 # Compiled modules that open no file of their own accord. Any other might, and Python would not say.
 _HARMLESS_MODULES = re.compile(
     r"(Cython|cython|numpy|markupsafe|yaml|tomli|psutil|\w+__mypyc)(\.|$)|cuda\.bindings\."
@@ -142,7 +144,7 @@ def _imported(name: str, file: str | None, *search: object) -> None:
 
 
 def _loaded(library: object) -> None:
-    if library is not None and not re.search(r"libc\.so|kernel32", str(library)):
+    if library is not None and not re.search(r"lib(c|dl)\.so|kernel32", str(library)):
         _note_unseen(f"loaded {os.path.basename(str(library))}, which is not traced")
 
 
@@ -178,14 +180,25 @@ def _started(program: Any, words: Any, cwd: Any, env: Mapping[str, str] | None) 
         return
     if reason := why_untraced(found, command, env, is_own=lambda path: not _outside(path), cwd=cwd):
         _note_unseen(reason)
-    if os.path.basename(found) == "git" and any(word.startswith("diff") for word in command):
-        touch(settings.current().home)
+    if os.path.basename(found) == "git":
+        _asked_git(command)
+    if os.path.basename(found) == "ldconfig":
+        _opened("/etc/ld.so.cache")
     if command[:4] != shims.launch_command():  # a step says for itself what it read
         with suspended():
             paths = (os.path.join(os.fsdecode(cwd or ""), word) for word in command[1:])
             named = list(filter(os.path.isfile, paths))
         for path in named:
             _opened(path)
+
+
+def _asked_git(command: Sequence[str]) -> None:
+    if any(word.startswith("diff") for word in command):
+        touch(settings.current().home)
+    elif {"status", "ls-files", "update-index"} & {*command}:
+        callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+        if not any(map(_ASKS_ONLY_IF_DIRTY.search, callers)):
+            _note_once(notes.TOUCHED, notes.MODIFIED_FILES)
 
 
 _HANDLERS: dict[str, Callable[..., None]] = {
