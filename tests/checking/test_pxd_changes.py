@@ -49,6 +49,28 @@ def test_one_file(tmp_path, old, new, message):
     assert message in found if message else not found
 
 
+@pytest.mark.parametrize("holder", ["struct", "union", "class"])
+@pytest.mark.parametrize(("fields", "is_break"), [("a, b", False), ("b, a", True), ("a", True)])
+def test_a_struct_that_is_renamed_counts_by_its_fields(tmp_path, holder, fields, is_break):
+    def release(name, fields):
+        field = f"{'cdef ' * (holder == 'class')}{name} part"
+        return {"m.pxd": f"cdef struct {name}:\n int {fields}\ncdef {holder} H:\n {field}"}
+
+    found = said(tmp_path, release("anon1", "a, b"), release("anon2", fields))
+    assert "part from anon1 to anon2" in found if is_break else not found
+
+
+def test_constants_that_are_now_left_to_c_have_not_changed(tmp_path):
+    function = "\ncdef int f() except? FAILED"
+    old = {"m.pxd": f"cdef enum: FLAG = 4\ncdef enum: FAILED = 500{function}"}
+    new = {"m.pxd": f'cdef extern from "cuda.h":\n enum:\n  OTHER, FLAG, FAILED{function}'}
+    assert not said(tmp_path, old, new)
+    other = {"m.pxd": old["m.pxd"].replace("? FAILED", "? FLAG")}
+    assert "from `except 500` to `except 4`" in said(tmp_path, old, other)
+    renumbered = {"m.pxd": old["m.pxd"].replace("500", "501")}
+    assert said(tmp_path, old, renumbered).endswith("changes FAILED from 500 to 501")
+
+
 def test_a_method_added_to_a_base_moves_those_of_its_subclasses(tmp_path):
     base = "cdef class Base:\n cdef f(self)\n"
     old = {"a.pxd": base, "b.pxd": "cdef class Sub(a.Base):\n cdef f(self)\n cdef g(self)"}

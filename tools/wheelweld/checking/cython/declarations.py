@@ -31,6 +31,7 @@ class Function(NamedTuple):
     error: str | None  # how it says that it has raised: "noexcept", a value, or None if unstated
     nogil: bool
     optional: tuple[str, ...]  # the types of its optional arguments
+    error_name: str | None  # of the constant that holds the value of `error`
 
 
 @dataclass
@@ -101,7 +102,7 @@ class _Reader:
                     )
                 case "CEnumDefNode" if node.items:
                     name = node.name or f"that starts with {node.items[0].name}"
-                    found.enums[name] = self._values(node.items)
+                    found.enums[name] = self._values(node.items, is_described=bool(header))
                 case "CTypeDefNode":
                     (name, meaning), _ = self._declared(node.base_type, node.declarator)
                     found.typedefs[name] = meaning
@@ -148,7 +149,9 @@ class _Reader:
                     required = [self._argument(a) for a in declarator.args if not a.default]
                     optional = tuple(self._argument(a) for a in declarator.args if a.default)
                     written += f"({', '.join(required + ['...'] * bool(optional))})"
-                    function = Function(self._error(declarator), bool(declarator.nogil), optional)
+                    error, value = self._error(declarator), declarator.exception_value
+                    named = getattr(value, "attribute", None) or getattr(value, "name", None)
+                    function = Function(error, bool(declarator.nogil), optional, named)
             declarator = declarator.base
         if not declarator.name and _kind(base) == "CSimpleBaseTypeNode" and written == base.name:
             return Member(base.name, written), None
@@ -185,7 +188,8 @@ class _Reader:
         # What is left is const or volatile, which change no layout, or the length of an array.
         return self._type(node.base_type) if hasattr(node, "base_type") else str(self._value(node))
 
-    def _values(self, items: list[Any]) -> dict[str, int | str]:
+    def _values(self, items: list[Any], is_described: bool) -> dict[str, int | str]:
+        """In an enum that C defines, a member with no value has only its place in the list."""
         values: dict[str, int | str] = {}
         value: int | str = -1
         for item in items:
@@ -193,7 +197,9 @@ class _Reader:
                 value = self._value(item.value)
             else:
                 value = value + 1 if isinstance(value, int) else f"{value} + 1"
-            values[item.name] = self._constants[item.name] = value
+            values[item.name] = value
+            if item.value or not is_described:
+                self._constants[item.name] = value
         return values
 
     def _value(self, node: Any) -> int | str:

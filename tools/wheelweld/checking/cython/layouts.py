@@ -16,6 +16,17 @@ class Change(NamedTuple):
     detail: str
 
 
+class _Placed(NamedTuple):
+    """A member. Its `layout` is its type with the fields of each struct in place of the name."""
+
+    name: str
+    type: str
+    layout: str
+
+    def is_like(self, other: "_Placed") -> bool:
+        return self.type == other.type or self.layout == other.layout
+
+
 class Release:
     """The declarations of one module, among those of its whole wheel."""
 
@@ -29,19 +40,33 @@ class Release:
             for name, meaning in d.typedefs.items()
             if name not in d.headers
         }
+        self._structs = {
+            name: f"{kind} {{{'; '.join(f'{field.type} .{field.name}' for field in fields)}}}"
+            for d in ordered
+            for name, (kind, fields) in d.structs.items()
+            if name not in d.headers
+        }
 
     def spelled_out(self, written: str) -> str:
         for _ in range(8):
             written = re.sub(r"\w+", lambda word: self._typedefs.get(word[0], word[0]), written)
         return written
 
-    def plain(self, members: list[Member]) -> list[Member]:
-        return [Member(member.name, self.spelled_out(member.type)) for member in members]
+    def plain(self, members: list[Member]) -> list[_Placed]:
+        types = [self.spelled_out(member.type) for member in members]
+        return [_Placed(m.name, t, self._layout(t)) for m, t in zip(members, types, strict=True)]
 
-    def fields(self, made: ExtensionType) -> list[Member]:
+    def _layout(self, written: str, depth: int = 3) -> str:
+        def fields_of(word: re.Match[str]) -> str:
+            fields = self._structs.get(word[0]) if depth else None
+            return self._layout(self.spelled_out(fields), depth - 1) if fields else word[0]
+
+        return re.sub(r"(?<![.\w])\w+", fields_of, written)
+
+    def fields(self, made: ExtensionType) -> list[_Placed]:
         return self.plain([field for ancestor in self._lineage(made) for field in ancestor.fields])
 
-    def method_table(self, made: ExtensionType) -> list[Member]:
+    def method_table(self, made: ExtensionType) -> list[_Placed]:
         """Those of the bases come first. A method that overrides one keeps its place."""
         table: dict[str, Member] = {}
         for ancestor in self._lineage(made):
@@ -71,7 +96,12 @@ def layout_changes(
             yield Change(f"{kind} {name}", f"is now a {new_kind}")
         elif detail := compare(old.plain(fields), new.plain(new_fields)):
             yield Change(f"{kind} {name}", detail)
-    constants = {name: v for values in new.own.enums.values() for name, v in values.items()}
+    constants = {
+        name: value
+        for enum, values in new.own.enums.items()
+        if is_fixed_here(enum)
+        for name, value in values.items()
+    }
     for name in filter(is_fixed_here, old.own.enums):
         if detail := _enum_change(old.own.enums[name], new.own.enums.get(name), constants):
             yield Change(f"enum {name}", detail)
@@ -94,12 +124,12 @@ def _in_both(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
     return [name for name in old if name in new]
 
 
-def _field_change(old: list[Member], new: list[Member]) -> str | None:
+def _field_change(old: list[_Placed], new: list[_Placed]) -> str | None:
     gained = f"gains the field {new[len(old)].name}" if len(new) > len(old) else None
     return _order_change(old, new, "field") or gained
 
 
-def _order_change(old: list[Member], new: list[Member], noun: str) -> str | None:
+def _order_change(old: list[_Placed], new: list[_Placed], noun: str) -> str | None:
     """The first member that is not where it was, as it was. One that is only renamed is."""
     places = {member.name: place for place, member in enumerate(new)}
     old_names = {member.name for member in old}
@@ -108,20 +138,20 @@ def _order_change(old: list[Member], new: list[Member], noun: str) -> str | None
             return f"moves the {noun} {member.name} from place {place + 1} to {moved + 1}"
         if place >= len(new) or (member.name not in places and new[place].name in old_names):
             return f"loses the {noun} {member.name}"
-        if member.type != new[place].type:
+        if not member.is_like(new[place]):
             return f"changes the {noun} {member.name} from {member.type} to {new[place].type}"
     return None
 
 
-def _union_change(old: list[Member], new: list[Member]) -> str | None:
+def _union_change(old: list[_Placed], new: list[_Placed]) -> str | None:
     """Order means nothing in a union, and a further member of a type that it has adds no size."""
-    types = dict(new)
-    for name, written in old:
-        if types.get(name, written) != written:
-            return f"changes the field {name} from {written} to {types[name]}"
-    if lost := [member.name for member in old if member.type not in types.values()]:
+    by_name = {member.name: member for member in new}
+    for member in old:
+        if not member.is_like(now := by_name.get(member.name, member)):
+            return f"changes the field {member.name} from {member.type} to {now.type}"
+    if lost := [member.name for member in old if not any(map(member.is_like, new))]:
         return f"loses the field {lost[0]}"
-    gained = [member.name for member in new if member.type not in dict(old).values()]
+    gained = [member.name for member in new if not any(map(member.is_like, old))]
     return f"gains the field {gained[0]}, which can change its size" if gained else None
 
 
@@ -152,6 +182,8 @@ def _call_change(was: Function, now: Function, old: Release, new: Release) -> st
         return "is no longer nogil"
     if was.error == "noexcept" != now.error:
         return "is no longer noexcept"
-    if was.error and now.error not in (None, "noexcept", was.error):
+    # A constant that has another value is reported once, with its enum.
+    is_same_constant = was.error_name and was.error_name == now.error_name
+    if was.error and now.error not in (None, "noexcept", was.error) and not is_same_constant:
         return f"changes from `{was.error}` to `{now.error}`"
     return None
