@@ -195,6 +195,7 @@ def test_compile_commands_name_the_checkout_and_need_no_variables(wheelweld, c_p
 @pytest.mark.parametrize("asks_which", [False, True])
 def test_one_more_modified_file_counts_only_for_a_script_that_asks(wheelweld, sample, asks_which):
     project = sample("c-module", "overlays/setuptools-scm")
+    edit(project / "pyproject.toml", 'root = ".."', "")
     script = f"""
         import ctypes.util, subprocess
         from setuptools import Extension, setup

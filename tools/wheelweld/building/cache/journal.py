@@ -91,9 +91,10 @@ class Journal:
     def outside(self, ours: Iterable[Path], earlier: Dependencies, started_ns: int) -> Dependencies:
         """All that was read outside the folders `ours`, here or `earlier` in the same build."""
         inside = tuple(f"{folder}{os.sep}" for folder in ours)
+        known = {*earlier.files, *earlier.folders, *(q.partition(" ")[2] for q in earlier.facts)}
 
         def is_outside(path: str) -> bool:
-            return path in earlier.files or not (os.path.realpath(path) + os.sep).startswith(inside)
+            return path in known or not (os.path.realpath(path) + os.sep).startswith(inside)
 
         parts = [earlier, self.traced(), *(step.kept.dependencies for step in self.steps)]
         files = _agreed(item for part in parts for item in part.files.items())
