@@ -31,12 +31,23 @@ class UsageError(WheelweldError):
     exit_status = 2
 
 
+class _SeveralError(WheelweldError):
+    def __init__(self, parts: list[WheelweldError]) -> None:
+        super().__init__("\n".join([f"{len(parts)} problems:", *map(str, parts)]))
+        self.parts = parts
+
+
 def combined(errors: Iterable[WheelweldError]) -> WheelweldError:
-    """One error that reports each distinct one of `errors`."""
-    distinct = list({str(error): error for error in errors}.values())
-    if len(distinct) == 1:
-        return distinct[0]
-    return WheelweldError("\n".join([f"{len(distinct)} problems:", *map(str, distinct)]))
+    """One error that reports each distinct one of `errors`, under one heading."""
+    distinct = list({str(part): part for error in errors for part in _parts_of(error)}.values())
+    return distinct[0] if len(distinct) == 1 else _SeveralError(distinct)
+
+
+def _parts_of(error: WheelweldError) -> list[WheelweldError]:
+    """A list that words were added to stays whole, or they would be lost."""
+    if isinstance(error, _SeveralError) and str(error) == error.args[0]:
+        return error.parts
+    return [error]
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
