@@ -29,7 +29,6 @@ def test_each_save_is_a_round_of_one_line(wheelweld, c_project):
 
         write(c_project, {"demo.c": c_module("UNDECLARED")})
         assert rounds.line().startswith("round 2, demo.c: failed (")
-        assert "UNDECLARED" in "".join(rounds.errors)
 
         for number in range(5):
             write(c_project, {"demo.c": c_module(str(number)), "notes/new.txt": "text"})
@@ -39,6 +38,7 @@ def test_each_save_is_a_round_of_one_line(wheelweld, c_project):
         write(c_project, {".demo.c.swp": "of an editor", "build/leftover.o": ""})
         with pytest.raises(queue.Empty):
             rounds.line(timeout=1)
+        assert "UNDECLARED" in "".join(rounds.errors)
 
         write(c_project, {"notes/new.txt": "other text"})
         assert rounds.line().startswith("round 4, notes/new.txt: ")

@@ -1,9 +1,10 @@
 """Waiting until a package's source has been saved."""
 
+import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import watchfiles
 
@@ -16,20 +17,19 @@ _LOOK_EVERY_MS = 20
 _QUIET_LOOKS = 4  # in a row, which end a burst of saves
 
 
-class _Listing(NamedTuple):
-    files: frozenset[Path]
-    folders: frozenset[Path]
-
-
 class Watcher:
     """It is told of the source's folders only: a checkout may hold environments with thousands."""
 
     def __init__(self) -> None:
         self._packages: list[Package] = []
         self._settings: list[Path] = []
-        self._listing = _Listing(frozenset(), frozenset())
-        self._events: Iterator[set[tuple[watchfiles.Change, str]]] = iter(())
+        self._files: set[Path] = set()
+        self._folders: set[Path] = set()  # those that are gone too, as they may come back
+        self._watched: set[Path] = set()
+        self._strays: set[Path] = set()  # files of editors and builds, which are no source
+        self._looks: Iterator[set[Path]] = iter(())
         self._missed: set[Path] = set()
+        self._round_began_ns = time.time_ns()
 
     def follow(self, packages: Iterable[Package], settings: Iterable[Path]) -> None:
         """From now on no save in these is missed."""
@@ -41,61 +41,85 @@ class Watcher:
 
     def wait(self) -> list[Path]:
         """The files that were saved, added or removed since the last call, once there are some."""
-        known = self._listing.files
-        # The last saves may have brought in an outside file, which is no save of that.
-        changed = self._list_anew()
-        self._missed.update(filter(self._is_inside, changed))
+        saved = set(filter(self._was_saved_in_round, self._list_anew()))
         while True:
-            named = self._burst()
-            # Editors and builds write files of their own, which are no source.
-            saved = named & (known | self._listing.files)
-            if any(path in self._listing.folders or path.exists() for path in named - saved):
+            named = self._burst(has_begun=bool(saved))
+            saved |= named & self._files
+            # A folder in the place of another has other files, and nothing listens to it yet.
+            if replaced := named & self._watched:
+                saved |= {file for file in self._files if not replaced.isdisjoint(file.parents)}
+                self._watched.clear()
+            if replaced or not saved or any(map(self._has_come_or_gone, named - self._strays)):
                 saved |= self._list_anew()
+                self._strays |= set(filter(Path.is_file, named - self._files))
             if saved:
+                self._round_began_ns = time.time_ns()
                 return sorted(saved)
 
-    def _is_inside(self, file: Path) -> bool:
-        return any(file.is_relative_to(package.path) for package in self._packages)
+    def _was_saved_in_round(self, file: Path) -> bool:
+        """An edit may bring in or let go an outside file, which is no save of that."""
+        with suppress(OSError):
+            if not any(file.is_relative_to(package.path) for package in self._packages):
+                return file.stat().st_mtime_ns > self._round_began_ns
+        return True
 
-    def _burst(self) -> set[Path]:
+    def _has_come_or_gone(self, path: Path) -> bool:
+        """A plain edit need not wait for a listing."""
+        return path.exists() != (path in self._files)
+
+    def _burst(self, *, has_begun: bool) -> set[Path]:
         named, self._missed, quiet = self._missed, set(), 0
-        while not named or quiet < _QUIET_LOOKS:
-            events = next(self._events)
-            named.update(Path(path) for _, path in events)
-            quiet = 0 if events else quiet + 1
+        while not (named or has_begun) or quiet < _QUIET_LOOKS:
+            paths = next(self._looks)
+            # A log that is written all the time must not hold the round back.
+            quiet = 0 if paths - named or paths & self._files else quiet + 1
+            named |= paths
         return named
 
     def _list_anew(self) -> set[Path]:
         """Returns the files that have come or gone."""
-        before, listing = self._listing, self._list()
-        if listing.folders != before.folders:
-            events = _events_in(listing.folders)
-            self._missed |= {Path(path) for _, path in (*next(events), *next(self._events, ()))}
-            self._events = events
-            listing = listing._replace(files=self._list().files)  # with any saved meanwhile
-        self._listing = listing
-        return set(listing.files ^ before.files)
+        before = self._files
+        self._list()
+        while (folders := set(map(_nearest_folder, self._folders))) != self._watched:
+            with suppress(FileNotFoundError):  # a folder has gone this moment
+                looks = _looks_into(folders)
+                self._missed |= next(looks) | next(self._looks, set())
+                self._looks, self._watched = looks, folders
+            self._list()  # with any saved meanwhile
+        return self._files ^ before
 
-    def _list(self) -> _Listing:
-        files, folders = set(self._settings), set[Path]()
+    def _list(self) -> None:
+        files = set(self._settings)
         for package in self._packages:
             files.add(package.pyproject_file)
             with suppress(WheelweldError, OSError):  # the build will say what is wrong
-                folders.update(source_folders(package.path))
+                self._folders.update(source_folders(package.path))
                 files.update(own := source_files(package.path))
                 files.update(outside_files(package, own))
         files |= {file.resolve() for file in files if file.is_symlink()}
-        folders |= {file.parent for file in files}
-        return _Listing(frozenset(files), frozenset(filter(Path.is_dir, folders)))
+        self._folders |= {file.parent for file in files}
+        # Or with the output folder inside a package, each round would start the next.
+        self._files = {file for file in files if file.suffix != ".whl"}
 
 
-def _events_in(folders: Iterable[Path]) -> Iterator[set[tuple[watchfiles.Change, str]]]:
-    """It starts to listen at the first `next`, and gives an empty set for each quiet look."""
-    return watchfiles.watch(
+def _nearest_folder(path: Path) -> Path:
+    can_be_watched = os.path.isdir(path) and os.access(path, os.R_OK)
+    return path if can_be_watched or path == path.parent else _nearest_folder(path.parent)
+
+
+def _looks_into(folders: set[Path]) -> Iterator[set[Path]]:
+    """The paths that have changed since the last look. It starts to listen at the first."""
+    for events in watchfiles.watch(
         *folders,
         watch_filter=None,
         recursive=False,
         step=_LOOK_EVERY_MS,
         rust_timeout=_LOOK_EVERY_MS,
         yield_on_timeout=True,
-    )
+    ):
+        # Some systems call a folder modified whenever a file in it is.
+        yield {
+            Path(path)
+            for change, path in events
+            if change != watchfiles.Change.modified or Path(path) not in folders
+        }
