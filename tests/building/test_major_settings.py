@@ -70,6 +70,7 @@ def with_torch(c_project, tmp_path):
         for version, cuda, requires in [
             ("900.9.0", "12.6", []),
             ("900.10.0", "12.8", ["nvidia-cuda-runtime-cu12"]),
+            ("900.11.0", "13.0", ["cuda-bindings==13.0.3"]),
             ("900.12.0", "13.0", ["cuda-toolkit==13.0.2"]),
         ]:
             files = {"torch/version.py": f"cuda: str = '{cuda}'\n"}

@@ -33,12 +33,13 @@ class TorchChoice:
     cuda: Cuda | None
 
     def constraints(self, requirements: Iterable[str]) -> list[str]:
-        """What steers the resolver: each build of torch requires its own CUDA runtime."""
+        """What steers the resolver: each build of torch requires its own runtime or bindings."""
         if not (self.cuda and any(map(_NAMES_TORCH.match, requirements))):
             return []
         major = self.cuda.major
         others = [other for other in range(11, NEWEST_MAJOR + 1) if other != major]
         return [
+            f"cuda-bindings=={major}.*",
             f"cuda-toolkit=={major}.*",
             f"nvidia-cuda-runtime=={major}.*",
             *(f"nvidia-cuda-runtime-cu{other}<0" for other in others),
