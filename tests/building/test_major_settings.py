@@ -75,7 +75,7 @@ def with_torch(c_project, tmp_path):
         ]:
             files = {"torch/version.py": f"cuda: str = '{cuda}'\n"}
             make_wheel(tmp_path / "index", files, name="torch", version=version, requires=requires)
-        edit(c_project / "pyproject.toml", '"cython"', f'"{requirement}"')
+        edit(c_project / "pyproject.toml", '"setuptools"', f'"setuptools", "{requirement}"')
         return {"UV_FIND_LINKS": str(tmp_path / "index")}
 
     return prepare
