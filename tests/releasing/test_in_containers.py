@@ -62,7 +62,9 @@ def test_a_build_with_no_isolation_gets_its_requirements(runner, sample):
         settings.write('build-frontend = { name = "pip", args = ["--no-build-isolation"] }\n')
     script = (root / "setup.py").read_text()
     write(root, {"setup.py": f"import cuda.bindings\n{script}"})
-    assert "demo-1.0-cp311" in release(runner("1"), root)[1]
+    said, sums = release(runner("1"), root)
+    assert "demo-1.0-cp311" in sums
+    assert "demo: the bindings floor of cu13 is 13.0.3" in said
 
 
 def test_one_machine_makes_its_part_of_what_only_the_image_can_build(runner, sample):

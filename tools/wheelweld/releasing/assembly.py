@@ -113,6 +113,8 @@ class Assembly:
 
     def _build(self, specs: Sequence[BuildSpec], builder: Builder) -> Distribution:
         (built,) = self._flow.run(specs, builder)
+        for note in (note for build in built.builds for note in build.notes):  # the floors found
+            self._progress.note(f"{built.package.name}: {note}")
         return read_distribution(built.path)
 
 
