@@ -1,5 +1,6 @@
 """A wheel opened for reading: its members, its metadata and its binaries."""
 
+import hashlib
 import lzma
 import re
 import shutil
@@ -32,6 +33,7 @@ _DAMAGE = (
     ValueError,
 )
 _SITE_PACKAGES_SCHEME = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
+_BLOCK = 1 << 20
 _WINDOWS_BINARIES = (".pyd", ".dll", ".exe")
 
 
@@ -80,6 +82,17 @@ class Archive:
     def read(self, member: str) -> bytes:
         with self.open(member) as stream:
             return stream.read()
+
+    def digest(self, member: str, algorithm: str) -> bytes:
+        """On the way it notes a member that is no binary, which is then not opened to find out."""
+        with self.open(member) as stream:
+            block = stream.read(_BLOCK)
+            if not block.startswith((ELF_MAGIC, PE_MAGIC)):
+                self._binaries[member] = None
+            digest = hashlib.new(algorithm, block)
+            while block := stream.read(_BLOCK):
+                digest.update(block)
+        return digest.digest()
 
     def text(self, member: str) -> str:
         if member not in self._texts:

@@ -90,13 +90,10 @@ def _hash_faults(archive: Archive, rows: list[list[str]]) -> Iterator[tuple[str,
         algorithm, _, expected = recorded.partition("=")
         if file not in archive.members or algorithm not in _STRONG_HASHES:
             continue
-        digest = hashlib.new(algorithm)
         try:
-            with archive.open(file) as stream:
-                while block := stream.read(1 << 20):
-                    digest.update(block)
+            digest = archive.digest(file, algorithm)
         except ArchiveError as error:
             yield file, error.cause.removeprefix(f"{file} ")
             continue
-        if base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=") != expected.rstrip("="):
+        if base64.urlsafe_b64encode(digest).decode().rstrip("=") != expected.rstrip("="):
             yield file, "does not match its hash in RECORD"
