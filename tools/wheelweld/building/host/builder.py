@@ -16,7 +16,7 @@ class HostBuilder:
     def __init__(self, python: Python, progress: Progress, workers: Workers | None = None) -> None:
         self.python = python
         self._progress = progress
-        self._workers = workers
+        self._workers = None if os.name == "nt" else workers  # they fork
         self._compilers: dict[tuple[str | None, str | None], Compiler] = {}
 
     def build(self, request: Request, output_dir: Path) -> Artifact:
