@@ -109,6 +109,68 @@ def test_a_binary_that_is_changed_after_the_link_goes_to_the_back_end(wheelweld,
 
 
 @slow
+def test_a_file_that_a_tool_is_given_in_an_option_goes_to_the_back_end(wheelweld, c_project):
+    script = """
+        import subprocess
+        from setuptools import Extension, setup
+        from setuptools.command.build_ext import build_ext
+
+        class Adding(build_ext):
+            def run(self):
+                super().run()
+                subprocess.check_call(["objcopy", "--add-section=.x=x.txt", *self.get_outputs()])
+
+        setup(ext_modules=[Extension("demo", ["demo.c"])], cmdclass={"build_ext": Adding})
+        """
+    wheelweld.build(write(c_project, {"setup.py": script, "x.txt": "the first text"}))
+
+    built = wheelweld.build(write(c_project, {"x.txt": "the second text"}))
+
+    assert any(b"the second text" in data for data in built.members().values())
+
+
+@slow
+def test_a_module_that_setup_py_did_without_is_built_once_it_is_mended(wheelweld, c_project):
+    script = """
+        from Cython.Build import cythonize
+        from setuptools import Extension, setup
+
+        try:
+            optional = cythonize("extra.pyx")
+        except Exception:
+            optional = []
+        setup(ext_modules=[Extension("demo", ["demo.c"]), *optional])
+        """
+    edit(c_project / "pyproject.toml", '["setuptools"]', '["setuptools", "cython"]')
+    wheelweld.build(write(c_project, {"setup.py": script, "extra.pyx": "value = ("}))
+
+    built = wheelweld.build(write(c_project, {"extra.pyx": "value = 3"}))
+
+    assert built.evaluate("extra.value", "extra") == 3
+
+
+@slow
+def test_one_edit_may_have_cython_write_a_header_and_a_c_file_include_it(wheelweld, c_project):
+    script = """
+        from Cython.Build import cythonize
+        from setuptools import Extension, setup
+
+        setup(ext_modules=cythonize([Extension("demo", ["demo.pyx", "twice.c"])]))
+        """
+    declared = "cdef extern int twice()\nvalue = twice()\n"
+    edit(c_project / "pyproject.toml", '["setuptools"]', '["setuptools", "cython"]')
+    (c_project / "demo.c").unlink()
+    plain = "#include <Python.h>\n#include <cuda.h>\nint twice(void) { return 2; }"
+    wheelweld.build(write(c_project, {"setup.py": script, "demo.pyx": declared, "twice.c": plain}))
+
+    calling = '#include "demo.h"\n' + plain.replace("2", "2 * once()")
+    public = f"cdef public int once(): return 4\n{declared}"
+    built = wheelweld.build(write(c_project, {"demo.pyx": public, "twice.c": calling}))
+
+    assert built.evaluate("demo.value") == 8
+
+
+@slow
 @pytest.mark.oldest
 def test_cython_sources_are_patched_until_a_line_that_the_back_end_reads_changes(
     wheelweld, sample, tmp_path

@@ -86,10 +86,16 @@ class Plan:
         """The places of the steps that an edit reaches. Each wave waits for the one before."""
         made_in = dict.fromkeys(edited, -1)
         waves: list[list[int]] = []
+        last_translation = -1  # an edited C file may now include a header that Cython writes
         for place, step in enumerate(self.steps):
             if waited_for := [made_in[path] for path in step.reads if path in made_in]:
-                wave = max(waited_for) + 1
-                waves += [[]] * (wave == len(waves))
+                if step.kind == "cython":
+                    wave = max(waited_for) + 1
+                    last_translation = max(last_translation, wave)
+                else:
+                    wave = max(*waited_for, last_translation) + 1
+                if wave == len(waves):
+                    waves.append([])
                 waves[wave].append(place)
                 made_in |= dict.fromkeys(step.writes, wave)
         return waves

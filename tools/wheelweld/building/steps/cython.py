@@ -17,7 +17,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from . import cython_state, pxd_trees, settings, tracing
+from . import cython_state, notes, pxd_trees, settings, tracing
 from .budget import core_token
 from .dependencies import Dependencies, absolute, climbing_questions, path_parts
 from .imports import after_import
@@ -28,6 +28,7 @@ from .store import Step
 PXDS = "pxds"  # in a step's result, beside Cython's own fields
 
 _RESULT_FIELDS = ("c_file", "h_file", "i_file", "api_file", "main_source_file", "embedded_metadata")
+_FAILED = {"num_errors": 1}
 _CIMPORT = re.compile(r"^[^#\n]*\bcimport\b(?:\\\n|[^#\n(])*(?:\([^)]*\))?", re.M)
 _INCLUDE = re.compile(r"""^[ \t]*include\s+["']([^"'\n]+)""", re.M)
 _PACKAGE_MARKERS = {"__init__.py", "__init__.pyx", "__init__.pxd"}
@@ -46,8 +47,15 @@ def _wrap(main: Any) -> None:
             return main.run_pipeline_itself(source, options, full_module_name, context)
         with tracing.suspended():
             packed = cython_state.pack(options)
+        fields: dict[str, Any] = _FAILED
+        try:
+            fields = _Translation(source, options, full_module_name, context, packed).make()
+        finally:
+            if fields["num_errors"]:  # a script may do without the module, and nothing was kept
+                with tracing.suspended():
+                    notes.note(notes.UNSEEN, f"went on after Cython failed on {source}")
         result = main.CompilationResult()
-        vars(result).update(_Translation(source, options, full_module_name, context, packed).make())
+        vars(result).update(fields)
         return result
 
     main.run_pipeline_itself, main.run_pipeline = main.run_pipeline, run_pipeline
@@ -88,7 +96,7 @@ def _in_own_process(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     with open(reader, encoding="utf-8") as pipe:
         answer = pipe.read()
     os.waitpid(child, 0)
-    return dict(json.loads(answer)) if answer else {"num_errors": 1}
+    return dict(json.loads(answer)) if answer else _FAILED
 
 
 class _Translation:

@@ -186,7 +186,9 @@ def _started(program: Any, words: Any, cwd: Any, env: Mapping[str, str] | None) 
         _opened("/etc/ld.so.cache")
     if command[:4] != shims.launch_command():  # a step says for itself what it read
         with suspended():
-            paths = (os.path.join(os.fsdecode(cwd or ""), word) for word in command[1:])
+            # As in `objcopy --add-section .name=FILE`.
+            names = {name for word in command[1:] for name in (word, word.rpartition("=")[2])}
+            paths = (os.path.join(os.fsdecode(cwd or ""), name) for name in sorted(names))
             named = list(filter(os.path.isfile, paths))
         for path in named:
             _opened(path)
