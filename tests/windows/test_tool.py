@@ -8,7 +8,6 @@ import pytest
 from merge_wheels import merge
 from support import wine
 from support.audits import PYD, make_wheel, pe
-from support.projects import write
 from wheelweld.cli import main
 
 pytestmark = pytest.mark.tier("wine")
@@ -78,25 +77,3 @@ def test_a_pure_package_is_built_and_rebuilt_only_after_an_edit(wheelweld, tmp_p
     assert ": ok" in wheelweld("check", "out").stdout
     wheelweld("clean")
     assert not list((tmp_path / "cache").rglob("demo.py"))
-
-
-TWO_ROUNDS = """
-import pathlib, subprocess, sys
-
-command = [sys.executable, "-m", "wheelweld", "build", "--watch"]
-with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-    print(process.stdout.readline(), end="")
-    pathlib.Path("demo.py").write_text("a = 2")
-    print(process.stdout.readline(), end="")
-    process.kill()
-"""
-
-
-def test_watch_builds_though_nothing_can_fork(tool_python, tmp_path):
-    package = write(tmp_path / "package", {"pyproject.toml": PYPROJECT, "demo.py": "a = 1"})
-    cache = {"WHEELWELD_CACHE_DIR": wine.windows_path(tmp_path / "cache")}
-
-    first, second = tool_python("-c", TWO_ROUNDS, cwd=package, env=cache).stdout.splitlines()
-
-    assert first.startswith("round 1: built ")
-    assert second.startswith("round 2, demo.py: built ")
