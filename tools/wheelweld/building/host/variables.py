@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 
 from wheelweld.building.build_folder import build_folder_variables
@@ -47,10 +48,11 @@ def build_variables(request: HostRequest, slot: Slot, environment: Environment) 
         "VIRTUAL_ENV": str(environment.path),
         "PYTHONUNBUFFERED": "1",
         "GIT_CEILING_DIRECTORIES": str(slot.path),
-        "TMPDIR": str(slot.temporary),
         "CYTHON_FORCE_REGEN": "1",  # a checked-in .cpp may be of any major
         "CYTHON_CACHE_DIR": str(slot.scratch / "cython"),
     }
+    if not _has_sccache(variables):  # its server needs a short path, which outlives the build
+        variables["TMPDIR"] = str(slot.temporary)
     if request.toolkit is None:
         if request.snapshot.git_state is None:  # setuptools-scm would put this date in the version
             variables.setdefault("SOURCE_DATE_EPOCH", _START_OF_ZIP_TIME)
@@ -62,6 +64,9 @@ def build_variables(request: HostRequest, slot: Slot, environment: Environment) 
     else:
         _append(variables, "CPPFLAGS", _optimisation_flags(request, variables))
         variables = _tool_defaults(request, slot) | variables
+        if request.kernels and _has_sccache(variables):
+            # Called by its full path, it misses our shim. With this flag it only passes nvcc on.
+            _append(variables, "NVCC_PREPEND_FLAGS", ["--time", os.devnull])
     return variables
 
 
@@ -91,6 +96,11 @@ def _tool_defaults(request: HostRequest, slot: Slot) -> dict[str, str]:
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_NODIRECT": "1",  # direct mode misses a new header that shadows an old one
     }
+
+
+def _has_sccache(variables: dict[str, str]) -> bool:
+    is_named = any("sccache" in value for value in variables.values())
+    return is_named or bool(shutil.which("sccache", path=variables["PATH"]))
 
 
 def _prepend(variables: dict[str, str], name: str, folders: list[str]) -> None:
