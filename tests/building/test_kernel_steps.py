@@ -80,6 +80,20 @@ def test_what_changes_a_kernel_without_changing_the_command(steps, nvcc):
     assert [ran for ran, _ in set(results)] == [1, 1, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("call", "printed"),
+    [
+        ('"$NVCC" -arch=sm_80 -E', "*out = 1"),
+        ('"$NVCC" -arch=sm_80 -M', "late/value.cuh"),
+        ("gcc -D__CUDA_ARCH__=800 -MM -x c", "late/value.cuh"),
+    ],
+)
+def test_a_call_that_only_preprocesses_gives_its_answer(steps, nvcc, call, printed):
+    journal = steps.shell(f"{call} -Ilate kernel.cu > answer")
+    assert printed in (steps.source / "answer").read_text()
+    assert journal.unseen
+
+
 def test_a_wheel_with_kernels_is_reused_and_reproducible(wheelweld, sample):
     project = write(sample("kernel"), {"ci/versions.yml": VERSIONS})
     first = wheelweld.build(project)

@@ -26,7 +26,7 @@ PRECOMPILE = "precompile"  # the kind of step that no back end asked for
 
 # With these the tool reads files that it does not report.
 _READS_UNSEEN = re.compile(
-    r"@|-M$|-MM$|-Wp,-M|-Wa,-I|-Xclang|--?specs|-include-pch|-wrapper|-Wl,.*@|-dlink|--device-link|"
+    r"@|-Wp,-M|-Wa,-I|-Xclang|--?specs|-include-pch|-wrapper|-Wl,.*@|-dlink|--device-link|"
     r"-f(profile-(use|sample|instr-use)|auto-profile|branch-probabilities|plugin|modules)"
 )
 # With these it writes files, or prints answers, that a replay would not bring back.
@@ -43,6 +43,8 @@ _VARIABLES = re.compile(
 _STEERING = re.compile(rf"{_VARIABLES.pattern}|PATH|NVCC_\w+")
 # CMake and Meson try the compiler out in folders with random names.
 _PROBE = re.compile(r"CMakeScratch|CMakeTmp|/CompilerId|meson-private")
+_ONLY_LISTS = re.compile(r"-MM?")
+_NVCC_ONLY_READS = re.compile(r"-E|-MM?|--preprocess|--generate-(nonsystem-)?dependencies")
 _OWN_SCRIPT = b"passes its arguments on"  # as cuda/host_cxx.sh says of itself
 _EMBEDS = re.compile(rb"\.(incbin|include)\s+\\*\"")
 
@@ -58,6 +60,12 @@ def call(words: Sequence[str], env: Mapping[str, str] | None = None) -> int:
     _note_lookup(program, env)
     command = Command.parse([program, *arguments])
     if not command.inputs:  # such as --version
+        return subprocess.call(command.words, env=env)
+    # Our own flags for a list of headers would take this call's answer away, or be refused.
+    only_reads = _NVCC_ONLY_READS if command.is_nvcc else _ONLY_LISTS
+    if flag := next(filter(only_reads.fullmatch, command.words), None):
+        name = os.path.basename(program)
+        notes.note(notes.UNSEEN, f"ran {name} with {flag}, whose inputs it does not report")
         return subprocess.call(command.words, env=env)
     asks = not command.outputs and {*command.inputs} <= {"-", os.devnull}  # such as for its macros
     if asks or _PROBE.search(" ".join([os.getcwd(), *command.inputs])):
