@@ -226,7 +226,7 @@ def test_an_error_in_generated_code_names_its_cython_line(wheelweld, sample):
 def test_a_debugger_and_an_editor_find_every_source(wheelweld, sample, tmp_path):
     project = sample("edit-loop")
     write(project, {"demo/numbers.h": "#include <cuda.h>\nstatic long from_c() { return 1; }"})
-    tools = conda_env("editor", "gdb", "clang=22", "clang-tools=22") / "bin"
+    tools = conda_env("editor", "gdb", "clang-22", "clang-tools=22") / "bin"
     built = wheelweld.build(project, "--debug-info")
     (binary,) = (data for name, data in built.members().items() if re.search(r"first.*\.so", name))
     write(tmp_path, {"first.so": binary})
