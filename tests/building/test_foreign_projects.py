@@ -109,7 +109,9 @@ def test_scikit_build_core(wheelweld, sample, tmp_path):
     (project / "setup.py").unlink()
     built = wheelweld.build(project, cuda=["12", "13"])
     assert [built.evaluate("demo.value", major=major) for major in (12, 13)] == [[12, 12], [13, 13]]
-    assert wheelweld.build(project, cuda=["12", "13"]).reasons == [None, None]
+    built = wheelweld.build(project, cuda=["12", "13"])
+    assert built.reasons == ["the last build ran cmake, which is not traced"] * 2
+    assert (built.cythonized, built.compiled) == (0, 0)
     write(project, {"src/demo/_other.pyx": "value = 2"})
     built = wheelweld.build(project, cuda=["12", "13"])
     assert (built.cythonized, built.compiled) == (2, 2)  # one module for each major

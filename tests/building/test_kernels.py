@@ -91,7 +91,8 @@ def test_a_gcc_that_nvcc_rejects_is_replaced(wheelweld, sample, gcc_15, tmp_path
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/gcc").symlink_to((gcc_15 / "gcc").readlink())
     path = f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"
-    built = wheelweld.build(project, cuda=("12",), env={"PATH": path, "CC": None})
+    variables = {"PATH": path, "CC": None, "CMAKE_ARGS": "-DCMAKE_C_COMPILER=cc"}
+    built = wheelweld.build(project, cuda=("12",), env=variables)
     assert built.evaluate("demo.gcc", major=12) == 14
     assert str(wheelweld.cache).encode() not in b"".join(built.members().values())
 

@@ -49,7 +49,8 @@ def uses_bindings(package: Package, files: Iterable[Path], *, to_build: bool = T
     if package.is_the_bindings or any(map(names_bindings, _requirements(package, to_build))):
         return True
     built = [file for file in files if is_built(package.path, file)]
-    lists = (f for f in built if f.parent == package.path and _REQUIREMENT_FILE.fullmatch(f.name))
+    lists = [f for f in built if f.parent == package.path and _REQUIREMENT_FILE.fullmatch(f.name)]
+    lists += _own_back_end(package) if to_build else []
     return imports_bindings(built) or any(_REQUIREMENT.search(_code(file)) for file in lists)
 
 
@@ -86,6 +87,13 @@ def _requirements(package: Package, to_build: bool) -> list[str]:
     entries = (entry for entry in package.settings.majors.values() if isinstance(entry, dict))
     moved = ["cuda-bindings" for entry in entries if entry.get("bindings") is True]
     return [*named, *package.build_requires, *moved]
+
+
+def _own_back_end(package: Package) -> list[Path]:
+    """It may ask for them when it runs. The one that `init` copies in only passes that on."""
+    module = str(package.pyproject.get("build-system", {}).get("build-backend")).partition(":")[0]
+    files = (package.path / folder / f"{module}.py" for folder in package.backend_path)
+    return [file for file in files if file.is_file() and module != "wheelweld_backend"]
 
 
 def _code(file: Path) -> str:

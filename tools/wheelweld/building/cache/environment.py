@@ -19,6 +19,7 @@ from wheelweld.environments.uv import UnresolvableError, resolver_settings
 from wheelweld.environments.virtual import Environment, naming_local_wheels, pinned_by_file
 from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
+from wheelweld.sources.bindings_use import names_bindings
 
 _STEPS_SOURCE = Path(steps.__file__).parent
 _CYTHON_SOURCE = re.compile(r"Cython/[^,]*(?<!\.so)(?<!\.py[cd]),")
@@ -143,6 +144,9 @@ class BuildEnvironment:
         write_text(site_packages / f"{steps.PACKAGE}.pth", steps.HOOK)
 
     def _install(self, requirements: list[str], *, upgrade: bool) -> None:
+        toolkit = self._request.toolkit
+        if toolkit and any(map(names_bindings, requirements)):  # the back end may, when asked
+            requirements = [*dict.fromkeys([*requirements, toolkit.bindings_requirement])]
         # As constraints, siblings are installed only if required, and then from these very files.
         pins = self._slot.scratch / "siblings.txt"
         wheels = self._request.sibling_wheels

@@ -49,7 +49,7 @@ class Receipt:
             for name in sorted(now.keys() | self.inputs.get(kind, {}).keys())
             if now.get(name) != self.inputs.get(kind, {}).get(name)
         ]
-        if changes:
+        if changes := list(dict.fromkeys(changes)):
             more = f" and {len(changes) - 2} more" if len(changes) > 2 else ""
             return ", ".join(changes[:2]) + more
         return self._why_spoilt()

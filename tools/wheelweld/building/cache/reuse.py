@@ -146,7 +146,7 @@ def _given_inputs(request: HostRequest, slot: Slot) -> Inputs:
         "variables": {f"${name}": digest_of(text) for name, text in inherited_variables().items()},
         "tools": {name: digest_of(value) for name, value in tools.items()},
         "history": {"the git history": digest_of(request.snapshot.git_facts())},
-        MODIFIED_FILES: {MODIFIED_FILES: digest_of(request.snapshot.modified_files())},
+        MODIFIED_FILES: {"the git history": digest_of(request.snapshot.modified_files())},
     }
 
 

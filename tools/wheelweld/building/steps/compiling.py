@@ -107,6 +107,10 @@ def _our_flags(command: Command) -> list[str]:
     return flags + ["--objdir-as-tempdir"] * bool(command.sources and command.outputs)
 
 
+def _kind_of(command: Command) -> str:
+    return "preprocess" if "-E" in command.words else "compile" if command.sources else "link"
+
+
 class _Call:
     def __init__(self, command: Command, env: Mapping[str, str], kind: str = "") -> None:
         self._command = command
@@ -116,7 +120,7 @@ class _Call:
         self._header = self._header_to_precompile()
         steering = {name: value for name, value in env.items() if _STEERING.fullmatch(name)}
         self.step = Step(
-            kind or ("compile" if command.sources else "link"),
+            kind or _kind_of(command),
             Recipe(os.getcwd(), command.words, steering),
             command.words,
             self._header is not None,
