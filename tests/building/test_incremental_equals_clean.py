@@ -15,6 +15,12 @@ from support.projects import PROJECTS, Wheelweld, copy_project, write
 from support.watching import watching
 
 MODULE = "demo/m0.pyx"
+# With the floors stated, no build spends time on finding them.
+VERSIONS = """
+    cuda:
+      12: {toolkit: 12.9.1, bindings-floor: 12.9.0}
+      13: {toolkit: 13.5.1, bindings-floor: 13.5.0}
+    """
 
 
 def with_number(name, number):
@@ -31,6 +37,7 @@ class Contributor:
         self.random = random.Random(seed)
         self.wheelweld = Wheelweld(folder / "incremental")
         self.project = copy_project(folder / "project", "every-input")
+        write(self.project, {"ci/versions.yml": VERSIONS})
         self.earlier = []
         self.outside = write(folder / "outside", {"number": "0"})
         self.cuda, self.python, self.env = ["13"], [], {"OUTSIDE": str(self.outside)}

@@ -36,6 +36,12 @@ def cuda_releases(files: Iterable[str]) -> dict[str, str]:
     return {path: release for path, release in found.items() if release}
 
 
+def are_installed(releases: dict[str, str]) -> bool:
+    """Another release of the bindings may have the very same .pxd files."""
+    sites = {path.removesuffix(BINDINGS): path for path in releases if path.endswith(BINDINGS)}
+    return all(_bindings_version(site) == releases[path] for site, path in sites.items())
+
+
 def _runtime_version(library: str) -> str | None:
     header = os.path.join(os.path.dirname(os.path.dirname(library)), "include", "cuda.h")
     major = re.search(r"\.so\.(\d+)", library)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from . import notes, settings
 from .dependencies import Dependencies, absolute, file_digest
 from .recipes import Recipe
-from .releases import cuda_releases
+from .releases import are_installed, cuda_releases
 
 _MANIFEST = "step.json"
 _VARIANTS_KEPT = 8
@@ -50,6 +50,7 @@ class Step:
             outputs = kept.outputs
             if (
                 outputs
+                and are_installed(kept.releases)
                 and not kept.dependencies.first_change(outputs)
                 and _restore(folder, outputs)
             ):
