@@ -34,4 +34,7 @@ def watching(wheelweld, *arguments, **options):
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGINT)
-            process.wait()
+            try:
+                process.wait(timeout=60)
+            finally:
+                process.kill()

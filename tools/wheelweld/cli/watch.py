@@ -32,7 +32,8 @@ def watch(
     """It ends with Ctrl-C. `select` reads the settings, which may change between rounds too."""
     from wheelweld.sources.watching import Watcher
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in (signal.SIGINT, signal.SIGTERM):  # a script's background job ignores the first
+        signal.signal(ending, signal.default_int_handler)
     watcher, saved, number = Watcher(), list[Path](), 0
     select()  # with nothing to watch, a refusal ends the command
     with closing(Workers()) as workers:
