@@ -110,6 +110,8 @@ def test_sccache_which_breaks_this_nvcc_is_kept_from_it(wheelweld, sample, tmp_p
     env = {"PATH": f"{sccache.parent}{os.pathsep}{os.environ['PATH']}"}
     env |= {"SCCACHE_DIR": str(tmp_path), "SCCACHE_SERVER_UDS": str(tmp_path / "s")}
     env |= {"SCCACHE_IDLE_TIMEOUT": "30"}
+    for name in ("demo.c", "kernel.cu"):  # or the steps of the case before would be replayed
+        write(project, {name: f"// {named_in}\n{(project / name).read_text()}"})
     if named_in == "environment":
         env["CMAKE_CUDA_COMPILER_LAUNCHER"] = str(sccache)
     elif named_in == "CMakeLists.txt":

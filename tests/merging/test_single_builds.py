@@ -7,7 +7,10 @@ import pytest
 
 from merge_wheels import Stamp, merge, stamp_wheel
 from support.audits import LINUX, SO, elf
+from support.tiny_c import needs_compiler
 from support.wheels import contents, make_wheel
+
+pytestmark = needs_compiler
 
 STAMPS = {12: Stamp(12, "12.9", "12.9.5", "12.9.4"), 13: Stamp(13, "13.5", "13.5.1", "13.0.3")}
 

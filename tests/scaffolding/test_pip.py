@@ -24,11 +24,13 @@ print(*(line for line in metadata.requires("weldgpu-core") if "cuda" in line))
 """
 
 
-def variables(cuda):
-    """The newest major is left to the back end, which fetches its toolkit."""
+def variables(cuda, named=False):
+    """Unless it is `named`, the newest major is left to the back end to fetch."""
     env = {k: v for k, v in os.environ.items() if k not in ("CUDA_PATH", "CUDA_HOME")}
     env |= {"CFLAGS": "-O0 -g0", "CXXFLAGS": "-O0 -g0"}
-    return env if cuda == NEWEST else env | {"CUDA_PATH": str(provide_toolkit(cuda, ()).root)}
+    if cuda == NEWEST and not named:
+        return env
+    return env | {"CUDA_PATH": str(provide_toolkit(cuda, ()).root)}
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +45,9 @@ def install(tmp_path):
     subprocess.run([find_uv_bin(), "venv", "-q", "-p", sys.executable, tmp_path], check=True)
     python = tmp_path / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
-    def install_and_check(cuda, *what):
+    def install_and_check(cuda, *what, named=False):
         pip = [environment("pip"), "-m", "pip", "--python", python, "install", "-q", "--no-compile"]
-        subprocess.run([*pip, *what], env=variables(cuda), check=True)
+        subprocess.run([*pip, *what], env=variables(cuda, named), check=True)
         assert subprocess.check_output([python, "-I", "-c", REPORT], text=True).splitlines() == [
             f"{cuda.major} {cuda.major}",
             f"cuda-bindings>={cuda.bindings_floor},<{cuda.major + 1}",
@@ -61,7 +63,7 @@ def test_install_switches_majors(source, install):
 
 def test_an_editable_install_switches_majors(source, install):
     install(OLDER, "-e", source)
-    install(NEWEST, "-e", source)
+    install(NEWEST, "-e", source, named=True)  # or it would keep the environment's
 
 
 def test_an_sdist_made_beside_one_major_builds_for_another(source, install, tmp_path):

@@ -6,6 +6,7 @@ import queue
 import signal
 import threading
 from contextlib import contextmanager
+from itertools import chain
 
 from support.projects import Built
 
@@ -13,12 +14,16 @@ from support.projects import Built
 class Watching:
     def __init__(self, process):
         self.process, self._lines, self.errors = process, queue.Queue(), []
-        threading.Thread(target=lambda: [*map(self._lines.put, process.stdout)]).start()
+        threading.Thread(
+            target=lambda: [*map(self._lines.put, chain(process.stdout, [""]))]
+        ).start()
         threading.Thread(target=lambda: [*map(self.errors.append, process.stderr)]).start()
 
     def line(self, timeout=300):
         """That of the next round. Raises `queue.Empty` if none comes."""
-        return self._lines.get(timeout=timeout).rstrip()
+        line = self._lines.get(timeout=timeout)
+        assert line, f"the command has ended: {''.join(self.errors)}"
+        return line.rstrip()
 
     def built(self):
         document = json.loads(self.line())
