@@ -97,4 +97,5 @@ def test_a_release_is_stopped_with_the_findings(faulty):
 
 def test_the_manual_lists_every_code():
     manual = (Path(__file__).parents[2] / "docs/checking.md").read_text(encoding="utf-8")
-    assert re.findall(r"^\| `([a-z]+-[a-z-]+)` \|", manual, re.M) == list(Code)
+    reference = manual.partition("## On released wheels")[0]
+    assert re.findall(r"^\| `([a-z]+-[a-z-]+)` \|", reference, re.M) == list(Code)

@@ -58,7 +58,7 @@ class Declarations:
 def read_declarations(text: str, major: int | None) -> Declarations:
     """In an IF, a name with MAJOR in it stands for `major`, and any other unknown one for 0."""
     reader = _Reader()
-    reader.read(_parse(text, major).body, header=None)
+    reader.read(_parse(text, major), header=None)
     return reader.found
 
 
@@ -79,7 +79,7 @@ def _parse(text: str, major: int | None) -> Any:
             errors.append(error)
     if errors:
         raise PxdError(errors[0].message_only)
-    return tree
+    return tree.body if _kind(tree) == "ModuleNode" else tree  # Cython 3.1 gives the body alone
 
 
 class _Reader:
