@@ -80,8 +80,8 @@ def main() -> int:
         generate(large := work / "large", 10 * modules, name="large")
         build, build_large = (wheelweld("build", p, "--dev", "-o", work) for p in (small, large))
         cold = [timed(*by_expert), timed(build)]
-        unchanged = [median(timed(*calls) for _ in range(EDITS)) for calls in (by_expert, [build])]
         timed(build_large)
+        unchanged = [median(timed(*calls) for _ in range(EDITS)) for calls in (by_expert, [build])]
         # In turns, so that a machine whose speed drifts is as slow for each.
         turns = [
             [
@@ -100,14 +100,14 @@ def main() -> int:
         ("one edit, --watch", warm, theirs, 0.5),
         (f"one edit of {10 * modules} modules, beside our own of {modules}", ours_large, ours, 1.5),
         ("no change", unchanged[1], unchanged[0], 1.0),
-        ("cold", cold[1], cold[0], None),
     ]
     cells = [
-        (name, f"{a.wall:.2f}", f"{b.wall:.2f}", f"{a.wall / b.wall:.2f}x", f"{most or ''}")
+        (name, f"{a.wall:.2f}", f"{b.wall:.2f}", f"{a.wall / b.wall:.2f}x", f"{most}x")
         for name, a, b, most in rows
     ]
     print(format_table(("", "wheelweld, s", "baseline, s", "ratio", "at most"), cells))
-    return int(any(most and a.wall > most * b.wall for _, a, b, most in rows))
+    print(f"cold: {cold[1].cpu:.0f} CPU s, beside {cold[0].cpu:.0f}")
+    return int(any(a.wall > most * b.wall for _, a, b, most in rows))
 
 
 if __name__ == "__main__":
