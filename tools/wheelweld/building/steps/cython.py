@@ -17,7 +17,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from . import cython_state, notes, pxd_trees, settings, tracing
+from . import cython_state, lexicon, notes, pxd_trees, settings, tracing
 from .budget import core_token
 from .dependencies import Dependencies, absolute, climbing_questions, path_parts
 from .imports import after_import
@@ -35,6 +35,7 @@ _PACKAGE_MARKERS = {"__init__.py", "__init__.pyx", "__init__.pxd"}
 
 
 def attach() -> None:
+    after_import("Cython.Compiler.Lexicon", lexicon.wrap)
     after_import("Cython.Compiler.Main", _wrap)
 
 
