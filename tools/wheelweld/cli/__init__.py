@@ -1,6 +1,7 @@
 """The `wheelweld` command. Each subcommand is a module here with `configure` and `run`."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
@@ -49,6 +50,7 @@ def make_parser(configured: Iterable[str] = COMMANDS) -> argparse.ArgumentParser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # or a tenth of the imports' time goes on looking for garbage
     argv = sys.argv[1:] if argv is None else argv
     chosen = [word for word in argv if word in COMMANDS][:1]
     # argparse cannot tell a command's words from our own once an option stands between them.

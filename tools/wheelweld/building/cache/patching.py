@@ -21,6 +21,8 @@ from wheelweld.wheels import merger_errors
 
 Made = tuple[Receipt, Counter[str]]  # with the number of steps of each kind that ran
 
+_MORE_HAS_CHANGED = "more has changed than the text of source files"
+
 
 class NeedsBackEndError(Exception):
     """Completes "the back end runs, as ...": the plan cannot account for the change."""
@@ -34,7 +36,7 @@ def patch(context: BuildContext, receipt: Receipt, inputs: Inputs) -> Made:
         raise NeedsBackEndError("it was not seen how the last build packed its wheel")
     ignored = {notes.MODIFIED_FILES}.difference(plan.touched)
     edited = receipt.edited_files(inputs, ignored)
-    _require(bool(edited), "more has changed than the text of source files")
+    _require(bool(edited), _MORE_HAS_CHANGED)
     _require(plan.failed_on != digest_of(inputs), "this source has failed without it")
     slot.journal.unlink(missing_ok=True)
     slot.log.write_bytes(b"")
@@ -59,12 +61,11 @@ class _Patch:
             _require(not plan.is_touched(path), f"it does more with {name} than compile or pack it")
         _require(self._finds_what_it_left(), "a file of the last build is gone")
         _require(self._context.kept.is_whole(), "its environment is damaged")
-        # First, so that the next patch knows what a failed or killed one has done to the copy.
-        plan.unsettled, plan.failed_on = self._edited, ""
-        plan.write(slot.plan)
-        for path in self._edited:
-            self._snapshot.files[self._sources[path]].write(self._sources[path], Path(path))
         with self._context.worker() as worker:
+            if any(step.kind == "cython" for step in self._steps):
+                worker.warm(["Cython"], [], [])  # during the slowest of the checks
+            _require(not receipt.why_spoilt(), _MORE_HAS_CHANGED)
+            self._edit_copy()
             self._redo_steps(worker, inputs)
             members = [(p, *m) for p in sorted(self._changed) for m in plan.members.get(p, ())]
             packed = slot.scratch / "members.zip"
@@ -82,6 +83,13 @@ class _Patch:
             receipt, inputs=inputs, outside=outside, artifact=str(wheel), digest=sha256(wheel)
         )
         return patched, journal.really_run()
+
+    def _edit_copy(self) -> None:
+        # First, so that the next patch knows what a failed or killed one has done to the copy.
+        self._plan.unsettled, self._plan.failed_on = self._edited, ""
+        self._plan.write(self._slot.plan)
+        for path in self._edited:
+            self._snapshot.files[self._sources[path]].write(self._sources[path], Path(path))
 
     def _finds_what_it_left(self) -> bool:
         """The back end may have removed a step's other inputs when it was done."""

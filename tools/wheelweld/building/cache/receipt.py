@@ -52,19 +52,20 @@ class Receipt:
         if changes := list(dict.fromkeys(changes)):
             more = f" and {len(changes) - 2} more" if len(changes) > 2 else ""
             return ", ".join(changes[:2]) + more
-        return self._why_spoilt()
+        return self.why_spoilt()
 
     def edited_files(self, inputs: Inputs, ignored: Collection[str]) -> list[str]:
-        """The source files with other contents, if nothing else has changed but `ignored`."""
+        """The source files with other contents, if no other input has changed but `ignored`."""
         before, now = self.inputs.get("files", {}), inputs["files"]
         others = inputs.keys() - {"files", *ignored}
         if before.keys() != now.keys() or any(self.inputs.get(k) != inputs[k] for k in others):
             return []
         edited = [name for name in now if now[name] != before[name]]
         same_modes = all(now[name].split()[1] == before[name].split()[1] for name in edited)
-        return edited if edited and same_modes and not self._why_spoilt() else []
+        return edited if same_modes else []
 
-    def _why_spoilt(self) -> str | None:
+    def why_spoilt(self) -> str | None:
+        """What stands against the artifact, whatever the inputs are now."""
         if self.unseen:
             return f"the last build {self.unseen[0]}"
         if changed := self.outside.first_change():
