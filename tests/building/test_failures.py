@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.projects import c_module, edit, write
+from wheelweld.building.diagnosis import first_error
 
 
 def test_a_compile_error_shows_the_first_error_and_the_log(wheelweld, c_project):
@@ -102,3 +103,9 @@ def test_an_unreachable_index(wheelweld, c_project, tmp_path):
 
 def test_an_unknown_python(wheelweld, c_project):
     assert "Python 3.99 is not installed" in wheelweld.refusal(c_project, "--python", "3.99")
+
+
+@pytest.mark.parametrize("where", ["a.cpp:7:1", "g++", "cc1plus"])
+def test_a_crash_of_the_compiler_is_the_first_error(where):
+    crash = f"{where}: internal compiler error: Bus error"
+    assert first_error(["building 'a'", crash, *["g++ -c b.cpp"] * 20]) == [crash]

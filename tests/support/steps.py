@@ -31,6 +31,7 @@ class Steps:
             compiler_salt="",
             compile_flags=[],
             launcher=[],
+            precompiled=str(home / "precompiled"),
         )
         path = f"{home / 'shims'}:{os.environ['PATH']}"
         self.variables = os.environ | settings.as_variables() | {"PATH": path}

@@ -19,7 +19,8 @@ _CYTHON_MESSAGE = re.compile(r"(?!warning:)\S.*\.(pyx|pxd|pxi|py):\d+:\d+: ")
 _TOOL_ERROR = re.compile(
     r":\d+(:\d+)?: (fatal )?error\b|\): (fatal |catastrophic )?error\b|error LNK\d+|"
     r"undefined reference to|\bld(\.\w+)?: (error|cannot)|^\S+: (fatal )?error: |^CMake Error|"
-    r"^(nvcc|ptxas|nvlink|fatbinary|cicc) .*?(fatal|error) *:|meson\.build:\d+:\d+: ERROR"
+    r"^(nvcc|ptxas|nvlink|fatbinary|cicc) .*?(fatal|error) *:|meson\.build:\d+:\d+: ERROR|"
+    r": internal compiler error: "
 )
 _MISSING = re.compile(
     r"No such file|not found|[Cc]annot (find|open)|could not find|doesn't match any files|"

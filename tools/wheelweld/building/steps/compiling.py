@@ -20,7 +20,7 @@ from .dependencies import Dependencies, answer, file_digest
 from .precompiled import Header, header_for
 from .recipes import CannotRedoError, Recipe
 from .searches import OUTPUT_OPTIONS, Search
-from .store import Step
+from .store import Step, make_way
 
 PRECOMPILE = "precompile"  # the kind of step that no back end asked for
 
@@ -166,6 +166,8 @@ class _Call:
             words += self._header.options
         elif "-c" in words and not command.is_nvcc:
             words = [*settings.current().launcher, *words]
+        for output in command.outputs:
+            make_way(output)
         started = time.time_ns()
         status, libraries = self._link(words) if command.links else self._compile(words)
         if status == 0:

@@ -12,6 +12,7 @@ import re
 from typing import NamedTuple
 
 from . import settings
+from .budget import sole_writer
 from .commands import Command
 from .searches import OUTPUT_OPTIONS
 from .store import digest_of
@@ -38,11 +39,13 @@ class Header(NamedTuple):
         return ["-include", self.path, "-fpch-deps"]
 
     def write(self) -> None:
-        if not os.path.exists(self.path):
-            os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            with open(draft := f"{self.path}-{os.urandom(8).hex()}", "wb") as stream:
-                stream.write(self.text)
-            os.replace(draft, self.path)
+        """Only once: written again, it would look edited under a compile that has begun."""
+        with sole_writer(self.path):
+            if not os.path.exists(self.path):
+                os.makedirs(os.path.dirname(self.path), exist_ok=True)
+                with open(draft := f"{self.path}-{os.urandom(8).hex()}", "wb") as stream:
+                    stream.write(self.text)
+                os.replace(draft, self.path)
 
 
 def header_for(command: Command) -> Header | None:

@@ -99,8 +99,15 @@ def _restore(folder: str, outputs: dict[str, str]) -> bool:
         return False
     for path, digest in outputs.items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
+        make_way(path)
         shutil.copy(os.path.join(folder, digest), path)
     return True
+
+
+def make_way(output: str) -> None:
+    """gcc maps a precompiled header into memory, and crashes if it is then written over."""
+    if output.endswith(".gch") and os.path.isfile(output):
+        os.remove(output)
 
 
 def digest_of(value: object) -> str:
