@@ -1,12 +1,15 @@
 """The real nvcc's calls are steps like any other, whoever makes them."""
 
 import os
+import re
 
 import pytest
 
 from support.cache import conda_env
 from support.projects import edit, write
 from support.steps import Steps
+from wheelweld.building.steps.commands import Command
+from wheelweld.building.steps.searches import nvcc_plan
 from wheelweld.building.steps.shims import launcher_variables
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.toolkit import provide_toolkit
@@ -65,6 +68,27 @@ def test_a_header_that_only_one_pass_reads(steps, nvcc):
     assert edited != first
     write(steps.source, {"late/value.cuh": "#define VALUE 1"})
     assert nvcc(flags) == (0, first)
+
+
+@pytest.mark.parametrize("cuda", [Cuda(12, "12.9.1"), Cuda(13, "13.5.1")], ids=["12", "13"])
+@pytest.mark.parametrize(
+    ("flags", "variables"),
+    [
+        ("--threads 4", {}),
+        ("-t0 -Werror all-warnings", {}),
+        ("--options-file flags", {}),
+        ("", {"NVCC_APPEND_FLAGS": "-t4"}),
+    ],
+)
+def test_the_plan_does_not_follow_the_timing_of_threads(steps, nvcc, flags, variables, monkeypatch):
+    write(steps.source, {"flags": "--threads=4"})
+    targets = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 86, 89, 90)]
+    words = [f"{steps.variables['NVCC']}.real", *targets, *flags.split(), "-c", "kernel.cu"]
+    monkeypatch.chdir(steps.source)
+    plans = {tuple(nvcc_plan(Command.parse(words), os.environ | variables)) for _ in range(20)}
+    (plan,) = plans
+    passes = re.findall(r"(?:-D__CUDA_ARCH__=|ptxas .*-arch=sm_)(\d\d)", "\n".join(plan))
+    assert passes[:8] == ["80", "80", "86", "86", "89", "89", "90", "90"]
 
 
 def test_what_changes_a_kernel_without_changing_the_command(steps, nvcc):

@@ -17,7 +17,6 @@ _PROBED = re.compile(rb"""__has_(?:include(?:_next)?|embed)\s*\(\s*["<]([^">\n]+
 _INCLUDED = re.compile(rb"""#\s*include(?:_next)?\s*["<]([^">\n]+)""")
 _SEARCHED = re.compile(r'^ignoring (?:nonexistent|duplicate) directory "(.*)"$|^ (\S.*)$', re.M)
 _TEMPORARY_NAME = re.compile(r"[^\s\"=]*tmpxft_\w+-\d+")
-_THREAD_OUTPUT = re.compile(r" > .*_stdout 2>.*_stderr\s*$")  # with --threads; the names are random
 OUTPUT_OPTIONS = ("-c", "-S", "-o", "-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ")
 
 
@@ -35,9 +34,11 @@ class Search(NamedTuple):
 
 def nvcc_plan(command: Command, env: Mapping[str, str]) -> list[str]:
     """The commands that nvcc would run. They show what its variables and options files add."""
-    lines = _ask([*command.words, "--dryrun"], env).splitlines()
+    # Several threads would print it in another order each time. This variable has the last word.
+    in_order = {"NVCC_APPEND_FLAGS": f"{env.get('NVCC_APPEND_FLAGS', '')} --threads=1"}
+    lines = _ask([*command.words, "--dryrun"], {**env, **in_order}).splitlines()
     plan = [line[3:] for line in lines if re.match(r"#\$ (?!--|rm )", line)]
-    return [_TEMPORARY_NAME.sub("temporary", _THREAD_OUTPUT.sub("", line)) for line in plan]
+    return [_TEMPORARY_NAME.sub("temporary", line) for line in plan]
 
 
 def programs_of_plan(plan: Iterable[str], env: Mapping[str, str]) -> list[str]:
