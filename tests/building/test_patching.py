@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -57,6 +58,33 @@ def test_an_edit_that_was_undone_after_it_failed_leaves_no_trace(wheelweld, c_pr
     )
 
     assert wheelweld.build(c_project).evaluate("demo.value") == 11
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "compiler"),
+    [
+        ("c-module", [], shutil.which("gcc")),  # by its full path, as conda names it
+        pytest.param("c-module", ["--debug-info"], "gcc", marks=slow),
+        pytest.param("kernel", ["--dev"], "gcc", marks=slow),
+    ],
+    ids=["named-compiler", "debug-info", "kernel"],
+)
+def test_the_back_end_takes_over_from_a_patch_that_has_begun(
+    wheelweld, sample, tmp_path, name, options, compiler
+):
+    project, outside = sample(name), write(tmp_path / "outside", {"number.h": "#define NUMBER 1"})
+    env = {"CC": compiler, "CPATH": str(outside)}
+    wheelweld.build(
+        write(project, {"demo.c": c_module("NUMBER", "#include <number.h>")}), *options, env=env
+    )
+    edit(project / "demo.c", "NUMBER", "NUMBER + 10")
+    write(outside, {"number.h": "#define NUMBER 2"})
+
+    built = wheelweld.build(project, *options, env=env)
+
+    assert "more has changed than the text" in why_the_back_end_ran(wheelweld)
+    assert built.evaluate("demo.value") == 12
+    assert built.members() == wheelweld.build(project, *options, "--refresh", env=env).members()
 
 
 @pytest.mark.parametrize(

@@ -92,9 +92,9 @@ def _build(context: BuildContext, inputs: Inputs, heading: str = "") -> Made:
 
     request, slot, kept = context.request, context.slot, context.kept
     slot.receipt.unlink(missing_ok=True)
-    for folder in [slot.scratch, *[slot.steps, slot.translations] * request.options.refresh]:
+    context.empty_scratch()
+    for folder in [slot.steps, slot.translations] * request.options.refresh:
         remove_tree(folder)
-    slot.temporary.mkdir(parents=True)
     slot.log.write_bytes(os.fsencode(heading))
     backend, question = Backend(context), Question.kept_in(slot.question)
     backend.prepare(question, inputs)

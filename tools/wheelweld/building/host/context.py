@@ -19,7 +19,7 @@ from wheelweld.building.host.workers import Launch, Worker, worker_for
 from wheelweld.building.steps.settings import Settings
 from wheelweld.environments.cache import made_once
 from wheelweld.errors import WheelweldError
-from wheelweld.files import write_text
+from wheelweld.files import remove_tree, write_text
 
 
 class BuildContext:
@@ -36,6 +36,12 @@ class BuildContext:
         if os.name == "nt":
             return variables
         return through_shims(variables, self.slot, self.kept.environment)
+
+    def empty_scratch(self) -> None:
+        remove_tree(self.slot.scratch)
+        self.slot.temporary.mkdir(parents=True)
+        for name in ("variables", "_list_of_copied_files"):  # they name files that they wrote there
+            vars(self).pop(name, None)
 
     def step_settings(self, *own_folders: str) -> Settings:
         request, slot = self.request, self.slot
