@@ -15,7 +15,8 @@ def through_shims(
     """Write the shims, and return `variables` as they must be for the build to meet them."""
     package = environment.site_packages / PACKAGE
     launch = shims.launch_command(str(environment.python), str(package))
-    shims.write_shims(str(slot.shims), variables["PATH"], launch)
+    if not slot.shims.exists():  # a patch has those of the build before it
+        shims.write_shims(str(slot.shims), variables["PATH"], launch)
     changed = {"PATH": os.pathsep.join([str(slot.shims), variables["PATH"]])}
     for name in variables.keys() & {"CC", "CXX"}:
         changed[name] = shims.redirected(variables[name], str(slot.shims / f".{name}"), launch)

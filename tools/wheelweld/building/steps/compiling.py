@@ -17,6 +17,7 @@ from .budget import core_token, sole_writer
 from .commands import Command, is_compiler, without_launchers
 from .debugging import flags_for_made_files
 from .dependencies import Dependencies, answer, file_digest
+from .headers import mentions_in
 from .precompiled import Header, header_for
 from .recipes import CannotRedoError, Recipe
 from .searches import OUTPUT_OPTIONS, Search
@@ -46,7 +47,6 @@ _PROBE = re.compile(r"CMakeScratch|CMakeTmp|/CompilerId|meson-private")
 _ONLY_LISTS = re.compile(r"-MM?")
 _NVCC_ONLY_READS = re.compile(r"-E|-MM?|--preprocess|--generate-(nonsystem-)?dependencies")
 _OWN_SCRIPT = b"passes its arguments on"  # as cuda/host_cxx.sh says of itself
-_EMBEDS = re.compile(rb"\.(incbin|include)\s+\\*\"")
 
 
 def call(words: Sequence[str], env: Mapping[str, str] | None = None) -> int:
@@ -256,7 +256,7 @@ class _Call:
         for program in map(shims.real_program, filter(is_compiler, self._programs)):
             if _is_script(program) and _OWN_SCRIPT not in _read(program, 1024):
                 return f"ran the script {program}, which is not traced"
-        if path := next((path for path in headers if _EMBEDS.search(_read(path))), None):
+        if path := next((path for path in headers if mentions_in(path).embeds), None):
             return f"compiled {path}, which has the assembler read a file"
         return None
 
@@ -276,7 +276,7 @@ def _is_script(program: str) -> bool:
     return _read(program, 2) == b"#!"
 
 
-def _read(path: str, size: int = -1) -> bytes:
+def _read(path: str, size: int) -> bytes:
     with open(path, "rb") as stream:
         return stream.read(size)
 

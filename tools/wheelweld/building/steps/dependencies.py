@@ -123,7 +123,8 @@ def written_since(paths: Iterable[str], started_ns: int) -> list[str]:
 
 def _last_written_ns(path: str) -> int:
     try:
-        link, status = os.lstat(path), os.stat(path)
+        link = os.lstat(path)
+        status = os.stat(path) if stat.S_ISLNK(link.st_mode) else link
     except OSError:
         return 0
     pointed = link.st_ctime_ns if stat.S_ISLNK(link.st_mode) else 0

@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 from .commands import Command
 from .dependencies import PRECOMPILED, climbing_questions, path_parts
+from .headers import mentions_in
 
-_PROBED = re.compile(rb"""__has_(?:include(?:_next)?|embed)\s*\(\s*["<]([^">\n]+)""")
-_INCLUDED = re.compile(rb"""#\s*include(?:_next)?\s*["<]([^">\n]+)""")
 _SEARCHED = re.compile(r'^ignoring (?:nonexistent|duplicate) directory "(.*)"$|^ (\S.*)$', re.M)
 _TEMPORARY_NAME = re.compile(r"[^\s\"=]*tmpxft_\w+-\d+")
 OUTPUT_OPTIONS = ("-c", "-S", "-o", "-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ")
@@ -65,12 +64,10 @@ def header_search(command: Command, headers: set[str], env: Mapping[str, str]) -
     forced = command.values("-include", "-include-pch")
     probed, included = set(forced), set[str]()
     for path in headers:
-        with open(path, "rb") as stream:
-            text = stream.read()
-        probed.update(map(os.fsdecode, _PROBED.findall(text)))
+        mentions = mentions_in(path)
+        probed.update(mentions.probed)
         # The first include of a source may stand for a precompiled header, and go unreported.
-        found = probed if path in command.sources else included
-        found.update(map(os.fsdecode, _INCLUDED.findall(text)))
+        (probed if path in command.sources else included).update(mentions.included)
     # A name that a macro spells shows only in the path that it led to.
     included |= {path[path.index("/../") + 1 :] for path in headers if "/../" in path}
     folders |= {os.path.dirname(path) for path in (*headers, *forced)}

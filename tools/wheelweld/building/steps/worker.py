@@ -28,6 +28,7 @@ from . import (
     tracing,
 )
 from .dependencies import file_digest
+from .headers import mentions_in
 from .orders import CANNOT, HOOK, PACK, SCAN, STEP, WARM
 from .recipes import CannotRedoError, Recipe
 
@@ -52,6 +53,9 @@ def _warm(modules: list[str], pxds: list[tuple[list[Any], list[Any]]], files: li
     with tracing.suspended():
         for path in files:
             file_digest(path)
+            if "/include/" in path:
+                with suppress(OSError):
+                    mentions_in(path)
     for name in modules:
         with suppress(ImportError):
             importlib.import_module(name)
