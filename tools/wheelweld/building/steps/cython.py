@@ -33,6 +33,8 @@ _CIMPORT = re.compile(r"^[^#\n]*\bcimport\b(?:\\\n|[^#\n(])*(?:\([^)]*\))?", re.
 _INCLUDE = re.compile(r"""^[ \t]*include\s+["']([^"'\n]+)""", re.M)
 _PACKAGE_MARKERS = {"__init__.py", "__init__.pyx", "__init__.pxd"}
 
+_met_in_forks: list[pxd_trees.Pxd] = []
+
 
 def attach() -> None:
     after_import("Cython.Compiler.Lexicon", lexicon.wrap)
@@ -74,13 +76,14 @@ def redo(recipe: Recipe, key: str) -> int:
     translation = _Translation(source, options, module or None, context, recipe.cython)
     if translation.step.key != key:
         raise CannotRedoError("Cython's settings are not what they were")
-    return int(translation.make(isolate=lambda work: work())["num_errors"])
+    return int(translation.make(isolated=False)["num_errors"])
 
 
-def _in_own_process(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def _in_own_process(work: Callable[[], dict[str, Any]], options: Any) -> dict[str, Any]:
     """Cython carries state from module to module, so its output would depend on what ran before."""
     if sys.platform == "win32" or threading.active_count() > 1:
         return work()
+    pxd_trees.parse_ahead(_met_in_forks, options)  # a package's modules cimport much the same
     sys.stdout.flush()
     reader, writer = os.pipe()
     if (child := os.fork()) == 0:
@@ -97,7 +100,9 @@ def _in_own_process(work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     with open(reader, encoding="utf-8") as pipe:
         answer = pipe.read()
     os.waitpid(child, 0)
-    return dict(json.loads(answer)) if answer else _FAILED
+    fields: dict[str, Any] = json.loads(answer) if answer else _FAILED
+    _met_in_forks[:] = map(pxd_trees.Pxd._make, fields.get(PXDS, ()))
+    return fields
 
 
 class _Translation:
@@ -117,7 +122,7 @@ class _Translation:
         )
         self._shared = SharedStep(words[0], command, salt)
 
-    def make(self, isolate: Callable[..., dict[str, Any]] = _in_own_process) -> dict[str, Any]:
+    def make(self, *, isolated: bool = True) -> dict[str, Any]:
         with tracing.suspended():
             if (fields := self.step.replay()) is not None:
                 return fields
@@ -125,7 +130,8 @@ class _Translation:
                 self.step.keep(*borrowed, ran=False)
                 return borrowed[-1]
             with core_token():
-                return isolate(self._run_and_keep)
+                work = self._run_and_keep
+                return _in_own_process(work, self._options) if isolated else work()
 
     def _run_and_keep(self) -> dict[str, Any]:
         if self._is_shared:

@@ -9,9 +9,12 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NamedTuple
+
+from . import cython_state
 
 
 class Pxd(NamedTuple):
@@ -25,7 +28,8 @@ class Pxd(NamedTuple):
     digest: str  # of its text and of the settings that the parser reads
 
 
-_trees: dict[Pxd, Any] = {}
+_trees: dict[Pxd, Any] = {}  # None for one that is of no use
+_parser = ""  # the fingerprint of the Cython that made them
 met: list[Pxd] = []  # by this process
 
 
@@ -35,18 +39,29 @@ def wrap(main: Any) -> None:
     def parse_or_take(context: Any, source: Any, scope: Any, pxd: bool, **named: Any) -> Any:
         if pxd and getattr(source, "filename", "").startswith(sys.prefix + os.sep):
             met.append(this := _identify(context, source, named["full_module_name"]))
-            if this in _trees:
+            if (tree := _trees.pop(this, None)) is not None:
                 scope.cpp = context.cpp
-                return _trees.pop(this)
+                return tree
         return parse(context, source, scope, pxd, **named)
 
     main.Context.parse = parse_or_take
 
 
-def parse_ahead(pxd: Pxd, options: Any) -> None:
+def parse_ahead(pxds: Iterable[Pxd], options: Any) -> None:
+    """Also forgets the trees from before a build script patched Cython."""
+    global _parser
+    if _parser != (now := cython_state.fingerprint()):
+        _trees.clear()
+        _parser = now
+    for pxd in pxds:
+        if pxd not in _trees:
+            _parse(pxd, options)
+
+
+def _parse(pxd: Pxd, options: Any) -> None:
     from Cython.Compiler import Errors, Future, Main
 
-    if pxd in _trees:
+    if not hasattr(Errors, "init_thread"):  # before Cython 3
         return
     context, scope = Main.Context.from_options(options), SimpleNamespace(included_files=[])
     context.language_level = pxd.language_level
@@ -54,10 +69,10 @@ def parse_ahead(pxd: Pxd, options: Any) -> None:
     source = Main.FileSourceDescriptor(pxd.path, pxd.description)
     Errors.init_thread()
     with suppress(Errors.CompileError, OSError):
-        before = _identify(context, source, pxd.module)
-        tree = context.parse(source, scope, pxd=True, full_module_name=pxd.module)
-        if pxd == before == _identify(context, source, pxd.module) and not scope.included_files:
-            _trees[pxd] = tree
+        if pxd == _identify(context, source, pxd.module):
+            tree = context.parse(source, scope, pxd=True, full_module_name=pxd.module)
+            is_alone = pxd == _identify(context, source, pxd.module) and not scope.included_files
+            _trees[pxd] = tree if is_alone else None
 
 
 def _identify(context: Any, source: Any, module: str) -> Pxd:

@@ -66,7 +66,7 @@ def _warm(modules: list[str], pxds: list[tuple[list[Any], list[Any]]], files: li
         recipe = Recipe(*fields)
         with suppress(CannotRedoError, OSError), tracing.suspended():
             os.chdir(recipe.cwd)
-            pxd_trees.parse_ahead(pxd_trees.Pxd(*pxd), cython_state.options_in(recipe.cython))
+            pxd_trees.parse_ahead([pxd_trees.Pxd(*pxd)], cython_state.options_in(recipe.cython))
     os.chdir(home)
 
 
