@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from merge_wheels._errors import MergeError
     from merge_wheels._formats.manifest import Manifest
     from merge_wheels._formats.stamp import Stamp
+    from merge_wheels._formats.variant import Variant
     from merge_wheels._inspection import files_under, read_manifest, read_stamp
     from merge_wheels._merge import MergeResult, merge
     from merge_wheels._stamping import stamp_wheel
@@ -19,6 +20,7 @@ __all__ = [
     "MergeError",
     "MergeResult",
     "Stamp",
+    "Variant",
     "files_under",
     "merge",
     "read_manifest",
@@ -31,6 +33,7 @@ _HOMES = {
     "MergeError": "_errors",
     "MergeResult": "_merge",
     "Stamp": "_formats.stamp",
+    "Variant": "_formats.variant",
     "files_under": "_inspection",
     "merge": "_merge",
     "read_manifest": "_inspection",

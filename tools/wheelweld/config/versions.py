@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from merge_wheels import Variant
 from wheelweld.config import yamlfile
 from wheelweld.config.architectures import Architecture, read_architectures
 from wheelweld.config.platforms import PLATFORMS
@@ -32,6 +33,10 @@ class Cuda:
     toolkit: str
     floor: str | None = None
     architectures: tuple[Architecture, ...] = ()  # none for the toolkit's default
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.major)
 
     @property
     def minor_release(self) -> str:
