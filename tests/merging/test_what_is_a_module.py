@@ -2,7 +2,7 @@
 
 import pytest
 
-from merge_wheels import merge
+from merge_wheels import Variant, merge
 from support.merging import contents, make_inputs
 from wheelweld.errors import WheelweldError
 from wheelweld.wheels import modules_in, read_metadata
@@ -26,17 +26,21 @@ def test_a_library_with_a_dotted_name_is_not_imported(tmp_path):
     inputs = make_inputs(tmp_path, FILES)
     merged = merge(inputs, tmp_path / "out").wheel
     assert {"pkg/fast.py", "pkg/bare.py"} <= set(contents(merged))
-    assert modules_in(inputs[0], 12) == modules_in(merged, 12) == MODULES
-    assert modules_in(inputs[1], 13) == modules_in(merged, 13) == [*MODULES, "pkg.only"]
+    assert modules_in(inputs[0], Variant(12)) == modules_in(merged, Variant(12)) == MODULES
+    assert (
+        modules_in(inputs[1], Variant(13))
+        == modules_in(merged, Variant(13))
+        == [*MODULES, "pkg.only"]
+    )
 
 
 def test_the_extension_that_is_a_doubled_package(tmp_path):
     files = {"pkg/__init__.abi3.so": "PyInit_pkg @MAJOR@", "pkg/data.txt": "@MAJOR@"}
     merged = merge(make_inputs(tmp_path, files), tmp_path / "out").wheel
-    assert modules_in(merged, 12) == ["pkg"]
+    assert modules_in(merged, Variant(12)) == ["pkg"]
 
 
-@pytest.mark.parametrize("read", [read_metadata, lambda wheel: modules_in(wheel, 12)])
+@pytest.mark.parametrize("read", [read_metadata, lambda wheel: modules_in(wheel, Variant(12))])
 def test_a_damaged_wheel_is_named(tmp_path, read):
     wheel = make_inputs(tmp_path)[0]
     assert read(wheel)

@@ -8,10 +8,10 @@ from merge_wheels._formats.documents import MANIFEST_FILE, STAMP_FILE, decode_do
 from merge_wheels._formats.manifest import Manifest, manifest_from_json
 from merge_wheels._formats.names import list_majors
 from merge_wheels._formats.stamp import Stamp, stamp_from_json
+from merge_wheels._formats.variant import Variant
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.modules import BINARY_SUFFIX, dotted_name, init_symbols, module_stem
 from merge_wheels._read.verification import scan
-from merge_wheels._read.verified import Verified
 from merge_wheels._read.wheel import read_info_file
 
 _SITE_SCHEME = re.compile(r"[^/]+\.data/(pure|plat)lib/")
@@ -46,9 +46,9 @@ def files_under(wheel: Path, major: int) -> dict[str, str]:
     return dict(sorted({**shared, **manifest.files[major]}.items()))
 
 
-def modules_under(wheel: Path, major: int) -> list[str]:
-    """The dotted names of what a merge takes for a module in `major`'s own wheel."""
-    files = files_under(wheel, major)
+def modules_under(wheel: Path, variant: Variant) -> list[str]:
+    """The dotted names of what a merge takes for a module in `variant`'s own wheel."""
+    files = files_under(wheel, variant.major)
     modules = set()
     with Archive(Path(wheel)) as archive:
         members = {member.name: member for member in archive.members()}
@@ -60,15 +60,11 @@ def modules_under(wheel: Path, major: int) -> list[str]:
     return sorted(modules)
 
 
-def libraries_linked_by(wheel: Path, verified: Verified | None = None) -> set[str]:
+def libraries_linked_by(wheel: Path) -> set[str]:
     """The file names of the shared libraries that its binaries link and that it does not hold."""
     with Archive(Path(wheel)) as archive:
         members = list(archive.members())
-        binaries = [
-            member.binary if verified and verified.recall(member) else scan(member, ())
-            for member in members
-            if BINARY_SUFFIX.search(member.name)
-        ]
+        binaries = [scan(member, ()) for member in members if BINARY_SUFFIX.search(member.name)]
     held = {member.name.rpartition("/")[2].lower() for member in members}
     needed = {name for binary in binaries if binary for name in binary.needed}
     return {name for name in needed if name.lower() not in held}

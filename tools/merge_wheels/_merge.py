@@ -21,7 +21,6 @@ from merge_wheels._read.archive import Archive
 from merge_wheels._read.inputs import Input, label, split_input
 from merge_wheels._read.single_build import unmerge_single_build
 from merge_wheels._read.verification import verify
-from merge_wheels._read.verified import Verified
 from merge_wheels._read.wheel import Wheel, open_wheel
 from merge_wheels._write.wheel import Content, write_wheel
 
@@ -41,18 +40,12 @@ def merge(
     A string may be `MAJOR=PATH`. `name` is the project name of the result. Raises `MergeError`,
     with every fault that it can find, before anything is written.
     """
-    return merge_knowing(inputs, output_dir, name, None)
-
-
-def merge_knowing(
-    inputs: Sequence[Path | str], output_dir: Path, name: str | None, verified: Verified | None
-) -> MergeResult:
     if not inputs:
         raise MergeError("there is no wheel to merge")
     faults = Faults()
     notes: list[str] = []
     with ExitStack() as archives:
-        builds = _read_builds(inputs, name, archives, faults, verified)
+        builds = _read_builds(inputs, name, archives, faults)
         merged = agreement.merged_name(builds, name)
         with faults.gathering():
             members = _assemble(builds, merged, notes, faults)
@@ -65,11 +58,7 @@ def merge_knowing(
 
 
 def _read_builds(
-    inputs: Sequence[Path | str],
-    name: str | None,
-    archives: ExitStack,
-    faults: Faults,
-    verified: Verified | None,
+    inputs: Sequence[Path | str], name: str | None, archives: ExitStack, faults: Faults
 ) -> list[Input]:
     """The inputs in order of major. Raises unless they are fit to be laid out."""
     opened: list[tuple[Wheel, int | None]] = []
@@ -79,7 +68,7 @@ def _read_builds(
             unmerge_single_build(wheel)
             agreement.refuse_if_merged(wheel)
             opened.append((wheel, major))
-    verify((member for wheel, _ in opened for member in wheel.members()), faults, verified)
+    verify((member for wheel, _ in opened for member in wheel.members()), faults)
     intact = not faults
 
     builds = []

@@ -7,7 +7,6 @@ from merge_wheels._formats.documents import MANIFEST_FILE, STAMP_FILE, encode_do
 from merge_wheels._formats.stamp import Stamp, check_stamp, format_of, stamp_to_json
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.verification import verify
-from merge_wheels._read.verified import Verified
 from merge_wheels._read.wheel import open_wheel
 from merge_wheels._write.wheel import Content, write_wheel
 
@@ -17,10 +16,6 @@ def stamp_wheel(wheel: Path, stamp: Stamp, output_dir: Path) -> Path:
 
     A `dev` stamp also adds `dev` to the local version, so that no index accepts the wheel.
     """
-    return stamp_knowing(wheel, stamp, output_dir, None)
-
-
-def stamp_knowing(wheel: Path, stamp: Stamp, output_dir: Path, verified: Verified | None) -> Path:
     try:
         check_stamp(stamp)
     except ValueError as error:
@@ -29,7 +24,7 @@ def stamp_knowing(wheel: Path, stamp: Stamp, output_dir: Path, verified: Verifie
     with Archive(Path(wheel)) as archive:
         with faults.gathering():
             source = open_wheel(archive, faults)
-            verify(source.members(), faults, verified)
+            verify(source.members(), faults)
             if MANIFEST_FILE in source.info:
                 faults.append(f"{wheel}: is a merged wheel; stamp each major's own wheel")
         faults.raise_any()

@@ -10,22 +10,21 @@ from email.parser import HeaderParser
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from merge_wheels import MergeError
+from merge_wheels import MergeError, Variant
 from merge_wheels._inspection import libraries_linked_by, modules_under
-from merge_wheels._read.verified import Verified
 from wheelweld.errors import WheelweldError
 
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _DAMAGE = (OSError, EOFError, UnicodeDecodeError, zipfile.BadZipFile, zlib.error)
 
 
-def modules_in(wheel: Path, major: int, skipped: Sequence[str] = ()) -> list[str]:
-    """The modules of `major`'s own wheel that an import statement can name, but for `__main__`.
+def modules_in(wheel: Path, variant: Variant, skipped: Sequence[str] = ()) -> list[str]:
+    """The modules of `variant`'s own wheel that an import statement can name, but for `__main__`.
 
     Those that match a pattern in `skipped` are left out.
     """
     with merger_errors():
-        modules = modules_under(wheel, major)
+        modules = modules_under(wheel, variant)
     return [
         module
         for module in modules
@@ -34,10 +33,10 @@ def modules_in(wheel: Path, major: int, skipped: Sequence[str] = ()) -> list[str
     ]
 
 
-def outside_links_of(wheel: Path, verified: Verified | None = None) -> list[str]:
+def outside_links_of(wheel: Path) -> list[str]:
     """The file names of the shared libraries that the wheel's binaries need from outside it."""
     with merger_errors():
-        return sorted(libraries_linked_by(wheel, verified))
+        return sorted(libraries_linked_by(wheel))
 
 
 def read_metadata(wheel: Path) -> Message:

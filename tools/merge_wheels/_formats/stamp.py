@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from merge_wheels._formats.names import is_project_name, release_of
+from merge_wheels._formats.variant import Variant
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Stamp:
     built_with: Mapping[str, str] = field(default_factory=dict, hash=False)
     # The toolkit's shared libraries that it links: file name -> the extra of cuda-toolkit
     libraries: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.cuda_major)
 
 
 def format_of(stamp: Stamp | None) -> int:

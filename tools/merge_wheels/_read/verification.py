@@ -14,7 +14,6 @@ from merge_wheels._read.archive import Member
 from merge_wheels._read.binaries import MAGIC, Binary, parse_binary
 from merge_wheels._read.checksums import digest_text
 from merge_wheels._read.modules import init_symbols
-from merge_wheels._read.verified import Verified
 
 _MAX_THREADS = 16  # each holds a few chunks, and by now the disk sets the pace
 # Below this size the work is mostly Python, and threads would only fight over the GIL.
@@ -23,10 +22,9 @@ _WORTH_A_THREAD = 48 * 2**10
 _Task = TypeVar("_Task")
 
 
-def verify(members: Iterable[Member], faults: Faults, verified: Verified | None = None) -> None:
+def verify(members: Iterable[Member], faults: Faults) -> None:
     """Check `members`, and fill in their SHA-256 `digest` and their `binary`."""
-    unknown = (m for m in members if m.digest and not (verified and verified.recall(m)))
-    ordered = sorted(unknown, key=attrgetter("digest"))
+    ordered = sorted((member for member in members if member.digest), key=attrgetter("digest"))
     ordered.sort(key=attrgetter("name"))
     ordered.sort(key=attrgetter("size"), reverse=True)  # so that no core ends on a long one alone
     found: list[str] = []
@@ -52,9 +50,6 @@ def verify(members: Iterable[Member], faults: Faults, verified: Verified | None 
         alone=tasks(member for member in ordered if member.size < _WORTH_A_THREAD),
     )
     faults += sorted(found)
-    if verified and not found:
-        for member in ordered:
-            verified.add(member)
 
 
 def _same_packed(one: Member, other: Member) -> bool:

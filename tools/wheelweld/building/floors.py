@@ -119,7 +119,7 @@ def _obstacle(request: Request, stamp: Stamp, wheel: Path, python: Python) -> st
             environment.install(wanted, "--constraint", siblings.as_uri(), purpose="install it")
         except UnresolvableError:
             return "its requirements cannot be installed"
-        modules = modules_in(merged, major, request.spec.package.settings.skip_imports)
+        modules = modules_in(merged, stamp.variant, request.spec.package.settings.skip_imports)
         done = try_imports(environment, modules, "it", "there", WHEELWELD_CUDA_MAJOR=str(major))
     failures = (f"{name} does not import: {error}" for name, error in done.failures.items())
     return next(failures, "").partition("\n")[0]

@@ -8,10 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from merge_wheels import Stamp
-from merge_wheels._merge import merge_knowing
-from merge_wheels._read.verified import Verified
-from merge_wheels._stamping import stamp_knowing
+from merge_wheels import Stamp, merge, stamp_wheel
 from wheelweld.building import guards
 from wheelweld.building.builder import Artifact, Builder, Request
 from wheelweld.building.compile_commands import database_of
@@ -22,7 +19,6 @@ from wheelweld.building.one_version import stragglers
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.stamps import stamp_of
 from wheelweld.building.supplies import Supplies
-from wheelweld.building.verified import keep_verified, recall_verified
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
@@ -152,7 +148,6 @@ class Flow:
         self._free_cores = threading.Semaphore(options.cores)
         self._builds: dict[BuildSpec, Future[Build]] = {}
         self._versions: dict[BuildSpec, str] = {}
-        self._verified: dict[Package, Verified] = {}
 
     def run(self, specs: Sequence[BuildSpec], builder: Builder) -> list[BuiltWheel]:
         """Build `specs`, and merge those that differ in their major alone.
@@ -161,8 +156,6 @@ class Flow:
         """
         for package in self._project.with_siblings(spec.package for spec in specs):
             self.supplies.snapshot(package)  # all now, so that they are of one moment
-        last_specs = {spec.package: spec for spec in specs}
-        self._verified = {p: recall_verified(s, self._options) for p, s in last_specs.items()}
         self._build_all(specs, builder)
         if behind := stragglers({spec: self._builds[spec].result().path for spec in specs}):
             self._versions |= behind
@@ -170,10 +163,7 @@ class Flow:
         groups = defaultdict(list)
         for spec in specs:
             groups[replace(spec, cuda=None)].append(self._builds[spec].result())
-        wheels = [self._merge(spec.package, tuple(builds)) for spec, builds in groups.items()]
-        for package, spec in last_specs.items():
-            keep_verified(spec, self._options, self._verified[package])
-        return wheels
+        return [self._merge(spec.package, tuple(builds)) for spec, builds in groups.items()]
 
     def _build_all(self, specs: Sequence[BuildSpec], builder: Builder) -> None:
         over = threading.Event()
@@ -207,11 +197,10 @@ class Flow:
             path, stamp = builder.repair(request, artifact.path, folder / "repaired"), None
             notes: list[str] = []
             if spec.kind == "wheel" and self.supplies.is_per_major(spec.package):
-                verified = self._verified[spec.package]
-                stamp = stamp_of(request, artifact, path, verified)
+                stamp = stamp_of(request, artifact, path)
                 stamp, notes = settle_floor(self._project, request, stamp, path, self._progress)
                 with merger_errors(f"{spec.label} built a bad wheel"):
-                    path = stamp_knowing(path, stamp, folder, verified)
+                    path = stamp_wheel(path, stamp, folder)
         database = request.database if request.database and request.database.exists() else None
         return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes), database)
 
@@ -266,6 +255,6 @@ class Flow:
 
             wheels = with_torch_pins({b.path: b.torch for b in builds}, self._scratch / "pinned")
         with merger_errors(f"cannot merge {package.name}"):
-            result = merge_knowing(wheels, self._scratch / "merged", name, self._verified[package])
+            result = merge(wheels, self._scratch / "merged", name=name)
         notes = (note for build in builds for note in build.notes)
         return BuiltWheel(package, result.wheel, builds, (*notes, *result.notes))

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from merge_wheels import Stamp
-from merge_wheels._read.verified import Verified
 from wheelweld.building.builder import Artifact, Request
 from wheelweld.cuda.bindings import floor_of
 from wheelweld.cuda.libraries import outside_library
@@ -15,7 +14,7 @@ COMMIT = "commit"
 PYTHON = "python"
 
 
-def stamp_of(request: Request, artifact: Artifact, wheel: Path, verified: Verified) -> Stamp:
+def stamp_of(request: Request, artifact: Artifact, wheel: Path) -> Stamp:
     """`wheel` is the artifact as it is to be shipped."""
     cuda, toolkit, commit = request.spec.cuda, request.toolkit, request.options.commit
     assert cuda
@@ -28,13 +27,13 @@ def stamp_of(request: Request, artifact: Artifact, wheel: Path, verified: Verifi
     if toolkit.with_bindings or artifact.toolchain.bindings or _requires_bindings(wheel):
         bindings = artifact.toolchain.bindings or installed
         floor = floor_of(cuda, toolkit.version)
-    libraries = toolkit_libraries(wheel, cuda.major, verified)
+    libraries = toolkit_libraries(wheel, cuda.major)
     return Stamp(cuda.major, toolkit.version, bindings, floor, request.dev, built_with, libraries)
 
 
-def toolkit_libraries(wheel: Path, major: int, verified: Verified | None = None) -> dict[str, str]:
+def toolkit_libraries(wheel: Path, major: int) -> dict[str, str]:
     """Those that the wheel links, each with the extra of cuda-toolkit that installs it."""
-    linked = {name: outside_library(name) for name in outside_links_of(wheel, verified)}
+    linked = {name: outside_library(name) for name in outside_links_of(wheel)}
     return {
         name: extra
         for name, library in linked.items()

@@ -5,7 +5,7 @@ from wheelweld.environments.containers import remove_abandoned_containers
 from wheelweld.environments.scratch import remove_abandoned
 
 # The cache folder may be shared with other programs, so only these are ever removed.
-_REBUILT = ("builds", "commands", "verified", "testbeds", "floors", "releases", "pip")
+_REBUILT = ("builds", "commands", "testbeds", "floors", "releases", "pip")
 _DOWNLOADED = ("toolkits", "wheels")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from merge_wheels import Variant
 from wheelweld.checking.known_names import TORCH_SYMBOLS, matches
 from wheelweld.config.project import Package
 from wheelweld.config.versions import VERSIONS_FILE
@@ -36,7 +37,7 @@ def import_wheel(
     testbed: Testbed, package: Package, wheel: Path, major: int, *, at_floor: bool = False
 ) -> Imported:
     """Import each module of the installed `wheel`."""
-    modules = modules_in(wheel, major, package.settings.skip_imports)
+    modules = modules_in(wheel, Variant(major), package.settings.skip_imports)
     bindings = testbed.installed().get("cuda-bindings")
     where = f"beside cuda-bindings {bindings}" if bindings else f"under CUDA {major}"
     done = try_imports(testbed, modules, wheel.name, where)
@@ -52,7 +53,7 @@ def import_wheel(
         culprits.append(done.culprit)
         if done.untried:
             done = try_imports(testbed, done.untried, wheel.name, where)
-    return Imported(modules, _gil_notes(wheel, culprits, modules_in(wheel, major)))
+    return Imported(modules, _gil_notes(wheel, culprits, modules_in(wheel, Variant(major))))
 
 
 def load(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> Mapping[str, str]:

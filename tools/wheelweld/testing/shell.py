@@ -79,7 +79,7 @@ def _compiling_with(toolkit: Toolkit, testbed: Testbed) -> Testbed:
 
 def _prefer_installed(testbed: Testbed, trial: Trial) -> None:
     """The user stands in the checkout, where Python would find the source with nothing compiled."""
-    modules = {m for wheel in trial.wheels.values() for m in modules_in(wheel, trial.cuda.major)}
+    modules = {m for wheel in trial.wheels.values() for m in modules_in(wheel, trial.cuda.variant)}
     outermost = sorted(m for m in modules if m.rpartition(".")[0] not in modules)
     helper = testbed.add_helper(INSTALLED_FIRST)
     line = f"import {helper}; {helper}.prefer({outermost!a})\n"
