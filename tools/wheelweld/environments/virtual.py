@@ -1,17 +1,21 @@
 """Virtual environments, made and filled by uv."""
 
+import base64
+import csv
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from wheelweld.environments.index_settings import path_of
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.uv import UnresolvableError, run_uv
-from wheelweld.files import remove_tree
+from wheelweld.files import remove_tree, sha256
 
 _SITE_PACKAGES = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
 
@@ -53,11 +57,24 @@ class Environment:
         for_build: bool = False,
     ) -> None:
         """`options` go to `uv pip install`. The rest is as for `run_uv`."""
-        run_uv(
-            *("pip", "install", "--python", self.python, *options, "--", *requirements),
-            purpose=purpose,
-            for_build=for_build,
-        )
+        wanted = list(requirements)
+
+        def run(*more: str) -> None:
+            arguments = ("pip", "install", "--python", self.python, *options, *more, "--", *wanted)
+            run_uv(*arguments, purpose=purpose, for_build=for_build)
+
+        before = self._records()
+        run()
+        # uv installs hard links into its cache, so a file that was written to in any environment
+        # is damaged there too. That cache is the user's, and is left as it is.
+        new = self._records().items() - before.items()
+        if damaged := _damaged_distributions(record for record, _ in new):
+            run("--no-cache", *(f"--reinstall-package={name}" for name in damaged))
+
+    def _records(self) -> dict[Path, int]:
+        """The RECORD file of each distribution, with its date."""
+        records = self.path.glob(f"{_SITE_PACKAGES}/*.dist-info/RECORD")
+        return {record: record.stat().st_mtime_ns for record in records}
 
     def installed(self) -> dict[str, str]:
         """The version of each distribution, by its normalised name."""
@@ -80,6 +97,44 @@ class Environment:
         kept = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
         search_path = os.pathsep.join([str(self.scripts), kept.get("PATH", os.defpath)])
         return kept | {"VIRTUAL_ENV": str(self.path), "PATH": search_path}
+
+
+def _damaged_distributions(records: Iterable[Path]) -> list[str]:
+    """The names of those with a hard-linked file that is not what their RECORD says."""
+    owners: dict[Path, dict[str, str]] = {}  # several distributions may have a file of one name
+    for record in records:
+        for row in csv.reader(record.read_text("utf-8").splitlines()):
+            if len(row) == 3 and row[1].startswith("sha256="):
+                digest = row[1].removeprefix("sha256=").rstrip("=")
+                owners.setdefault(record.parents[1] / row[0], {})[digest] = _name_of(record.parent)
+    damaged: set[str] = set()
+    for file, names in owners.items():
+        with suppress(FileNotFoundError):
+            if file.stat().st_nlink > 1 and _record_digest(file) not in names:
+                damaged.update(names.values())
+    return sorted(damaged)
+
+
+def _record_digest(file: Path) -> str:
+    return base64.urlsafe_b64encode(bytes.fromhex(sha256(file))).decode().rstrip("=")
+
+
+def _name_of(dist_info: Path) -> str:
+    return canonicalize_name(dist_info.name.partition("-")[0])
+
+
+def path_requirements(environment: Environment) -> dict[str, Path]:
+    """The archive, folder or repository of this machine that each distribution came from, by name.
+
+    Those can change under the same name and version.
+    """
+    found = {}
+    for record in environment.path.glob(f"{_SITE_PACKAGES}/*.dist-info/direct_url.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError):  # a damaged one
+            url = json.loads(record.read_bytes())["url"]
+            if url.startswith("file:"):
+                found[_name_of(record.parent)] = path_of(url)
+    return found
 
 
 def pinned_by_file(wheel: Path, extras: Iterable[str] = ()) -> str:

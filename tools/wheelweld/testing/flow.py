@@ -10,8 +10,8 @@ from wheelweld.building.spec import Options
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
+from wheelweld.testing.cached import cached_testbed
 from wheelweld.testing.imports import import_wheel
-from wheelweld.testing.kept import kept_testbed
 from wheelweld.testing.suites import Suite, SuiteRun, run_suite
 from wheelweld.testing.testbed import Testbed, Trial, fresh_testbed, install, stamps_of
 
@@ -82,7 +82,7 @@ def try_wheels(
     under: int | None = None,
     suites: Mapping[Package, Suite] | None = None,
 ) -> list[PackageOutcome]:
-    """One trial for each Python and each major, or `under` one, each in its kept testbed."""
+    """One trial for each Python and each major, or `under` one, each in its cached testbed."""
     suites, found = suites or {}, []
     for python in options.pythons:
         wheels = _wheels_for(python, built, options)
@@ -91,7 +91,9 @@ def try_wheels(
         for trial in trials_of(wheels, project, options, tested=list(suites)):
             if under not in (None, major := trial.cuda.major):
                 continue
-            with kept_testbed(trial, python, progress, use="test", refresh=options.refresh) as bed:
+            with cached_testbed(
+                trial, python, progress, use="test", refresh=options.refresh
+            ) as bed:
                 outcome = exercise(bed, trial, [suites[p] for p in trial.tested], progress)
             for package, modules in outcome.modules.items():
                 tests = outcome.runs[package.name].verdict if package in suites else "not run"

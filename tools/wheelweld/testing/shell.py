@@ -18,9 +18,9 @@ from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError
 from wheelweld.files import write_text
 from wheelweld.sources.components import components_of
+from wheelweld.testing.cached import cached_testbed
 from wheelweld.testing.entering import changes_inside, write_entrance
 from wheelweld.testing.flow import trials_of
-from wheelweld.testing.kept import kept_testbed
 from wheelweld.testing.programs import INSTALLED_FIRST
 from wheelweld.testing.testbed import Testbed, Trial
 from wheelweld.wheels import modules_in
@@ -45,7 +45,9 @@ def prepare_shell(
         built = build(project, packages, folder, options, progress)
         (trial,) = trials_of(built, project, options, tested=packages)
         toolkit = _toolkit(project, trial, python, options, progress)
-        with kept_testbed(trial, python, progress, use="shell", refresh=options.refresh) as testbed:
+        with cached_testbed(
+            trial, python, progress, use="shell", refresh=options.refresh
+        ) as testbed:
             _prefer_installed(testbed, trial)
             testbed = _compiling_with(toolkit, testbed.with_toolkit(toolkit.root))
             testbed = testbed.with_settings(trial.steering)

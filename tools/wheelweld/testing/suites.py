@@ -92,7 +92,7 @@ def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
         variables = testbed.variables()
         variables.pop("PYTEST_CURRENT_TEST", None)
         variables |= {"WHEELWELD_TEST_EVENTS": str(events), "PYTHONDONTWRITEBYTECODE": "1"}
-        if testbed.is_kept and not suite.command:
+        if testbed.is_cached and not suite.command:
             del variables["PYTHONDONTWRITEBYTECODE"]  # pytest's own is kept; the plugin ends that
         command: list[str | Path] = [testbed.python, "-m", "pytest", "-p", "no:cacheprovider"]
         command += [*(word for name in plugins for word in ("-p", name)), *suite.arguments]

@@ -32,7 +32,7 @@ class Testbed(Environment):
 
     settings: Mapping[str, str | None] = field(default_factory=dict)
     """Environment variables to set, or with None to unset."""
-    is_kept: bool = False
+    is_cached: bool = False
 
     def variables(self) -> dict[str, str]:
         merged = {**super().variables(), **self.settings}

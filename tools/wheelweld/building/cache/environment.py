@@ -10,13 +10,17 @@ from functools import cache
 from pathlib import Path
 
 from wheelweld.building import steps
-from wheelweld.building.cache.path_requirements import path_requirements
 from wheelweld.building.cache.receipt import digest_of
 from wheelweld.building.cache.slot import Slot
 from wheelweld.building.host.request import HostRequest
 from wheelweld.cuda.torch import TorchChoice
 from wheelweld.environments.uv import UnresolvableError, resolver_settings
-from wheelweld.environments.virtual import Environment, naming_local_wheels, pinned_by_file
+from wheelweld.environments.virtual import (
+    Environment,
+    naming_local_wheels,
+    path_requirements,
+    pinned_by_file,
+)
 from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
 from wheelweld.sources.bindings_use import names_bindings

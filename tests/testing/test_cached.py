@@ -1,4 +1,4 @@
-"""A kept testbed holds what a fresh one would."""
+"""A cached testbed holds what a fresh one would."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from wheelweld.config.project import load_package
 from wheelweld.config.versions import Cuda
 from wheelweld.console import PlainProgress
 from wheelweld.environments.pythons import find_python
-from wheelweld.testing.kept import kept_testbed
+from wheelweld.testing.cached import cached_testbed
 from wheelweld.testing.testbed import Trial
 
 
@@ -31,7 +31,7 @@ def use(tmp_path, monkeypatch, capsys):
         wheel = stamp_wheel(plain, Stamp(13, "13.0", None, None), tmp_path / "stamped")
         package = load_package(tmp_path / "demo")
         trial = Trial({package: wheel}, Cuda(13, "13.0.2"), tested=[package])
-        with kept_testbed(trial, python, PlainProgress(), use="test", refresh=refresh) as testbed:
+        with cached_testbed(trial, python, PlainProgress(), use="test", refresh=refresh) as testbed:
             found = {
                 file.stem: file.read_text() for file in testbed.site_packages.glob("[a-z]*.py")
             }
@@ -66,6 +66,7 @@ def test_what_was_done_to_it_is_undone(use):
     said = "cu13: install, as files in the environment changed"
     assert use(then=lambda site: (site / "pytest.py").write_text("edited")) == (FIRST, said)
     assert use() == (FIRST, said)
+    assert use(refresh=True)[0] == FIRST  # though uv's cache still has the edit
 
 
 @pytest.mark.tier("slow")

@@ -1,0 +1,70 @@
+"""Testbeds that are cached between commands."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from wheelweld import __version__
+from wheelweld.console import Progress
+from wheelweld.environments.cache import cache_folder, locked
+from wheelweld.environments.cached import CachedEnvironment
+from wheelweld.environments.pythons import Python
+from wheelweld.environments.virtual import path_requirements, pinned_by_file
+from wheelweld.files import sha256
+from wheelweld.memos import cache_key
+from wheelweld.testing.testbed import HELPER_PREFIX, Testbed, Trial, install
+from wheelweld.wheels import read_metadata
+
+
+@contextmanager
+def cached_testbed(
+    trial: Trial, python: Python, progress: Progress, *, use: str, refresh: bool
+) -> Iterator[Testbed]:
+    """With the trial installed, and nobody else's for the `with` block. Each `use` has its own."""
+    label = trial.cuda.variant.label
+    checkout = cache_key([package.path for package in trial.wheels], [p.name for p in trial.tested])
+    entry = cache_folder("testbeds") / f"{use}-{label}-{python.tag}-{checkout[:8]}"
+    with locked(entry, lambda: progress.note(f"{label}: waiting for another run of these tests")):
+        testbed = Testbed(entry / "env", is_cached=True)
+        # Our helper modules are written anew for each use.
+        cached = CachedEnvironment(testbed.path, python, _key(trial), ignore=f"*/{HELPER_PREFIX}*")
+        reason = _why_stale(cached, trial, refresh)
+        wheels = {package.name: sha256(wheel) for package, wheel in trial.wheels.items()}
+        if reason or cached.filled_from.get("wheels") != wheels:
+            task = f"{label}: install"
+            if reason and cached.identity:
+                task += f", as {reason}"
+            with progress.task(task), cached.changing(anew=bool(reason)):
+                if reason:
+                    install(testbed, trial, uv_options=["--refresh"] if refresh else [])
+                else:
+                    _swap_wheels(testbed, trial)
+                cached.filled_from["wheels"] = wheels
+        yield testbed
+
+
+def _key(trial: Trial) -> dict[str, object]:
+    """All that decides what is installed beside the wheels."""
+    return {
+        "wheelweld": __version__,
+        "the bindings": [trial.bindings, trial.bindings_range()],
+        "a package's metadata": [read_metadata(wheel).items() for wheel in trial.wheels.values()],
+        "the test requirements": [str(demand.requirement) for demand in trial.group_demands],
+    }
+
+
+def _why_stale(cached: CachedEnvironment, trial: Trial, refresh: bool) -> str | None:
+    """Why new wheels alone would not make it right."""
+    if reason := cached.why_stale():
+        return reason
+    ours = {package.name for package in trial.wheels}
+    if others := path_requirements(cached.environment).keys() - ours:
+        return f"{min(others)} comes from a path"
+    return "--refresh was given" if refresh else None
+
+
+def _swap_wheels(testbed: Testbed, trial: Trial) -> None:
+    """All of them, since siblings may share a file."""
+    # Without --no-cache, uv's cache would grow by a wheel for each edit.
+    options = ("--no-deps", "--reinstall", "--no-cache", "--link-mode=copy")
+    wheels = map(pinned_by_file, trial.wheels.values())
+    testbed.install(wheels, *options, purpose="install the new wheels")
