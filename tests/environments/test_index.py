@@ -1,11 +1,12 @@
 """The user's settings for pip and uv hold, and what is resolved is what is fetched."""
 
+import os
+
 import pytest
 
 from support.index import serve_index
 from support.projects import write
 from support.wheels import make_sdist, make_wheel
-from wheelweld import process
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.targets import Target
 from wheelweld.environments.downloads import fetch_wheel, resolve
@@ -38,8 +39,29 @@ def test_the_file_that_wins_for_pip_wins(tmp_path, monkeypatch):
     assert pip_settings()["index-url"] == "venv"
     write(tmp_path, {"config/pip/pip.conf": setting("user", "install")})
     assert pip_settings()["index-url"] == "user"
-    monkeypatch.setattr(process, "run", None)  # nothing has changed, so pip is not asked again
-    assert pip_settings()["index-url"] == "user"
+
+
+@pytest.mark.parametrize(
+    ("chosen", "expected"),
+    [
+        ("", ["site", "legacy", "user", "user"]),
+        ("missing.conf", ["site", "legacy", "user", "user"]),
+        ("chosen.conf", ["site", "site", "site", "chosen"]),
+        (os.devnull, [None, None, None, None]),
+    ],
+)
+def test_each_file_overrides_those_before_it(tmp_path, monkeypatch, chosen, expected):
+    options = ["an-option", "a-second", "a-third", "a-fourth", "index-url"]
+    files = {"site": "site/pip/pip.conf", "legacy": "home/.pip/pip.conf"}
+    files |= {"user": "config/pip/pip.conf", "chosen": "chosen.conf"}
+    for number, (value, name) in enumerate(files.items()):
+        lines = (f"{option.upper().replace('-', '_')} = {value}" for option in options[number:])
+        write(tmp_path, {name: "\n".join(["[global]", *lines, "[download]", "an-option = other"])})
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "site"))
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("PIP_INDEX_URL", "variable")
+    monkeypatch.setenv("PIP_CONFIG_FILE", chosen)
+    assert list(map(pip_settings().get, options)) == [*expected, "variable"]
 
 
 def test_a_file_that_pip_cannot_read_is_named(tmp_path):

@@ -1,71 +1,78 @@
-"""Where the user's pip gets packages from, in pip's own words."""
+"""Where the user's pip gets packages from.
 
-import hashlib
-import json
+The files and their precedence are those of https://pip.pypa.io/en/stable/topics/configuration/.
+`pip config list` would not do: it prints every file's value, and not which one wins.
+"""
+
+import configparser
 import os
-import re
 import sys
-import threading
-from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from wheelweld import process
-from wheelweld.environments.cache import cache_folder, locked
 from wheelweld.errors import WheelweldError
-from wheelweld.files import replacing, sha256
 
-_OPTIONS = (
-    *("index-url", "extra-index-url", "no-index", "find-links", "pre", "uploaded-prior-to"),
-    *("constraint", "build-constraint", "only-binary", "no-binary"),
-    *("trusted-host", "cert", "client-cert", "proxy", "keyring-provider"),
-)
-_PROBE = Path(__file__).parent / "probes/ask_pip.py"
-# pip's options, and what it finds its files by.
-_HEEDED = re.compile(r"PIP_\w+|XDG_CONFIG_\w+|HOME\w*|USERPROFILE|\w*APPDATA|VIRTUAL_ENV")
-_ASKING = threading.Lock()
+_FILE_NAME = "pip.ini" if os.name == "nt" else "pip.conf"
 
 
 def pip_settings() -> dict[str, str]:
-    """The options that are set, from pip's files and variables alike.
-
-    Asking takes half as long as a build with no change. So the answer is kept until one of those
-    variables changes, or one of the files that pip said it looks in.
-    """
-    pip = find_spec("pip")
-    if pip is None or pip.origin is None:
-        raise WheelweldError("pip is not installed beside wheelweld", fix="install wheelweld again")
-    variables = sorted(item for item in os.environ.items() if _HEEDED.fullmatch(item[0]))
-    question = (variables, sys.prefix, _OPTIONS, _digests([pip.origin, str(_PROBE)]))
-    entry = cache_folder("pip") / hashlib.sha256(repr(question).encode()).hexdigest()[:16]
-    with _ASKING:
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            kept = json.loads((entry / "answer.json").read_bytes())
-            if kept["files"] == _digests(list(kept["files"])):
-                return dict(kept["values"])
-        answer = _ask()
-        with suppress(OSError), locked(entry), replacing(entry / "answer.json") as draft:
-            entry.chmod(0o700)  # an index's URL may hold a password
-            draft.write_text(json.dumps(answer | {"files": _digests(answer["files"])}))
-        return dict(answer["values"])
+    """The options that are set for `pip install`, by their long names."""
+    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
+    for file in _config_files():
+        parser = _read(file)
+        for section in filter(parser.has_section, sections):
+            sections[section] |= {_option(key): value for key, value in parser.items(section)}
+    variables = {_option(k[4:]): v for k, v in os.environ.items() if k.startswith("PIP_")}
+    # The last one wins. An empty value cancels only those of the same section.
+    layers = (sections["global"], sections["install"], variables)
+    return {option: value for layer in layers for option, value in layer.items() if value}
 
 
 def is_on(value: str) -> bool:
     return value.lower() in ("y", "yes", "t", "true", "on", "1")
 
 
-def _ask() -> dict[str, Any]:
+def _option(key: str) -> str:
+    return key.lower().replace("_", "-").removeprefix("--")
+
+
+def _config_files() -> list[str]:
+    """Each overrides those before it."""
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    if chosen == os.devnull:
+        return []
+    folders = _global_folders()
+    if not os.path.exists(chosen):
+        folders += _user_folders()
+    # The user's pip is that of the active environment, which need not be wheelweld's.
+    active = os.environ.get("VIRTUAL_ENV")
+    folders.append(active if active and os.path.exists(f"{active}/{_FILE_NAME}") else sys.prefix)
+    files = [*(os.path.join(folder, _FILE_NAME) for folder in folders), chosen]
+    return list(filter(os.path.isfile, files))
+
+
+def _global_folders() -> list[str]:
+    import platformdirs
+
+    find = platformdirs.site_data_dir if sys.platform == "darwin" else platformdirs.site_config_dir
+    folders = find("pip", appauthor=False, multipath=True).split(os.pathsep)
+    return folders if sys.platform in ("win32", "darwin") else [*folders, "/etc"]
+
+
+def _user_folders() -> list[str]:
+    import platformdirs
+
+    legacy = os.path.expanduser("~/pip" if os.name == "nt" else "~/.pip")
+    current = platformdirs.user_config_dir("pip", appauthor=False, roaming=True)
+    if sys.platform == "darwin" and not os.path.isdir(current):
+        current = os.path.expanduser("~/.config/pip")
+    return [legacy, current]
+
+
+def _read(file: str) -> configparser.RawConfigParser:
+    parser = configparser.RawConfigParser()
     try:
-        return dict(json.loads(process.run([sys.executable, "-P", _PROBE, *_OPTIONS])))
-    except process.CommandError as error:
-        cause = f"pip cannot read its configuration:\n{process.tail(error.output)}"
-        raise WheelweldError(cause) from error
-
-
-def _digests(files: list[str]) -> dict[str, str | None]:
-    return {file: sha256(Path(file)) if _is_readable(file) else None for file in files}
-
-
-def _is_readable(file: str) -> bool:
-    return os.path.isfile(file) and os.access(file, os.R_OK)
+        parser.read(file, encoding="utf-8" if sys.flags.utf8_mode else "locale")
+    except (configparser.Error, UnicodeDecodeError) as error:
+        cause = f"cannot read pip's configuration: {error}"
+        raise WheelweldError(cause, file=Path(file)) from error
+    return parser

@@ -12,7 +12,7 @@ from pathlib import Path
 from wheelweld import process
 from wheelweld.errors import UsageError, WheelweldError
 
-_DESCRIBE = Path(__file__).parent / "probes/describe_python.py"
+_DESCRIBE = Path(__file__).parent / "describe_python.py"
 
 
 @dataclass(frozen=True)
