@@ -100,7 +100,7 @@ def test_ccache_hits_from_another_checkout_and_cache(c_project, tmp_path):
     env = {"CCACHE_DISABLE": None, "CCACHE_DIR": str(tmp_path / "ccache")}
     first = Wheelweld(tmp_path / "one").build(c_project, env=env)
     toolkits = {
-        "CUDA_PATH": str(next((tmp_path / "one").glob("cache/v1/toolkits/13.5.1*-64-cudart")))
+        "CUDA_PATH": str(next((tmp_path / "one").glob("cache/v2/toolkits/13.5.1*-64-cudart")))
     }
     wheels = []
     for name in ("two", "three"):

@@ -17,7 +17,7 @@ slow = pytest.mark.tier("slow")
 
 def why_the_back_end_ran(wheelweld):
     """For the last build; None if it did not."""
-    log = max(wheelweld.cache.glob("v1/builds/*/build.log"), key=lambda f: f.stat().st_mtime_ns)
+    log = max(wheelweld.cache.glob("v2/builds/*/build.log"), key=lambda f: f.stat().st_mtime_ns)
     return log.read_text().partition("\n")[0] if "build_wheel" in log.read_text() else None
 
 

@@ -38,7 +38,7 @@ def project(c_project):
 
 
 def log_of(wheelweld):
-    logs = wheelweld.cache.glob("v1/builds/*/build.log")
+    logs = wheelweld.cache.glob("v2/builds/*/build.log")
     return max(logs, key=lambda log: log.stat().st_mtime_ns).read_text()
 
 

@@ -11,7 +11,7 @@ def test_no_change_runs_no_back_end(wheelweld, c_project):
     before = snapshot(c_project)
     first = wheelweld.build(c_project)
     assert snapshot(c_project) == before
-    log = next(wheelweld.cache.glob("v1/builds/demo-cu13-cp3??/build.log"))
+    log = next(wheelweld.cache.glob("v2/builds/demo-cu13-cp3??/build.log"))
     written = log.stat().st_mtime_ns
     os.utime(c_project / "demo.c")
     again = wheelweld.build(c_project, env={"SHLVL": "7", "SSH_TTY": "/dev/pts/9"})
@@ -68,7 +68,7 @@ def test_a_variable_that_setup_py_reads(wheelweld, sample):
     wheelweld.build(c_project, env={"N": "1", "TOKEN": "hunter2"})
     built = wheelweld.build(c_project, env={"N": "2", "TOKEN": "hunter2"})
     assert (built.reason, built.evaluate("demo.value")) == ("$N changed", 2)
-    records = list(wheelweld.cache.glob("v1/builds/*/record.json"))
+    records = list(wheelweld.cache.glob("v2/builds/*/record.json"))
     assert records
     assert not any("hunter2" in record.read_text() for record in records)
 
@@ -94,7 +94,7 @@ def test_what_cython_itself_does_not_track(wheelweld, sample):
 @pytest.mark.tier("slow")
 def test_a_damaged_cache_is_not_believed(wheelweld, c_project):
     good = wheelweld.build(c_project)
-    (slot,) = wheelweld.cache.glob("v1/builds/demo-cu13-cp3??")
+    (slot,) = wheelweld.cache.glob("v2/builds/demo-cu13-cp3??")
     for file in (*slot.glob("scratch/output/*"), *slot.glob("steps/*/*/*")):
         if file.name != "step.json":
             file.write_bytes(file.read_bytes()[:100])

@@ -160,9 +160,9 @@ def test_bytes_that_only_begin_as_a_fatbin_are_passed_over():
 
 @pytest.fixture
 def nvcc(tmp_path, monkeypatch):
-    cache = tmp_path / "cache/v1"
+    cache = tmp_path / "cache/v2"
     cache.mkdir(parents=True)
-    (cache / "toolkits").symlink_to(kept("toolkits", lambda folder: None))
+    (cache / "toolkits").symlink_to(kept("toolkits-v2", lambda folder: None))
     monkeypatch.setenv("WHEELWELD_CACHE_DIR", str(cache.parent))
     write(tmp_path, {"k.cu": KERNEL, "none.cu": "int none() { return 0; }"})
 

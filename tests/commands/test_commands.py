@@ -26,13 +26,17 @@ def test_a_traceback_is_shown_only_on_request(tmp_path, monkeypatch, capsys):
 
 
 def test_clean_frees_our_entries_and_says_how_much(tmp_path, monkeypatch, capsys):
-    files = {"v1/builds/a/x": "x" * 2500, "v0/toolkits/b/y": "y" * 500, "v1/theirs/c/z": ""}
+    files = {
+        "v1/builds/a/x": "x" * 2_500_000,
+        "v0/toolkits/b/y": "y" * 1_200_000,
+        "v1/theirs/c/z": "",
+    }
     files |= {"v1/builds/a.lock": "", "v0/toolkits/b.lock": ""}
     monkeypatch.setenv("WHEELWELD_CACHE_DIR", str(write(tmp_path, files)))
     assert main(["clean", "--keep-downloads"]) == main(["clean"]) == 0
     assert capsys.readouterr().out.splitlines() == [
-        f"freed 2.5 kB in {tmp_path}: builds 2.5 kB",
-        f"freed 500 B in {tmp_path}: toolkits 500 B",
+        f"freed 2.5 MB in {tmp_path}: builds 2.5 MB",
+        f"freed 1.2 MB in {tmp_path}: toolkits 1.2 MB",
     ]
     assert list(tmp_path.glob("*/*/*/")) == [tmp_path / "v1/theirs/c"]
 

@@ -43,7 +43,7 @@ def test_the_installed_package_wins_over_the_source_and_the_users_start_up_file(
     )
     env = {"SHELL": shutil.which("bash")}
     assert wheelweld.run("shell", "13", cwd=project, env=env, stdin=subprocess.DEVNULL).stdout == ""
-    (entrance,) = wheelweld.cache.glob("v1/testbeds/shell-*/enter")
+    (entrance,) = wheelweld.cache.glob("v2/testbeds/shell-*/enter")
     typed = ['python -c "import pure; print(pure.__file__)"', "echo $MINE", "ls $CUDA_HOME/include"]
     said = subprocess.run(
         ["script", "-qec", str(entrance), os.devnull],

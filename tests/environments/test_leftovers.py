@@ -38,7 +38,7 @@ def start(tmp_path, monkeypatch):
 
 def test_a_later_run_clears_up_after_the_dead_and_not_the_living(tmp_path, start):
     def left():
-        return sorted(f.read_text() for f in tmp_path.rglob("*") if f.is_file() and f.read_text())
+        return [file.read_text() for file in tmp_path.rglob("*") if file.is_file()]
 
     _, dead = start("alive"), start("dead")
     dead.kill()
@@ -56,9 +56,9 @@ def test_clean_takes_only_what_wheelweld_made(tmp_path, start):
     run.kill()
     run.wait()
     ours = made_once(cache_folder("wheels") / "ours", lambda folder: write(folder, {"a": "a"}))
-    theirs = ["v2.3/wheels/linux/a", "v2/builds/x/a", "v1/wheels/mine/a", "v1/toolkits/x.part/a"]
+    theirs = ["v2.3/wheels/linux/a", "v3/builds/x/a", "v2/wheels/mine/a", "v2/toolkits/x.part/a"]
     write(tmp_path / "cache", dict.fromkeys(theirs, "mine"))
     assert main(["clean"]) == 0
     assert all((tmp_path / "cache" / name).exists() for name in theirs)
     assert not ours.exists()
-    assert not [*tmp_path.glob("tmp/*"), *tmp_path.glob("cache/v1/wheels/*.part")]
+    assert not [*tmp_path.glob("tmp/*"), *tmp_path.glob("cache/v2/wheels/*.part")]

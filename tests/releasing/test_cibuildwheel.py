@@ -150,7 +150,7 @@ def test_pip_in_the_container_gets_the_user_s_index_and_constraints(handed, tmp_
 
 
 def test_an_object_s_path_on_windows_leaves_room_for_the_source_s(monkeypatch):
-    cache = PureWindowsPath("C:/Users/runneradmin/AppData/Local/wheelweld/v1")
+    cache = PureWindowsPath("C:/Users/runneradmin/AppData/Local/wheelweld/v2")
     monkeypatch.setattr(containers, "cache_folder", cache.joinpath)
     label = "a-package-with-a-long-name cu13 cp314t-win_amd64"
     project = containers.ReleaseSlot.of(label, windows=True).source

@@ -74,8 +74,8 @@ class Wheelweld:
     def __init__(self, home):
         self.home = home
         self.cache = home / "cache"
-        (self.cache / "v1").mkdir(parents=True)
-        (self.cache / "v1/toolkits").symlink_to(kept("toolkits", lambda folder: None))
+        (self.cache / "v2").mkdir(parents=True)
+        (self.cache / "v2/toolkits").symlink_to(kept("toolkits-v2", lambda folder: None))
         unset = ("CUDA_PATH", "CUDA_HOME", "GITHUB_STEP_SUMMARY")
         self.variables = {k: v for k, v in os.environ.items() if k not in unset} | {
             "WHEELWELD_CACHE_DIR": str(self.cache),

@@ -22,8 +22,8 @@ class CommandError(WheelweldError):
 
 def quote(command: Command) -> str:
     """The command as a user of this platform would type it."""
-    words = [str(word) for word in command]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    argv = [str(argument) for argument in command]
+    return subprocess.list2cmdline(argv) if os.name == "nt" else shlex.join(argv)
 
 
 def tail(output: str, lines: int = 15) -> str:
@@ -37,14 +37,16 @@ def run(
     env: Mapping[str, str] | None = None,
     stdin: str = "",
     log: Path | None = None,
+    with_stderr: bool = False,
 ) -> str:
     """Run `command` and return its stdout, or raise `CommandError`.
 
-    With `log`, both streams are appended to that file as they come, and both are returned.
+    With `with_stderr` or `log`, both streams are returned. They are appended to `log` as they come.
     """
     if log is None:
-        done = _spawn(command, cwd, env, stdin, subprocess.PIPE, subprocess.PIPE)
-        output, errors = _decode(done.stdout), _decode(done.stderr)
+        stderr = subprocess.STDOUT if with_stderr else subprocess.PIPE
+        done = _spawn(command, cwd, env, stdin, subprocess.PIPE, stderr)
+        output, errors = _decode(done.stdout), _decode(done.stderr or b"")
     else:
         with log.open("ab+", buffering=0) as stream:
             stream.write(os.fsencode(f"$ {quote(command)}\n"))

@@ -20,7 +20,7 @@ from wheelweld.environments.imports import try_imports
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import UnresolvableError, resolver_settings
-from wheelweld.environments.virtual import Environment, pinned_by_file
+from wheelweld.environments.virtual import pinned_by_file, temporary_environment
 from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
 from wheelweld.wheels import merger_errors, modules_in
@@ -106,12 +106,11 @@ def _kept_obstacle(request: Request, stamp: Stamp, wheel: Path, progress: Progre
 def _obstacle(request: Request, stamp: Stamp, wheel: Path, python: Python) -> str:
     """What keeps the wheel from working beside the stamp's floor. Empty if nothing does."""
     major = stamp.cuda_major
-    with scratch_folder() as folder:
+    with scratch_folder() as folder, temporary_environment(python) as environment:
         with merger_errors():  # merged, so that the selector loads the libraries that it links
             merged = merge([stamp_wheel(wheel, stamp, folder / "stamped")], folder).wheel
         siblings = folder / "siblings.txt"
         write_text(siblings, "".join(f"{pinned_by_file(w)}\n" for w in request.sibling_wheels))
-        environment = Environment.create(folder / "env", python)
         try:
             allowed = f"cuda-bindings>={stamp.bindings_floor},<{major + 1}"
             bindings = install_oldest_bindings(environment, allowed)

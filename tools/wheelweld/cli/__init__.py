@@ -9,7 +9,8 @@ from importlib import import_module
 from merge_wheels import MergeError
 from wheelweld import __version__
 from wheelweld.cli.report import print_refusal
-from wheelweld.console import inert
+from wheelweld.console import PlainProgress, inert
+from wheelweld.environments.cleaning import finish_with_cache, size_limit
 from wheelweld.environments.undoing import undo_changes
 from wheelweld.errors import WheelweldError
 
@@ -58,7 +59,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser(chosen).parse_args(argv[:end], argparse.Namespace(words=argv[end + 1 :]))
     undo_changes()
     try:
-        return int(args.run(args))
+        size_limit()  # a mistake in it is refused before any work is done
+        try:
+            return int(args.run(args))
+        finally:
+            finish_with_cache(PlainProgress())
     except (WheelweldError, MergeError, OSError) as error:
         # The merger prints its own refusals, with each fault apart.
         printed = args.command == "merge" and isinstance(error, MergeError)

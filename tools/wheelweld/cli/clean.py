@@ -14,8 +14,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    freed = clean(keep_downloads=args.keep_downloads)
+    cleaned = clean(keep_downloads=args.keep_downloads)
+    freed = cleaned.freed
     parts = ", ".join(f"{kind} {format_size(size)}" for kind, size in freed.items() if size)
     total = format_size(sum(freed.values()))
     print(f"freed {total} in {cache_home()}" + (f": {parts}" if parts else ""))
+    if cleaned.in_use:
+        print(f"left {format_size(cleaned.in_use)} that running commands or open shells use")
     return 0

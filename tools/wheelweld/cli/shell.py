@@ -8,7 +8,9 @@ from pathlib import Path
 
 from wheelweld.cli.options import add_compile_options, build_options
 from wheelweld.config.project import select_packages
-from wheelweld.console import stderr_progress
+from wheelweld.console import PlainProgress, stderr_progress
+from wheelweld.environments.cache import keep_across_exec
+from wheelweld.environments.cleaning import finish_with_cache
 from wheelweld.errors import UsageError
 from wheelweld.testing.shell import prepare_shell
 
@@ -33,7 +35,9 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("a shell has one Python", fix="give its version or its path")
     options = build_options(args, project.versions)
     launch = prepare_shell(project, packages, options, args.words, stderr_progress())
+    finish_with_cache(PlainProgress(), but=("testbeds", "toolkits"))
     if os.name != "nt":  # where exec would not wait for the program
+        keep_across_exec()
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec passes that on
         os.execve(launch.command[0], list(launch.command), launch.variables)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the program

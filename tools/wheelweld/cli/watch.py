@@ -13,6 +13,8 @@ from typing import NamedTuple, NoReturn
 from wheelweld.building.host.workers import Workers
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress, inert, stderr_progress
+from wheelweld.environments.cache import KINDS
+from wheelweld.environments.cleaning import finish_with_cache
 from wheelweld.errors import WheelweldError
 
 Selection = tuple[Project, Sequence[Package]]
@@ -50,6 +52,7 @@ def watch(
             seconds = time.monotonic() - started
             line = f"round {number}{_cause(saved)}: {done.summary} ({seconds:.1f} s)"
             print(json.dumps(done.document) if as_json else inert(line), flush=True)
+            finish_with_cache(Progress(), but=KINDS)  # the next round needs the same entries
             saved = watcher.wait()
 
 

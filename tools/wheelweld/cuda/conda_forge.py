@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ import yaml
 
 from wheelweld.config.platforms import Platform
 from wheelweld.errors import WheelweldError
+from wheelweld.files import replacing
 
 if TYPE_CHECKING:
     from rattler import Client, Gateway, RepoDataRecord
@@ -77,7 +79,8 @@ def _conda_settings() -> dict[str, Any]:
     """What conda and mamba would read. Later files win, and the variables over all."""
     home = Path.home()
     folders = [Path("/etc/conda"), home / ".config/conda", home / ".conda", home]
-    folders += [Path(prefix) for prefix in [os.environ.get("CONDA_PREFIX")] if prefix]
+    if prefix := os.environ.get("CONDA_PREFIX"):
+        folders.append(Path(prefix))
     files = [folder / name for folder in folders for name in (".condarc", "condarc", ".mambarc")]
     files += [Path(os.environ[name]) for name in ("CONDARC", "MAMBARC") if name in os.environ]
     settings: dict[str, Any] = {}
@@ -112,6 +115,12 @@ async def _install(
         execute_link_scripts=False,
         show_progress=False,
     )
+    # Or damage to one of these files would reach rattler's cache, and come back from there.
+    for folder, _, names in os.walk(draft):
+        for file in map(Path(folder).joinpath, names):
+            if not file.is_symlink() and file.stat().st_nlink > 1:
+                with replacing(file) as copy:
+                    shutil.copy2(file, copy)
 
 
 @contextmanager

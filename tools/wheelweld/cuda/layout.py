@@ -3,14 +3,13 @@
 import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from wheelweld.config.platforms import Platform
 from wheelweld.cuda.stubs import add_stubs
 from wheelweld.files import replacing
 
-NVCC_WRAPPER = Path(__file__).with_name("nvcc.sh")
+_NVCC_WRAPPER = Path(__file__).with_name("nvcc.sh")
 # A toolkit's own programs, beside nvcc. Its bin/ may be all of /usr/bin.
 _PROGRAMS = re.compile(
     r"ptxas|fatbinary|nv(link|prune|disasm)|cu(dafe\+\+|objdump|\+\+filt)|bin2c|crt"
@@ -35,22 +34,18 @@ def join_conda_nvcc(prefix: Path, root: Path) -> None:
         _move_files(prefix / "Library" / folder, root / folder)  # Windows
         _move_files(prefix / folder, root / folder)
     profile = root / "bin/nvcc.profile"
-    settings = profile.read_bytes().replace(b"/$(_TARGET_DIR_)", b"")
-    profile.unlink()  # it is a hard link into conda's own cache
-    profile.write_bytes(settings)
+    profile.write_bytes(profile.read_bytes().replace(b"/$(_TARGET_DIR_)", b""))
 
 
 def wrap_nvcc(root: Path) -> None:
-    """Put the wrapper in nvcc's place, or bring it up to date there."""
-    if not (root / "bin/nvcc.real").exists():
-        (root / "bin/nvcc").rename(root / "bin/nvcc.real")
-    install_script(NVCC_WRAPPER, root / "bin/nvcc")
+    """Put the wrapper beside bin/nvcc.real. It has no checksum, and is compared on each use."""
+    install_script(_NVCC_WRAPPER, root / "bin/nvcc")
 
 
 def install_script(script: Path, target: Path) -> Path:
     """Leaves an unchanged one alone, since compiler caches go by its date."""
     text = script.read_text(encoding="utf-8").encode()  # with no CR, however it was checked out
-    if not target.is_file() or target.read_bytes() != text:
+    if not os.access(target, os.X_OK) or target.read_bytes() != text:
         with replacing(target) as draft:
             draft.write_bytes(text)
             draft.chmod(0o755)
@@ -86,15 +81,14 @@ def add_links(root: Path) -> None:
 
 
 def add_missing_parts(root: Path, version: str, platform: Platform) -> None:
-    """Add what no wheel has. Safe to repeat, for the toolkits that earlier releases cached."""
+    """Add what no wheel has."""
     if platform.os == "linux":
         add_stubs(root, platform)
     if platform.os == "linux" and os.name != "nt":  # Meson looks nowhere else
         target = root / target_folder(platform)
-        target.mkdir(parents=True, exist_ok=True)
+        target.mkdir(parents=True)
         for name in ("include", "lib"):
-            with suppress(FileExistsError):
-                (target / name).symlink_to(f"../../{name}")
+            (target / name).symlink_to(f"../../{name}")
     _write_version(root, version)
 
 

@@ -1,6 +1,5 @@
 """The user's own toolkits and nvcc, in NVIDIA's layout or conda's."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -14,6 +13,7 @@ from wheelweld.cuda import layout
 from wheelweld.cuda.toolkit import Toolkit, declared_version
 from wheelweld.environments.cache import cache_folder, made_once
 from wheelweld.errors import WheelweldError
+from wheelweld.memos import cache_key
 
 ROOT_VARIABLES = ("CUDA_PATH", "CUDA_HOME")
 TOOLKIT_VARIABLES = (*ROOT_VARIABLES, "CUDACXX")
@@ -101,11 +101,11 @@ def _toolkit_at(folder: Path) -> Toolkit | None:
 
 def _view(prefix: Path, target: Path, nvcc: Path | None, version: str) -> Path:
     links = layout.links_of_view(prefix, target, nvcc)
-    digest = hashlib.sha256(repr((version, links)).encode()).hexdigest()[:16]
+    digest = cache_key(version, links)[:16]
     view = made_once(
         cache_folder("toolkits") / f"view-{digest}",
         lambda draft: layout.make_view(draft, links, version),
     )
     if nvcc:
-        layout.install_script(layout.NVCC_WRAPPER, view / "bin/nvcc")
+        layout.wrap_nvcc(view)
     return view

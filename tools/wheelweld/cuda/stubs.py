@@ -28,7 +28,7 @@ _GLOBAL_FUNCTION, _DT_SONAME, _SHARED_OBJECT = 0x12, 14, 3
 def add_stubs(root: Path, platform: Platform) -> None:
     for header, (library, start) in _LIBRARIES.items():
         source, stub = root / "include" / header, root / "lib/stubs" / library
-        if source.is_file() and not stub.exists():
+        if source.is_file() and not stub.exists():  # NVIDIA's own is better
             names = _functions(source.read_text(encoding="utf-8", errors="replace"), start)
             with replacing(stub) as draft:
                 draft.write_bytes(_shared_object(f"{library}.1", names, platform))

@@ -13,7 +13,8 @@ from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.cuda import layout
 from wheelweld.cuda.libraries import extra_in_major
-from wheelweld.environments.cache import cache_folder, locked, made_once
+from wheelweld.environments.cache import cache_folder, made_once
+from wheelweld.environments.installing import install_verified
 from wheelweld.environments.uv import UnresolvableError, run_uv
 from wheelweld.errors import WheelweldError, suggest
 from wheelweld.files import remove_tree
@@ -48,7 +49,9 @@ class Toolkit:
 
     @property
     def include_dirs(self) -> list[Path]:
-        return self._existing("include", *["include/cccl"] * self.with_cccl)
+        if self.with_cccl:
+            return self._existing("include", "include/cccl")
+        return self._existing("include")
 
     @property
     def library_dirs(self) -> list[Path]:
@@ -87,12 +90,12 @@ def provide_toolkit(
         found = declared_version(folder / "include/cuda.h")
         if found != cuda.minor_release:
             raise WheelweldError(f"cuda-toolkit {cuda.toolkit} holds the headers of CUDA {found}")
+        layout.add_missing_parts(folder, cuda.minor_release, platform)
 
-    name = "-".join([cuda.toolkit, platform.name, *extras, *["compiler"] * with_nvcc])
+    name = "-".join([cuda.toolkit, platform.name, *extras])
+    if with_nvcc:
+        name += "-compiler"
     root = made_once(cache_folder("toolkits") / name, fetch)
-    if not (root / "version.txt").exists():
-        with locked(root):
-            layout.add_missing_parts(root, cuda.minor_release, platform)
     if (root / "bin/nvcc.real").exists():
         layout.wrap_nvcc(root)
     return Toolkit(root, cuda.minor_release)
@@ -127,7 +130,9 @@ def _fetch(cuda: Cuda, extras: list[str], with_nvcc: bool, platform: Platform, r
     if with_nvcc and not from_wheel:
         from wheelweld.cuda.conda_forge import unpack_newest
 
-        names = ["cuda-nvcc-tools", *["cuda-nvcc-dev_win-64"] * (platform.os == "windows")]
+        names = ["cuda-nvcc-tools"]
+        if platform.os == "windows":
+            names.append("cuda-nvcc-dev_win-64")
         specs = [f"{name} {cuda.minor_release}.*" for name in names]
         unpack_newest(specs, platform, scratch / "conda")
         layout.join_conda_nvcc(scratch / "conda", root)
@@ -135,7 +140,7 @@ def _fetch(cuda: Cuda, extras: list[str], with_nvcc: bool, platform: Platform, r
     if platform.os == "linux" and os.name != "nt":
         layout.add_links(root)
         if with_nvcc:
-            layout.wrap_nvcc(root)
+            (root / "bin/nvcc").rename(root / "bin/nvcc.real")
 
 
 def _extras(cuda: Cuda, components: Collection[str]) -> list[str]:
@@ -146,14 +151,18 @@ def _extras(cuda: Cuda, components: Collection[str]) -> list[str]:
 
 
 def _install(cuda: Cuda, extras: list[str], platform: Platform, target: Path, *more: str) -> None:
-    try:
+    def install(*options: str) -> None:
         run_uv(
             *("pip", "install", "--target", target, "--python-platform", platform.uv_target),
             *("--python", sys.executable, "--only-binary=:all:", "--link-mode=copy"),
+            *options,
             _requirement(cuda, extras),
             *more,
             purpose=f"fetch CUDA {cuda.toolkit}",
         )
+
+    try:
+        install_verified(target, install)
     except UnresolvableError as error:
         # A release that exists and fails to resolve gets uv's own account of what it depends on.
         if not re.search(r"depends?\s+on", str(error)):

@@ -6,7 +6,7 @@ Each file has a checksum. It is computed again only if the file's size or one of
 import os
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,9 +36,29 @@ def scan(folder: Path, known: Checksums) -> Checksums:
 
     `known` is an earlier scan. A file that has not been touched since then is not read.
     """
+    return _states(folder, _walk(os.fspath(folder), ""), known)
+
+
+def rescan(folder: Path, known: Checksums) -> Checksums:
+    """As `scan`, but only for the files of `known`."""
+    return _states(folder, _look_up(os.fspath(folder), known), known)
+
+
+def differences(before: Checksums, after: Checksums) -> list[str]:
+    """The paths that were added, removed or changed. Bytecode comes and goes with use."""
+    if before == after:
+        return []
+    changed = before.keys() ^ after.keys()
+    changed |= {n for n in before.keys() & after.keys() if before[n].checksum != after[n].checksum}
+    return sorted(name for name in changed if not _is_bytecode(name))
+
+
+def _states(
+    folder: Path, files: Iterable[tuple[str, os.stat_result]], known: Checksums
+) -> Checksums:
     found = {}
     settled = time.time_ns() - _CLOCK_TICK_NS
-    for name, status in _walk(os.fspath(folder), ""):
+    for name, status in files:
         signature = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
         before = known.get(name)
         if before and before.signature == signature:
@@ -53,15 +73,6 @@ def scan(folder: Path, known: Checksums) -> Checksums:
     return found
 
 
-def differences(before: Checksums, after: Checksums) -> list[str]:
-    """The paths that were added, removed or changed. Bytecode comes and goes with use."""
-    if before == after:
-        return []
-    changed = before.keys() ^ after.keys()
-    changed |= {n for n in before.keys() & after.keys() if before[n].checksum != after[n].checksum}
-    return sorted(name for name in changed if not _is_bytecode(name))
-
-
 def _walk(folder: str, prefix: str) -> Iterator[tuple[str, os.stat_result]]:
     """What cannot be listed is left out, and so counts as removed."""
     with suppress(OSError), os.scandir(folder) as entries:
@@ -71,6 +82,14 @@ def _walk(folder: str, prefix: str) -> Iterator[tuple[str, os.stat_result]]:
             else:
                 with suppress(FileNotFoundError):
                     yield prefix + entry.name, entry.stat(follow_symlinks=False)
+
+
+def _look_up(folder: str, names: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+    for name in names:
+        try:
+            yield name, os.lstat(f"{folder}/{name}")
+        except OSError:
+            continue
 
 
 def _checksum(path: Path, status: os.stat_result) -> str:

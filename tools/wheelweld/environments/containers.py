@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheelweld import process
-from wheelweld.environments.cache import cache_entries, cache_folder, unused
+from wheelweld.environments.cache import cache_entries, cache_folder, try_lock
 from wheelweld.errors import WheelweldError
 from wheelweld.files import remove_tree
 
@@ -62,6 +62,6 @@ def remove_abandoned_containers() -> None:
     """Of any package, since the build that was killed may never be asked for again."""
     for slot in map(ReleaseSlot, cache_entries("releases")):
         if slot.stage.exists():
-            with unused(slot.path) as free:
-                if free:
+            with suppress(OSError), try_lock(slot.path) as is_held:
+                if is_held:
                     slot.clear_up_after_a_kill()

@@ -22,12 +22,17 @@ class UnresolvableError(WheelweldError):
     """The index answered, and no set of releases meets the requirements."""
 
 
+class UnreadableCacheError(WheelweldError):
+    """uv cannot read a wheel that it has unpacked, which may be damaged in its cache."""
+
+
 def run_uv(
     *arguments: str | Path,
     purpose: str,
     stdin: str = "",
     for_build: bool = False,
     constrained: bool = True,
+    with_stderr: bool = False,
 ) -> str:
     """`purpose` completes the sentence "cannot ...".
 
@@ -46,7 +51,11 @@ def run_uv(
     try:
         # Run from the root so that no [tool.uv] of the current project steers the resolver.
         return process.run(
-            command, cwd=Path(Path.cwd().anchor), env=settings.variables, stdin=stdin
+            command,
+            cwd=Path(Path.cwd().anchor),
+            env=settings.variables,
+            stdin=stdin,
+            with_stderr=with_stderr,
         )
     except process.CommandError as error:
         said = process.tail(error.output or f"uv exited with status {error.status}")
@@ -56,7 +65,11 @@ def run_uv(
                 f"the package index cannot be reached: {_root_cause(error.output)}",
                 fix="check the network, the proxy, and UV_INDEX_URL or pip's index-url",
             ) from error
-        kind = UnresolvableError if "No solution found" in error.output else WheelweldError
+        kind = WheelweldError
+        if "No solution found" in error.output:
+            kind = UnresolvableError
+        elif "Failed to install" in error.output:
+            kind = UnreadableCacheError
         raise kind(f"cannot {purpose}:\n{said}") from error
 
 

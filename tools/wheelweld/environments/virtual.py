@@ -1,21 +1,23 @@
 """Virtual environments, made and filled by uv."""
 
-import base64
-import csv
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from wheelweld.environments.cache import cache_folder, mark_used, try_lock
 from wheelweld.environments.index_settings import path_of
+from wheelweld.environments.installing import distribution_name, install_into
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.uv import UnresolvableError, run_uv
-from wheelweld.files import remove_tree, sha256
+from wheelweld.files import remove_tree
+from wheelweld.memos import cache_key
 
 _SITE_PACKAGES = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
 
@@ -57,24 +59,14 @@ class Environment:
         for_build: bool = False,
     ) -> None:
         """`options` go to `uv pip install`. The rest is as for `run_uv`."""
-        wanted = list(requirements)
-
-        def run(*more: str) -> None:
-            arguments = ("pip", "install", "--python", self.python, *options, *more, "--", *wanted)
-            run_uv(*arguments, purpose=purpose, for_build=for_build)
-
-        before = self._records()
-        run()
-        # uv installs hard links into its cache, so a file that was written to in any environment
-        # is damaged there too. That cache is the user's, and is left as it is.
-        new = self._records().items() - before.items()
-        if damaged := _damaged_distributions(record for record, _ in new):
-            run("--no-cache", *(f"--reinstall-package={name}" for name in damaged))
-
-    def _records(self) -> dict[Path, int]:
-        """The RECORD file of each distribution, with its date."""
-        records = self.path.glob(f"{_SITE_PACKAGES}/*.dist-info/RECORD")
-        return {record: record.stat().st_mtime_ns for record in records}
+        install_into(
+            self.python,
+            self.site_packages,
+            list(requirements),
+            list(map(str, options)),
+            purpose=purpose,
+            for_build=for_build,
+        )
 
     def installed(self) -> dict[str, str]:
         """The version of each distribution, by its normalised name."""
@@ -99,28 +91,24 @@ class Environment:
         return kept | {"VIRTUAL_ENV": str(self.path), "PATH": search_path}
 
 
-def _damaged_distributions(records: Iterable[Path]) -> list[str]:
-    """The names of those with a hard-linked file that is not what their RECORD says."""
-    owners: dict[Path, dict[str, str]] = {}  # several distributions may have a file of one name
-    for record in records:
-        for row in csv.reader(record.read_text("utf-8").splitlines()):
-            if len(row) == 3 and row[1].startswith("sha256="):
-                digest = row[1].removeprefix("sha256=").rstrip("=")
-                owners.setdefault(record.parents[1] / row[0], {})[digest] = _name_of(record.parent)
-    damaged: set[str] = set()
-    for file, names in owners.items():
-        with suppress(FileNotFoundError):
-            if file.stat().st_nlink > 1 and _record_digest(file) not in names:
-                damaged.update(names.values())
-    return sorted(damaged)
+@contextmanager
+def temporary_environment(python: Python) -> Iterator[Environment]:
+    """An empty environment for the `with` block.
 
-
-def _record_digest(file: Path) -> str:
-    return base64.urlsafe_b64encode(bytes.fromhex(sha256(file))).decode().rstrip("=")
-
-
-def _name_of(dist_info: Path) -> str:
-    return canonicalize_name(dist_info.name.partition("-")[0])
+    Its path is used again, since uv's cache keeps a file for good for each path that it has seen.
+    """
+    stem = f"{python.tag}-{cache_key(python.base)[:6]}"
+    for number in count():
+        entry = cache_folder("temporary") / f"{stem}-{number}"
+        mark_used(entry)
+        with try_lock(entry) as is_held:
+            if is_held:
+                try:
+                    yield Environment.create(entry, python)
+                finally:
+                    with suppress(OSError):  # a program may still have a file open
+                        remove_tree(entry)
+                return
 
 
 def path_requirements(environment: Environment) -> dict[str, Path]:
@@ -133,7 +121,7 @@ def path_requirements(environment: Environment) -> dict[str, Path]:
         with suppress(OSError, ValueError, LookupError, TypeError):  # a damaged one
             url = json.loads(record.read_bytes())["url"]
             if url.startswith("file:"):
-                found[_name_of(record.parent)] = path_of(url)
+                found[distribution_name(record.parent)] = path_of(url)
     return found
 
 

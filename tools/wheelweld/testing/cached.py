@@ -7,6 +7,7 @@ from wheelweld import __version__
 from wheelweld.console import Progress
 from wheelweld.environments.cache import cache_folder, locked
 from wheelweld.environments.cached import CachedEnvironment
+from wheelweld.environments.installing import install_wheel_files
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.virtual import path_requirements, pinned_by_file
 from wheelweld.files import sha256
@@ -64,7 +65,5 @@ def _why_stale(cached: CachedEnvironment, trial: Trial, refresh: bool) -> str | 
 
 def _swap_wheels(testbed: Testbed, trial: Trial) -> None:
     """All of them, since siblings may share a file."""
-    # Without --no-cache, uv's cache would grow by a wheel for each edit.
-    options = ("--no-deps", "--reinstall", "--no-cache", "--link-mode=copy")
     wheels = map(pinned_by_file, trial.wheels.values())
-    testbed.install(wheels, *options, purpose="install the new wheels")
+    install_wheel_files(testbed.python, wheels, purpose="install the new wheels")

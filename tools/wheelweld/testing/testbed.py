@@ -15,8 +15,7 @@ from wheelweld.config.requirements import group_requirements, names_for_tests
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.bindings import bindings_to_test, install_oldest_bindings
 from wheelweld.environments.pythons import Python
-from wheelweld.environments.scratch import scratch_folder
-from wheelweld.environments.virtual import Environment, pinned_by_file
+from wheelweld.environments.virtual import Environment, pinned_by_file, temporary_environment
 from wheelweld.files import write_text
 from wheelweld.sources.bindings_use import tests_import_bindings
 from wheelweld.testing.demands import Demand, demands
@@ -107,8 +106,12 @@ class Trial:
 def fresh_testbed(
     python: Python, settings: Mapping[str, str | None] | None = None, kept_at: Path | None = None
 ) -> Iterator[Testbed]:
-    with scratch_folder() as folder:
-        yield Testbed(Environment.create(kept_at or folder / "env", python).path, settings or {})
+    """It is removed after the `with` block, unless it is to be `kept_at` a path."""
+    if kept_at:
+        yield Testbed(Environment.create(kept_at, python).path, settings or {})
+    else:
+        with temporary_environment(python) as environment:
+            yield Testbed(environment.path, settings or {})
 
 
 def install(

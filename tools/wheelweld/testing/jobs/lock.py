@@ -4,16 +4,18 @@ import tomllib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
 from wheelweld.config.text import read_text
+from wheelweld.environments.installing import WHEEL_FILE, install_verified, install_wheel_files
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import run_uv
-from wheelweld.environments.virtual import Environment
+from wheelweld.environments.virtual import Environment, pinned_by_file
 from wheelweld.errors import WheelweldError
 from wheelweld.files import write_text
 from wheelweld.testing.demands import Demand
@@ -38,6 +40,14 @@ class Locked:
         """The wheel, if it was installed by its path."""
         path = self.entry.get("archive", {}).get("path")
         return Path(path) if path else None
+
+    @property
+    def wheel_requirement(self) -> str | None:
+        """For exactly that wheel, held to its hash."""
+        if self.file is None or self.file.suffix != ".whl":
+            return None
+        digest = self.entry["archive"].get("hashes", {}).get("sha256")
+        return pinned_by_file(self.file) + (f"#sha256={digest}" if digest else "")
 
     @property
     def identity(self) -> object:
@@ -80,26 +90,39 @@ def lock_installed(
 ) -> Lock:
     """`uv_options` are those that it was installed with, so that the same files are found."""
     purpose, interpreter = "record what is installed", f"--python={environment.python}"
-    text = run_uv(
-        *("pip", "compile", "-", "--no-deps", "--format=pylock.toml", interpreter, *uv_options),
-        stdin=run_uv("pip", "freeze", interpreter, purpose=purpose),
-        purpose=purpose,
-    )
     requires = defaultdict(list)
     for demand in demands:
         requires[demand.by].append(f"{demand.name}{demand.requirement.specifier}")
-    # A path is from the folder that uv ran in.
-    packages = _packages(tomllib.loads(text), requires, Path(Path.cwd().anchor))
+
+    def locked(lines: Sequence[str], *options: str) -> dict[str, Locked]:
+        if not lines:
+            return {}
+        command = ("pip", "compile", "-", "--no-deps", "--format=pylock.toml", interpreter)
+        text = run_uv(*command, *options, stdin="\n".join(lines), purpose=purpose)
+        # A path is from the folder that uv ran in.
+        return _packages(tomllib.loads(text), requires, Path(Path.cwd().anchor))
+
+    installed = run_uv("pip", "freeze", interpreter, purpose=purpose).splitlines()
+    # To hash a wheel file, uv would unpack it into its cache for good.
+    files = [line for line in installed if WHEEL_FILE.search(line)]
+    others = [line for line in installed if line not in files]
+    packages = locked(others, *uv_options) | locked(files, "--no-cache")
     return Lock(python.version.removesuffix("t"), packages, beneath)
 
 
 def install_lock(environment: Environment, lock: Lock) -> None:
     """Nothing is resolved, and each file is held to its hash."""
+    purpose = f"install the packages of {LOCK_FILE}"
+    files = [locked.wheel_requirement for locked in lock.packages.values()]
+    if any(files):
+        install_wheel_files(environment.python, filter(None, files), purpose=purpose)
     with scratch_folder() as folder:
         write_lock(lock, folder)
         # Not `install`, to which run_uv would add today's constraints.
         command = ("pip", "sync", f"--python={environment.python}", str(folder / LOCK_FILE))
-        run_uv(*command, purpose=f"install the packages of {LOCK_FILE}")
+        install_verified(
+            environment.site_packages, partial(run_uv, *command, purpose=purpose), only_links=True
+        )
 
 
 def write_lock(lock: Lock, folder: Path) -> None:
