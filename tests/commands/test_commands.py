@@ -41,7 +41,7 @@ def test_clean_frees_our_entries_and_says_how_much(tmp_path, monkeypatch, capsys
     assert list(tmp_path.glob("*/*/*/")) == [tmp_path / "v1/theirs/c"]
 
 
-def test_a_back_end_that_requires_nothing_and_a_misspelt_test_path(sample, tmp_path):
+def test_a_backend_that_requires_nothing_and_a_misspelt_test_path(sample, tmp_path):
     project = sample("bare-backend")
     done = Wheelweld(tmp_path).run("test", project, "--cuda", "13", status=1)
     assert "pyproject.toml:2: there is no 'tset' to test" in done.stderr

@@ -9,7 +9,10 @@ import sys
 import pytest
 
 from support.projects import Wheelweld, c_module, write
-from wheelweld.environments.undoing import undo_changes, undoable
+from wheelweld.environments.outer_environment import (
+    recording_outer_environment,
+    restore_outer_environment,
+)
 
 slow = pytest.mark.tier("slow")
 VALUE = ("python", "-c", "import demo; print(demo.value)")
@@ -76,7 +79,11 @@ def test_one_test_by_its_id(sample, tmp_path):
 def test_leaving_a_shell_keeps_what_the_user_has_set_since(monkeypatch):
     monkeypatch.setattr(os, "environ", {"PATH": "/a", "PYTHONPATH": "p&q=1", "CUDA_HOME": "/c"})
     ours = {"PATH": f"/env{os.pathsep}/a", "PYTHONPATH": None, "CUDA_HOME": "/12", "CPATH": "/12"}
-    inside = {name: value for name, value in undoable(ours).items() if value is not None}
+    inside = {
+        name: value
+        for name, value in recording_outer_environment(ours).items()
+        if value is not None
+    }
     monkeypatch.setattr(os, "environ", inside | {"PATH": f"/b{os.pathsep}{ours['PATH']}"})
-    undo_changes()
+    restore_outer_environment()
     assert os.environ == {"PATH": f"/b{os.pathsep}/a", "PYTHONPATH": "p&q=1", "CUDA_HOME": "/c"}

@@ -10,7 +10,7 @@ from support.wheels import make_sdist, make_wheel
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.targets import Target
 from wheelweld.environments.downloads import fetch_wheel, resolve
-from wheelweld.environments.pip_settings import pip_settings
+from wheelweld.environments.index_settings import pip_settings
 from wheelweld.environments.uv import UnresolvableError, resolver_settings
 from wheelweld.errors import WheelweldError
 

@@ -113,8 +113,11 @@ def test_names_of_gpus(name, capability):
     ],
 )
 def test_a_bare_call_gets_only_what_it_does_not_name(tmp_path, arguments, variables, added):
-    files = {"bin/nvcc": '#!/bin/sh\nprintf "%s\\n" "$@"', "flags.rsp": '"-arch=sm_90"\n-ccbin c++'}
-    (write(tmp_path, files) / "bin/nvcc").chmod(0o755)
+    files = {
+        "bin/nvcc.real": '#!/bin/sh\nprintf "%s\\n" "$@"',
+        "flags.rsp": '"-arch=sm_90"\n-ccbin c++',
+    }
+    (write(tmp_path, files) / "bin/nvcc.real").chmod(0o755)
     layout.wrap_nvcc(tmp_path)
     ours = {"WHEELWELD_NVCC_ARCHITECTURES": "-one -two", "WHEELWELD_NVCC_HOST": "/a b/g++"}
     command = [tmp_path / "bin/nvcc", *arguments]

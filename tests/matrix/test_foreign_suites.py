@@ -3,7 +3,7 @@
 import pytest
 
 from support.projects import write
-from wheelweld.testing.jobs.foreign import sort_out
+from wheelweld.testing.jobs.verdict import match_known_failures
 from wheelweld.testing.suites import SuiteRun
 
 slow = pytest.mark.tier("slow")
@@ -109,7 +109,9 @@ def test_numba_cudas_own_tests_get_the_fixture_that_its_wheel_lacks(demo):
     ],
 )
 def test_a_known_failure_matches_whole_parts_of_an_id(pattern, matches):
-    known = sort_out(SuiteRun("x", {"pkg/test_a.py::TestB::test_c[x-1]": "failed"}), {pattern: "x"})
+    known = match_known_failures(
+        SuiteRun("x", {"pkg/test_a.py::TestB::test_c[x-1]": "failed"}), {pattern: "x"}
+    )
     assert (bool(known.excused), known.unmatched) == (matches, [] if matches else [pattern])
 
 

@@ -23,7 +23,7 @@ def serve_index(folder, login=None, tamper=False):
 
     def listing(project):
         files = [f for f in folder.iterdir() if canonicalize_name(f.name.split("-")[0]) == project]
-        digests = {f.name: hashlib.sha256(f.read_bytes() + b"!" * tamper) for f in files}
+        digests = {f.name: hashlib.sha256(b"other" if tamper else f.read_bytes()) for f in files}
         links = [f'<a href="/files/{n}#sha256={d.hexdigest()}">{n}</a>' for n, d in digests.items()]
         return "\n".join(links).encode()
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from wheelweld.testing.blame.bisection import Bisection
-from wheelweld.testing.blame.changes import steps_between
+from wheelweld.testing.jobs.bisection import Bisection
+from wheelweld.testing.jobs.blame import steps_between
 from wheelweld.testing.jobs.lock import Lock, Locked
 
 NAMES = [f"p{number:02}" for number in range(20)]

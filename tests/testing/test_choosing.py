@@ -46,8 +46,8 @@ A, B = "packages/one/tests/test_a.py", "far away/test_b.py"
     ],
 )
 def test_what_is_chosen(root, cwd, targets, for_pytest, expected):
-    words = shlex.split(for_pytest.format(root=root.as_posix()))
-    choice = choose_tests(shlex.split(targets), words, (root / cwd).resolve())
+    argv = shlex.split(for_pytest.format(root=root.as_posix()))
+    choice = choose_tests(shlex.split(targets), argv, (root / cwd).resolve())
     found = {package.name: list(choice.tests.get(package.path, ())) for package in choice.packages}
     assert found == {name: [f"{root}/{t}" for t in tests] for name, tests in expected.items()}
 

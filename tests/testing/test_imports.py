@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from merge_wheels import Variant
 from support.audits import elf
 from support.cache import conda_env
 from support.tiny_c import SUFFIX, extension, needs_compiler
@@ -33,7 +34,7 @@ def imported(testbed, folder, files, skipped=()):
     (folder / "pyproject.toml").write_text("[project]\nname = 'demo'\nversion = '1.0'\n")
     package = load_package(folder)
     package = replace(package, settings=replace(package.settings, skip_imports=skipped))
-    return import_wheel(testbed, package, wheel, 13)
+    return import_wheel(testbed, package, wheel, Variant(13))
 
 
 def refusal(*arguments):
@@ -51,7 +52,7 @@ def test_the_globs_that_are_offered_cure_an_optional_package(testbed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("files", "words"),
+    ("files", "message"),
     [
         ({"demo/__init__.py": "import absent", "demo/m.py": ""}, "No module named 'absent'"),
         ({"demo/m.py": "import demo.unshipped"}, "No module named 'demo.unshipped'"),
@@ -70,9 +71,11 @@ def test_the_globs_that_are_offered_cure_an_optional_package(testbed, tmp_path):
         ),
     ],
 )
-def test_skipping_is_not_offered_for_a_fault_that_users_would_meet(testbed, tmp_path, files, words):
+def test_skipping_is_not_offered_for_a_fault_that_users_would_meet(
+    testbed, tmp_path, files, message
+):
     error = refusal(testbed, tmp_path, files)
-    assert words in error.cause
+    assert message in error.cause
     assert "skip-imports" not in str(error)
 
 

@@ -100,6 +100,6 @@ def format_size(size: int) -> str:
 
 
 def first_few(lines: Sequence[str], most: int = 10) -> list[str]:
-    return (
-        [*lines[: most - 1], f"and {len(lines) - most + 1} more"] if lines[most:] else list(lines)
-    )
+    if len(lines) <= most:
+        return list(lines)
+    return [*lines[: most - 1], f"and {len(lines) - most + 1} more"]

@@ -44,7 +44,7 @@ def combined(errors: Iterable[WheelweldError]) -> WheelweldError:
 
 
 def _parts_of(error: WheelweldError) -> list[WheelweldError]:
-    """A list that words were added to stays whole, or they would be lost."""
+    """A list whose message was added to stays whole, or the addition would be lost."""
     if isinstance(error, _SeveralError) and str(error) == error.args[0]:
         return error.parts
     return [error]

@@ -18,7 +18,7 @@ def register() -> None:
     """
     try:
         # nox loads a noxfile from the noxfile's own folder.
-        majors = [cuda.major for cuda in find_project(Path.cwd()).versions.cuda]
+        variants = [cuda.variant for cuda in find_project(Path.cwd()).versions.cuda]
     except WheelweldError as error:
         raise SystemExit(f"error: {error}") from None
 
@@ -28,7 +28,7 @@ def register() -> None:
         _wheelweld(session, "build", "--import-all")
 
     @nox.session(python=False, default=False)
-    @nox.parametrize("major", majors, ids=[f"cu{major}" for major in majors])
+    @nox.parametrize("major", [nox.param(variant.major, id=variant.label) for variant in variants])
     def test(session: nox.Session, major: int) -> None:
         """Run the packages' own tests on the installed merged wheels."""
         _wheelweld(session, "test", f"--under={major}")

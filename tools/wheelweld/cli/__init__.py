@@ -11,7 +11,7 @@ from wheelweld import __version__
 from wheelweld.cli.report import print_refusal
 from wheelweld.console import PlainProgress, inert
 from wheelweld.environments.cleaning import finish_with_cache, size_limit
-from wheelweld.environments.undoing import undo_changes
+from wheelweld.environments.outer_environment import restore_outer_environment
 from wheelweld.errors import WheelweldError
 
 COMMANDS = {
@@ -53,11 +53,12 @@ def make_parser(configured: Iterable[str] = COMMANDS) -> argparse.ArgumentParser
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # or a tenth of the imports' time goes on looking for garbage
     argv = sys.argv[1:] if argv is None else argv
-    chosen = [word for word in argv if word in COMMANDS][:1]
-    # argparse cannot tell a command's words from our own once an option stands between them.
+    chosen = [argument for argument in argv if argument in COMMANDS][:1]
+    # argparse cannot tell the arguments of the shell's command from ours once an option is between.
     end = argv.index("--") if chosen == ["shell"] and "--" in argv else len(argv)
-    args = make_parser(chosen).parse_args(argv[:end], argparse.Namespace(words=argv[end + 1 :]))
-    undo_changes()
+    namespace = argparse.Namespace(shell_argv=argv[end + 1 :])
+    args = make_parser(chosen).parse_args(argv[:end], namespace)
+    restore_outer_environment()
     try:
         size_limit()  # a mistake in it is refused before any work is done
         try:

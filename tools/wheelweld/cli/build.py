@@ -79,7 +79,7 @@ def _build(
         from wheelweld.testing.flow import try_wheels
 
         for outcome in try_wheels(wheels, project, options, progress):
-            where = f"under CUDA {outcome.major}"
+            where = f"under CUDA {outcome.variant.major}"
             if outcome.bindings:
                 where = f"beside cuda-bindings {outcome.bindings}"
             progress.note(f"{outcome.package}: {outcome.modules} modules import {where}")

@@ -112,15 +112,19 @@ def _print(results: Sequence[Result], unfit: dict[str, str], args: argparse.Name
                 print(inert("\n".join([result.job.id, *lines, ""])))
         print(inert("\n".join([format_table(header, rows), *_reasons(unfit)])))
     sys.stdout.flush()
-    for result in (result for result in results if result.error):
-        lines = [f"  {name}: {value}" for name, value in _next_steps(result, args)]
-        print(
-            inert("\n".join([f"error: {result.job.id}: {result.error}", *lines])), file=sys.stderr
-        )
+    for result in results:
+        if result.error:
+            lines = [f"error: {result.job.id}: {result.error}"]
+            lines += [f"  {name}: {value}" for name, value in _next_steps(result, args)]
+            print(inert("\n".join(lines)), file=sys.stderr)
 
 
 def _verdict(result: Result) -> str:
-    limits = ["CPU part"] * result.cpu_part_only + ["held back"] * bool(result.held_back)
+    limits = []
+    if result.cpu_part_only:
+        limits.append("CPU part")
+    if result.held_back:
+        limits.append("held back")
     verdict = "failed" if result.error else "passed"
     return f"{verdict} ({', '.join(limits)})" if limits else verdict
 
@@ -128,9 +132,11 @@ def _verdict(result: Result) -> str:
 def _facts(result: Result) -> Iterator[tuple[str, str]]:
     yield from result.evidence.loaded.items()
     yield from (("held back", str(held)) for held in result.held_back)
-    for run in (run for run in result.evidence.runs if run.name in result.evidence.known):
-        counts = [f"{run.counts[name]} {name}" for name in COUNTS]
-        yield f"suite of {run.name}", ", ".join([*counts, f"{run.counts['excused']} known to fail"])
+    for run in result.evidence.runs:
+        if run.name in result.evidence.known:
+            counts = [f"{run.counts[name]} {name}" for name in COUNTS]
+            counts.append(f"{run.counts['excused']} known to fail")
+            yield f"suite of {run.name}", ", ".join(counts)
     for suite, known in result.evidence.known.items():
         for pattern in known.now_passing:
             yield "now passes", f"{suite}: {pattern}; remove it from known-failures"
@@ -175,12 +181,15 @@ def _as_json(
 
 def _command(result: Result, args: argparse.Namespace) -> str:
     """A job that failed after its install is replayed, so that nothing is resolved afresh."""
-    words = ["wheelweld", "run", result.job.id]
+    argv = ["wheelweld", "run", result.job.id]
     options = {name: getattr(args, name) for name in ("file", "wheels", "python", "packages")}
     if (result.error and result.lock) or args.replay:
         options["replay"] = os.path.relpath(result.folder.parent)
         if not result.job["TORCH_VER"]:  # its wheel is the one file that the results do not hold
             del options["wheels"]
     for option, value in options.items():
-        words += [f"--{option}", str(value)] if value else []
-    return quote([*words, *(["--no-gpu"] if args.no_gpu else [])])
+        if value:
+            argv += [f"--{option}", str(value)]
+    if args.no_gpu:
+        argv.append("--no-gpu")
+    return quote(argv)

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     if args.python == ["all"]:
         raise UsageError("a shell has one Python", fix="give its version or its path")
     options = build_options(args, project.versions)
-    launch = prepare_shell(project, packages, options, args.words, stderr_progress())
+    launch = prepare_shell(project, packages, options, args.shell_argv, stderr_progress())
     finish_with_cache(PlainProgress(), but=("testbeds", "toolkits"))
     if os.name != "nt":  # where exec would not wait for the program
         keep_across_exec()

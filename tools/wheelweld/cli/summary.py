@@ -8,8 +8,8 @@ from wheelweld.cli.report import print_json
 from wheelweld.console import first_few, inert
 from wheelweld.errors import UsageError
 from wheelweld.matrix.lookup import find_matrix, select_jobs
-from wheelweld.testing.blame.night import Row, night_rows
-from wheelweld.testing.jobs.folder import RESULTS_FOLDER, JobFolder
+from wheelweld.testing.jobs.night import Row, night_rows
+from wheelweld.testing.jobs.result import RESULTS_FOLDER, JobFolder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

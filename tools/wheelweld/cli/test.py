@@ -32,14 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--pytest",
-        type=_words,
+        type=_split_arguments,
         default=[],
         metavar="ARGUMENTS",
         help="more arguments for pytest, as in --pytest='-x -k stream'",
     )
 
 
-def _words(text: str) -> list[str]:
+def _split_arguments(text: str) -> list[str]:
     # On Windows a backslash is part of a path, and no escape.
     return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
 
@@ -70,24 +70,25 @@ def _test(
 ) -> list[PackageOutcome]:
     choice = choose_tests(args.targets, args.pytest, Path.cwd())
     project, suites = choice.project, choice.suites
-    majors = [cuda.major for cuda in project.versions.select(args.cuda)]
+    majors = {cuda.major: cuda.variant for cuda in project.versions.select(args.cuda)}
     if args.under not in (None, *majors):
         raise UsageError(f"CUDA {args.under} is not built", fix=suggest("", map(str, majors)))
     options = build_options(args, project.versions)
+    under = majors.get(args.under)
     with scratch_folder() as folder:
         built = build(project, choice.packages, folder, options, progress, workers=workers)
-        return try_wheels(built, project, options, progress, under=args.under, suites=suites)
+        return try_wheels(built, project, options, progress, under=under, suites=suites)
 
 
 def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Round:
     outcomes = _test(args, progress, workers)
     args.refresh = False  # once is enough
     several = len({outcome.python for outcome in outcomes}) > 1
-    verdicts = (
-        f"{o.package} cu{o.major}{f' {o.python}' * several} {o.tests}"
-        for o in outcomes
-        if o.tests != "not run"
-    )
+    verdicts = []
+    for outcome in outcomes:
+        if outcome.tests != "not run":
+            where = f"{outcome.variant} {outcome.python}" if several else outcome.variant
+            verdicts.append(f"{outcome.package} {where} {outcome.tests}")
     return Round(", ".join(verdicts), _document(outcomes))
 
 
@@ -100,7 +101,7 @@ def _as_json(outcome: PackageOutcome) -> dict[str, object]:
     return {
         "package": outcome.package,
         "python": outcome.python,
-        "major": outcome.major,
+        "major": outcome.variant.major,
         "bindings": outcome.bindings or "none",
         "modules": outcome.modules,
         "tests": outcome.tests,

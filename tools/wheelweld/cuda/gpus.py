@@ -129,4 +129,6 @@ def driver_for_ptx(toolkit: Release) -> int | None:
 
 def toolkit_of_ptx(major: int, minor: int) -> Release:
     """PTX 9.5 is CUDA 13.5's. CUDA 12.6 brought no version of its own, so 8.8 is 12.9's."""
-    return major + 4, minor + (major == 8 and minor >= 6)
+    if major == 8 and minor >= 6:
+        return 12, minor + 1
+    return major + 4, minor

@@ -26,32 +26,35 @@ def host_compiler(toolkit: Toolkit, variables: Mapping[str, str], progress: Prog
     flags = " ".join(variables.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
     if "-allow-unsupported-compiler" in flags:
         return None
-    named = {name: variables.get(name, "") for name in ("CUDAHOSTCXX", "NVCC_CCBIN", "CXX", "CC")}
-    named = {"nvcc's -ccbin": "".join(_NAMED_IN_FLAGS.findall(flags)[-1:])} | named
+    named = {}
+    if in_flags := _NAMED_IN_FLAGS.findall(flags):
+        named["nvcc's -ccbin"] = in_flags[-1]
+    named |= {name: variables.get(name, "") for name in ("CUDAHOSTCXX", "NVCC_CCBIN", "CXX", "CC")}
     for origin, command in named.items():
         if compiler := _program(command, variables):
-            if objection := _objection(toolkit, compiler):
+            if reason := _why_rejected(toolkit, compiler):
                 raise WheelweldError(
                     f"{origin} is {command}, which the nvcc of CUDA {toolkit.version} rejects: "
-                    f"{objection}",
+                    f"{reason}",
                     fix="name one that it accepts, or none to have one fetched",
                 )
             if origin != "CC":  # torch hands that one to nvcc, and nothing else does
                 return compiler
     gcc = _program("gcc", variables)
-    if gcc and (_objection(toolkit, gcc) or _glibc_is_too_new(toolkit)):
+    if gcc and (_why_rejected(toolkit, gcc) or _glibc_is_too_new(toolkit)):
         return str(_fetch_gcc(_newest_gcc(toolkit), progress))
     return None
 
 
 def _program(command: str, variables: Mapping[str, str]) -> str | None:
     """The compiler in a command such as `ccache g++ -m64`."""
-    words = [command, *reversed([word for word in command.split() if not word.startswith("-")])]
-    found = (shutil.which(word, path=variables.get("PATH")) for word in words)
+    programs = [argument for argument in command.split() if not argument.startswith("-")]
+    candidates = [command, *reversed(programs)]
+    found = (shutil.which(name, path=variables.get("PATH")) for name in candidates)
     return next(filter(None, found), None)
 
 
-def _objection(toolkit: Toolkit, compiler: str) -> str | None:
+def _why_rejected(toolkit: Toolkit, compiler: str) -> str | None:
     """The header that nvcc puts first in every file is what refuses a compiler."""
     header = toolkit.root / "include/crt/host_config.h"
     try:

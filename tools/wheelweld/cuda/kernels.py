@@ -68,4 +68,6 @@ def architectures_for_dev(
         fitting = ([one for one in among if one.runs_on(gpu)] for among in (listed, possible))
         if best := next(filter(None, fitting), None):
             chosen.add(max(best))
-    return tuple(sorted(chosen) or listed[:1] or [Architecture(_USUAL_GPU)])
+    if chosen:
+        return tuple(sorted(chosen))
+    return (listed[0] if listed else Architecture(_USUAL_GPU),)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from merge_wheels import Variant
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.gpus import NEWEST_MAJOR
 from wheelweld.environments.uv import UnresolvableError
@@ -42,7 +43,7 @@ class TorchChoice:
             f"cuda-bindings=={major}.*",
             f"cuda-toolkit=={major}.*",
             f"nvidia-cuda-runtime=={major}.*",
-            *(f"nvidia-cuda-runtime-cu{other}<0" for other in others),
+            *(f"nvidia-cuda-runtime-{Variant(other)}<0" for other in others),
         ]
 
     @contextmanager
@@ -68,7 +69,7 @@ class TorchChoice:
         return WheelweldError(
             f"{self.label} needs a torch for CUDA {self.cuda.major}, and {why}",
             fix="allow such a release, or name one in `build-requires` of "
-            f"[tool.wheelweld.cu{self.cuda.major}]: PyTorch's own indexes have each release "
+            f"[tool.wheelweld.{self.cuda.variant}]: PyTorch's own indexes have each release "
             "for several majors",
         )
 

@@ -1,4 +1,4 @@
-"""The environment variables that point a build at its toolkit, wherever the back end runs."""
+"""The environment variables that point a build at its toolkit, wherever the backend runs."""
 
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -17,7 +17,7 @@ class ToolkitVariables:
 def toolkit_variables(
     toolkit: Toolkit, *, windows: bool, seen_at: PurePath | None = None
 ) -> ToolkitVariables:
-    """`seen_at` is where the build finds the toolkit, if that is not where it is kept."""
+    """`seen_at` is where the build finds the toolkit, if that is not `toolkit.root`."""
 
     def seen(path: Path) -> str:
         return str((seen_at or toolkit.root) / path.relative_to(toolkit.root).as_posix())

@@ -76,7 +76,7 @@ def fetch_wheel(requirement: str, target: Target, *options: str) -> Path:
 
 
 def download(wheel: IndexWheel) -> Path:
-    """The file that was resolved, and no other of its name. It is kept in the cache."""
+    """The file that was resolved, and no other of its name. It is cached."""
     if wheel.url.startswith("file:"):
         return path_of(wheel.url)
 

@@ -23,7 +23,7 @@ def load(name: str) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """The error's own words, the line that raised it, and the same of the error that caused it."""
+    """The error's message, the line that raised it, and the same of the error that caused it."""
     lines = ["".join(traceback.format_exception_only(error)).strip()]
     frames = traceback.extract_tb(error.__traceback__)
     own = [f for f in frames if f.filename not in (__file__, importlib.__file__)]
@@ -42,7 +42,7 @@ def gil_is_on() -> bool:
 
 def main() -> None:
     report = Path(sys.argv[1])
-    os.dup2(1, 2)  # so that a crash's last words follow the name of the module
+    os.dup2(1, 2)  # so that a crash's output follows the name of the module
     loaded, failures = {}, {}
     warned: list[str] = []
     warnings.showwarning = lambda message, *_, **__: warned.append(str(message))

@@ -13,7 +13,7 @@ from wheelweld.errors import WheelweldError
 
 @dataclass(frozen=True)
 class ImportPass:
-    """What one process made of some names."""
+    """What one process imported, and what it failed to."""
 
     loaded: Mapping[str, str]
     failures: Mapping[str, str]
@@ -37,8 +37,8 @@ def try_imports(
             status, said = error.status, error.output
         if status or not report.exists():
             _, mark, last = said.rpartition(importer.MARK)
-            step, _, words = last.partition("\n") if mark else ("starting", "", said)
+            step, _, output = last.partition("\n") if mark else ("starting", "", said)
             cause = f"{whose} crashed Python {where}, with status {status}, while {step}"
-            raise WheelweldError(f"{cause}:\n{process.tail(words)}" if words.strip() else cause)
+            raise WheelweldError(f"{cause}:\n{process.tail(output)}" if output.strip() else cause)
         loaded, failures, gil = json.loads(report.read_bytes())
     return ImportPass(loaded, failures, **gil)

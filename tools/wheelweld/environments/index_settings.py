@@ -3,6 +3,7 @@
 Where both give one value, uv's variable wins. Where both give a list, both lists hold.
 """
 
+import configparser
 import os
 import re
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelweld.environments.pip_settings import is_on, pip_settings
+from wheelweld.errors import WheelweldError
 
 # pip's option, and the variable that means the same to uv.
 _VALUES = {
@@ -26,6 +27,7 @@ _STEERING = re.compile(
 )
 _VERSION_LIMIT = re.compile(r"^[ \t]*\w[\w.-]*[ \t]*[<>=!~].*?(?=\s#|\s--|\\|$)", re.M)
 _NESTED = re.compile(r"^\s*(?:-[cr]|--constraint|--requirement)[\s=]*(\S+)", re.M)
+_PIP_FILE = "pip.ini" if os.name == "nt" else "pip.conf"
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ def _implied_by(pip: Mapping[str, str]) -> dict[str, str]:
     if "extra-index-url" in pip:
         # pip takes the best release of all its indexes; uv would stop at the first with the name.
         variables["UV_INDEX_STRATEGY"] = "unsafe-best-match"
-    if is_on(pip.get("pre", "")):
+    if _is_on(pip.get("pre", "")):
         variables["UV_PRERELEASE"] = "allow"
     if pip.get("keyring-provider") in ("subprocess", "import"):
         variables["UV_KEYRING_PROVIDER"] = "subprocess"
@@ -108,7 +110,7 @@ def _implied_by(pip: Mapping[str, str]) -> dict[str, str]:
 
 
 def _options(pip: Mapping[str, str]) -> Iterator[str]:
-    if is_on(pip.get("no-index", "")):
+    if _is_on(pip.get("no-index", "")):
         yield "--no-index"
     for option in ("only-binary", "no-binary"):
         for name in pip.get(option, "").replace(",", " ").split():
@@ -156,3 +158,71 @@ def path_of(url: str) -> Path:
 def url_of(location: str) -> str:
     """uv splits a path at its spaces, even on the command line."""
     return location if "://" in location else Path(location).as_uri()
+
+
+def pip_settings() -> dict[str, str]:
+    """The options that are set for `pip install`, by their long names.
+
+    The files and their precedence are those of https://pip.pypa.io/en/stable/topics/configuration/.
+    `pip config list` would not do: it prints every file's value, and not which one wins.
+    """
+    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
+    for file in _pip_files():
+        parser = _read_pip_file(file)
+        for section in filter(parser.has_section, sections):
+            sections[section] |= {_pip_option(key): value for key, value in parser.items(section)}
+    variables = {_pip_option(k[4:]): v for k, v in os.environ.items() if k.startswith("PIP_")}
+    # The last one wins. An empty value cancels only those of the same section.
+    layers = (sections["global"], sections["install"], variables)
+    return {option: value for layer in layers for option, value in layer.items() if value}
+
+
+def _is_on(value: str) -> bool:
+    return value.lower() in ("y", "yes", "t", "true", "on", "1")
+
+
+def _pip_option(key: str) -> str:
+    return key.lower().replace("_", "-").removeprefix("--")
+
+
+def _pip_files() -> list[str]:
+    """Each overrides those before it."""
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    if chosen == os.devnull:
+        return []
+    folders = _global_pip_folders()
+    if not os.path.exists(chosen):
+        folders += _user_pip_folders()
+    # The user's pip is that of the active environment, which need not be wheelweld's.
+    active = os.environ.get("VIRTUAL_ENV")
+    folders.append(active if active and os.path.exists(f"{active}/{_PIP_FILE}") else sys.prefix)
+    files = [*(os.path.join(folder, _PIP_FILE) for folder in folders), chosen]
+    return list(filter(os.path.isfile, files))
+
+
+def _global_pip_folders() -> list[str]:
+    import platformdirs
+
+    find = platformdirs.site_data_dir if sys.platform == "darwin" else platformdirs.site_config_dir
+    folders = find("pip", appauthor=False, multipath=True).split(os.pathsep)
+    return folders if sys.platform in ("win32", "darwin") else [*folders, "/etc"]
+
+
+def _user_pip_folders() -> list[str]:
+    import platformdirs
+
+    legacy = os.path.expanduser("~/pip" if os.name == "nt" else "~/.pip")
+    current = platformdirs.user_config_dir("pip", appauthor=False, roaming=True)
+    if sys.platform == "darwin" and not os.path.isdir(current):
+        current = os.path.expanduser("~/.config/pip")
+    return [legacy, current]
+
+
+def _read_pip_file(file: str) -> configparser.RawConfigParser:
+    parser = configparser.RawConfigParser()
+    try:
+        parser.read(file, encoding="utf-8" if sys.flags.utf8_mode else "locale")
+    except (configparser.Error, UnicodeDecodeError) as error:
+        cause = f"cannot read pip's configuration: {error}"
+        raise WheelweldError(cause, file=Path(file)) from error
+    return parser

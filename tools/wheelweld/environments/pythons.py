@@ -40,7 +40,8 @@ def find_python(wanted: str | None = None) -> Python:
 def find_pythons(wanted: Sequence[str]) -> list[Python]:
     """Oldest first, since its abi3 wheel serves the others. The free-threaded come last."""
     found: dict[str, Python] = {}
-    for python in [*map(find_python, wanted)] or [find_python()]:
+    pythons = [find_python(name) for name in wanted] if wanted else [find_python()]
+    for python in pythons:
         if (other := found.setdefault(python.version, python)).base != python.base:
             raise UsageError(
                 f"{other.executable} and {python.executable} are both Python {python.version}",

@@ -86,9 +86,9 @@ class Environment:
 
     def variables(self) -> dict[str, str]:
         """This process's environment variables, as they are with the environment activated."""
-        kept = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
-        search_path = os.pathsep.join([str(self.scripts), kept.get("PATH", os.defpath)])
-        return kept | {"VIRTUAL_ENV": str(self.path), "PATH": search_path}
+        inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
+        search_path = os.pathsep.join([str(self.scripts), inherited.get("PATH", os.defpath)])
+        return inherited | {"VIRTUAL_ENV": str(self.path), "PATH": search_path}
 
 
 @contextmanager

@@ -63,10 +63,10 @@ def announces_a_break(old: Version, new: Version) -> bool:
 
 def _bindings_for(wheel: Distribution, targets: Sequence[Target]) -> Iterator[Path]:
     """Both ends of each major's range, which an import would have been tried beside."""
-    for major, floor in floors_of(wheel.path).items():
+    for variant, floor in floors_of(wheel.path).items():
         for target in targets if floor else ():
             for end in ("lowest", "highest"):
-                allowed = f"cuda-bindings>={floor},<{major + 1}"
+                allowed = f"cuda-bindings>={floor},<{variant.major + 1}"
                 yield fetch_wheel(allowed, target, f"--resolution={end}")
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from merge_wheels import Variant
 from wheelweld.config.project import Package
 from wheelweld.sources.components import builds_per_major, suffix_of
 from wheelweld.sources.listing import SOURCE_SUFFIXES, is_built
@@ -26,7 +27,7 @@ _IMPORT = re.compile(
 )
 _PYTHON_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _REQUIREMENT = re.compile(rf"""(^|["'=])\s*{_DISTRIBUTION}""", re.IGNORECASE | re.MULTILINE)
-_FOR_TESTS = r"tests?([-_]cu\d+)?"  # extras, whose needs are not the package's
+_EXTRA_IN_MARKER = re.compile(r"""extra *== *["']([\w.-]+)["']""")
 _REQUIREMENT_FILE = re.compile(r"setup\.(py|cfg)|requirements\.(txt|in)")
 
 
@@ -50,7 +51,8 @@ def uses_bindings(package: Package, files: Iterable[Path], *, to_build: bool = T
         return True
     built = [file for file in files if is_built(package.path, file)]
     lists = [f for f in built if f.parent == package.path and _REQUIREMENT_FILE.fullmatch(f.name)]
-    lists += _own_back_end(package) if to_build else []
+    if to_build:
+        lists += _in_tree_backend(package)
     return imports_bindings(built) or any(_REQUIREMENT.search(_code(file)) for file in lists)
 
 
@@ -63,7 +65,7 @@ def tests_import_bindings(package: Package) -> bool:
 def names_bindings(requirement: str) -> bool:
     """Other than for the tests alone."""
     marker = requirement.partition(";")[2]
-    is_for_tests = re.search(rf"""extra *== *["']{_FOR_TESTS}["']""", marker)
+    is_for_tests = any(map(_is_test_extra, _EXTRA_IN_MARKER.findall(marker)))
     return bool(_REQUIREMENT.match(requirement)) and not is_for_tests
 
 
@@ -76,10 +78,16 @@ def code_in(files: Iterable[Path]) -> Iterator[str]:
     return (_code(file) for file in files if suffix_of(file) in _CODE_SUFFIXES)
 
 
+def _is_test_extra(extra: str) -> bool:
+    """`test` or `test-cu12`, whose requirements are not the package's."""
+    name, dash, label = extra.replace("_", "-").partition("-")
+    return name in ("test", "tests") and (not dash or Variant.parse(label) is not None)
+
+
 def _requirements(package: Package, to_build: bool) -> list[str]:
     project = package.pyproject.get("project", {})
     extras = project.get("optional-dependencies", {})
-    optional = (lines for extra, lines in extras.items() if not re.fullmatch(_FOR_TESTS, extra))
+    optional = (lines for extra, lines in extras.items() if not _is_test_extra(extra))
     named = [*package.run_requires, *(str(line) for lines in optional for line in lines)]
     if not to_build:
         return named
@@ -89,7 +97,7 @@ def _requirements(package: Package, to_build: bool) -> list[str]:
     return [*named, *package.build_requires, *moved]
 
 
-def _own_back_end(package: Package) -> list[Path]:
+def _in_tree_backend(package: Package) -> list[Path]:
     """It may ask for them when it runs. The one that `init` copies in only passes that on."""
     module = str(package.pyproject.get("build-system", {}).get("build-backend")).partition(":")[0]
     files = (package.path / folder / f"{module}.py" for folder in package.backend_path)

@@ -79,7 +79,9 @@ def components_used_by(texts: Iterable[str]) -> set[str]:
     names: set[str] = set()
     for text in texts:
         names |= set(_INCLUDE.findall(text)) - set(_OPTIONAL_CCCL.findall(text))
-        for statement in _CIMPORT.findall(text) if "cimport" in text else ():
+        if "cimport" not in text:  # which is much quicker to tell
+            continue
+        for statement in _CIMPORT.findall(text):
             names.update(re.findall(r"\bcy\w+", statement))
             names.update(f"cy{module}" for module in _WRAPPER.findall(statement))
     return _behind(names)

@@ -1,4 +1,4 @@
-"""Git's state, lent to a copy of the source for back ends that take a version from it."""
+"""The git history that a build can read in its copy of the source, to take a version from it."""
 
 import re
 import time
@@ -27,15 +27,15 @@ class GitState:
     submodules: dict[str, "GitState"]
 
     def facts(self) -> list[object]:
-        """With `modified`, all that is lent to a copy, and so all that git can answer there."""
+        """For a cache key. With `modified`, it is all that git can tell a build in the copy."""
         # The version of a dirty tree holds the date.
         today = time.strftime("%Y%m%d", time.gmtime()) if self.dirty else ""
         heads = [self.branch, self.commit, self.short_commit, self.refs, self.shallow]
         inner = [(one.facts(), sorted(one.modified)) for one in self.submodules.values()]
         return [*heads, self.index, today, self.settings, inner]
 
-    def lend_to(self, copy: Path) -> None:
-        """Make `copy` a repository that borrows our objects, so that git never writes to ours."""
+    def recreate_in(self, copy: Path) -> None:
+        """Make `copy` a repository with ours as its alternate, so that git never writes to ours."""
         asked = ["--path-format=absolute", "--git-common-dir", "--show-object-format"]
         real, object_format = git(self.root, "rev-parse", *asked).splitlines()
         create = ["init", "--quiet", "--template=", f"--object-format={object_format}"]
@@ -59,7 +59,7 @@ class GitState:
             git(copy, "config", "core.abbrev", str(len(self.short_commit)))
         for name, submodule in self.submodules.items():
             if (copy / name).is_dir():
-                submodule.lend_to(copy / name)
+                submodule.recreate_in(copy / name)
 
     def _tracked(self) -> set[str]:
         return {entry.partition("\t")[2] for entry in self.index.split("\0")[:-1]}

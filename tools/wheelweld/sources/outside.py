@@ -96,7 +96,7 @@ def _mentions(
 
 
 def _named_in_pyproject(package: Package) -> Iterator[Path]:
-    """Any table may be read by the back end, so each file that one names counts."""
+    """Any table may be read by the backend, so each file that one names counts."""
     tables = {name: table for name, table in package.pyproject.items() if name != "tool"}
     for name, table in (*tables.items(), *package.pyproject.get("tool", {}).items()):
         text = "\n".join(f'"{value}"' for value in _strings(table))
@@ -113,7 +113,8 @@ def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping | list):
-        for item in [*value, *value.values()] if isinstance(value, Mapping) else value:
+        items = [*value, *value.values()] if isinstance(value, Mapping) else value
+        for item in items:
             yield from _strings(item)
 
 

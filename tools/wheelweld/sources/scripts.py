@@ -15,7 +15,7 @@ _IMPORTS_OR_RUNS = re.compile(r"^[ \t]*(?:from|import) .*|\w+(?=\.(?:py|sh)\b)",
 
 
 def build_scripts(package: Package, files: Sequence[Path]) -> list[Path]:
-    """The top Python files, the back end, other build files, and what those import or run."""
+    """The top Python files, the backend, other build files, and what those import or run."""
     homes = {
         package.path,
         *(Path(os.path.normpath(package.path / p)) for p in package.backend_path),

@@ -89,7 +89,7 @@ class Snapshot:
             file.write(path, target := folder / path.relative_to(self.root))
             os.utime(target, ns=(now, now))
         if self.git_state:
-            self.git_state.lend_to(folder / self.git_state.root.relative_to(self.root))
+            self.git_state.recreate_in(folder / self.git_state.root.relative_to(self.root))
         return package_copy
 
 

@@ -49,7 +49,9 @@ def _key(trial: Trial) -> dict[str, object]:
         "wheelweld": __version__,
         "the bindings": [trial.bindings, trial.bindings_range()],
         "a package's metadata": [read_metadata(wheel).items() for wheel in trial.wheels.values()],
-        "the test requirements": [str(demand.requirement) for demand in trial.group_demands],
+        "the test requirements": [
+            str(declared.requirement) for declared in trial.group_requirements
+        ],
     }
 
 

@@ -38,44 +38,52 @@ def choose_tests(targets: Sequence[str], pytest_arguments: Sequence[str], cwd: P
     """Tests may stand among `targets`, beside packages, and among `pytest_arguments`."""
     tests: defaultdict[Path, list[str]] = defaultdict(list)
 
-    def take(word: str) -> bool:
-        name, colons, inner = word.partition("::")
+    def take_test(argument: str) -> bool:
+        """Add it to `tests` if it is one, and say whether it was."""
+        name, colons, inner = argument.partition("::")
         path = (cwd / name).resolve()
         owners = _owners(path) if name and os.path.exists(path) else []
         for package in owners:
             tests[package.path].append(f"{path}{colons}{inner}")
         return bool(owners)
 
-    packages = [word for word in targets if _names_a_package(word, cwd) or not take(word)]
-    for word in (word for word in packages if word.partition("::")[0].endswith(".py")):
-        if not _names_a_package(word, cwd):
-            raise UsageError(f"'{word.partition('::')[0]}' is no file of a package")
-    arguments = [w for w, is_free in _read(pytest_arguments, cwd) if not (is_free and take(w))]
+    packages = []
+    for argument in targets:
+        if _names_a_package(argument, cwd) or not take_test(argument):
+            packages.append(argument)
+    for argument in packages:
+        file = argument.partition("::")[0]
+        if file.endswith(".py") and not _names_a_package(argument, cwd):
+            raise UsageError(f"'{file}' is no file of a package")
+    arguments = []
+    for argument, is_positional in _read(pytest_arguments, cwd):
+        if not (is_positional and take_test(argument)):
+            arguments.append(argument)
     project, chosen = select_packages([*packages, *map(str, tests)], cwd)
     return Choice(project, chosen, dict(tests), arguments)
 
 
 def _read(arguments: Sequence[str], cwd: Path) -> Iterator[tuple[str, bool]]:
-    """Each word, and whether it is neither an option nor the value of one."""
+    """Each argument, and whether it is neither an option nor the value of one."""
     if "--pyargs" in arguments:
-        yield from ((word, False) for word in arguments)
+        yield from ((argument, False) for argument in arguments)
         return
-    for before, word in zip(["", *arguments], arguments, strict=False):
-        option, equals, value = word.partition("=")
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        option, equals, value = argument.partition("=")
         if before in _TAKING_A_PATH:
-            yield str(cwd / word), False
+            yield str(cwd / argument), False
         elif equals and option in _TAKING_A_PATH:
             yield f"{option}={cwd / value}", False
         else:
-            yield word, not word.startswith("-") and before not in _TAKING_A_NAME
+            yield argument, not argument.startswith("-") and before not in _TAKING_A_NAME
 
 
-def _names_a_package(word: str, cwd: Path) -> bool:
+def _names_a_package(argument: str, cwd: Path) -> bool:
     """A package's name is often that of its source folder too."""
-    if Path(word).name != word or "::" in word or word == "..":
+    if Path(argument).name != argument or "::" in argument or argument == "..":
         return False
     try:
-        return bool(find_project(cwd).package(word))
+        return bool(find_project(cwd).package(argument))
     except UsageError:
         return False
 

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from wheelweld.environments.undoing import undoable
+from merge_wheels import Variant
+from wheelweld.environments.outer_environment import recording_outer_environment
 from wheelweld.files import write_text
 from wheelweld.testing.testbed import Testbed
 
@@ -36,9 +37,9 @@ PS1={prompt}"$PS1"
 }
 
 
-def write_entrance(testbed: Testbed, folder: Path, major: int) -> Path:
+def write_entrance(testbed: Testbed, folder: Path, variant: Variant) -> Path:
     """A script in `folder` that runs its arguments as a command, or else a shell."""
-    changes, prompt = changes_inside(testbed), f"(cu{major}) "
+    changes, prompt = changes_inside(testbed), f"({variant}) "
     if os.name == "nt":
         return _write_for_cmd(changes, folder, prompt)
     lines = (
@@ -46,8 +47,8 @@ def write_entrance(testbed: Testbed, folder: Path, major: int) -> Path:
         for name, value in changes.items()
     )
     write_text(folder / "variables.sh", "".join(lines))
-    words = {"variables": folder / "variables.sh", "bashrc": folder / ".bashrc"}
-    quoted = {k: shlex.quote(str(v)) for k, v in (words | {"folder": folder}).items()}
+    paths = {"variables": folder / "variables.sh", "bashrc": folder / ".bashrc", "folder": folder}
+    quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
     for name, text in {"enter": _ENTER, **_START_UP}.items():
         write_text(folder / name, text.format(**quoted, prompt=shlex.quote(prompt)))
     (folder / "enter").chmod(0o755)
@@ -58,7 +59,7 @@ def changes_inside(testbed: Testbed) -> dict[str, str | None]:
     """Only these are written down: the rest of this process's variables may hold secrets."""
     variables = testbed.variables()
     names = ("PATH", "VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME", *testbed.settings)
-    return undoable({name: variables.get(name) for name in names})
+    return recording_outer_environment({name: variables.get(name) for name in names})
 
 
 def _write_for_cmd(changes: Mapping[str, str | None], folder: Path, prompt: str) -> Path:

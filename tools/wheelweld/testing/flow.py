@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from merge_wheels import Variant
 from wheelweld.building.flow import BuiltWheel, pythons_of
 from wheelweld.building.spec import Options
 from wheelweld.config.project import Package, Project
@@ -29,7 +30,7 @@ class Outcome:
 def try_trial(trial: Trial, python: Python, progress: Progress) -> Outcome:
     """Import the wheels in a testbed of their own."""
     with fresh_testbed(python) as testbed:
-        with progress.task(f"cu{trial.cuda.major}: install"):
+        with progress.task(f"{trial.cuda.variant}: install"):
             install(testbed, trial)
         return exercise(testbed, trial, (), progress)
 
@@ -42,23 +43,23 @@ def exercise(
     prove: Callable[[Testbed, Modules], None] | None = None,
 ) -> Outcome:
     """Import every module of the installed wheels, and run `suites` unless `prove` raises."""
-    major, bindings = trial.cuda.major, testbed.installed().get("cuda-bindings")
-    testbed = testbed.with_settings(trial.steering)
-    with progress.task(f"cu{major}: import"):
+    variant, bindings = trial.cuda.variant, testbed.installed().get("cuda-bindings")
+    testbed = testbed.with_settings(trial.selector_variables)
+    with progress.task(f"{variant}: import"):
         at_floor = trial.bindings == "floor" and trial.floor is not None
         imported = {
-            p: import_wheel(testbed, p, wheel, major, at_floor=at_floor)
+            p: import_wheel(testbed, p, wheel, variant, at_floor=at_floor)
             for p, wheel in trial.wheels.items()
         }
         modules = {package: done.modules for package, done in imported.items()}
         if prove:
             prove(testbed, modules)
-    notes = [f"cu{major}: {note}" for done in imported.values() for note in done.notes]
+    notes = [f"{variant}: {note}" for done in imported.values() for note in done.notes]
     for note in notes:
         progress.note(note)
     runs = {}
     for suite in suites:
-        progress.note(f"cu{major}: testing {suite.name}")
+        progress.note(f"{variant}: testing {suite.name}")
         runs[suite.name] = run_suite(testbed, suite)
     return Outcome(bindings, modules, runs, notes)
 
@@ -67,7 +68,7 @@ def exercise(
 class PackageOutcome:
     package: str
     python: str
-    major: int
+    variant: Variant
     bindings: str | None
     modules: int
     tests: str  # a suite's verdict, or "not run"
@@ -79,17 +80,17 @@ def try_wheels(
     options: Options,
     progress: Progress,
     *,
-    under: int | None = None,
+    under: Variant | None = None,
     suites: Mapping[Package, Suite] | None = None,
 ) -> list[PackageOutcome]:
     """One trial for each Python and each major, or `under` one, each in its cached testbed."""
     suites, found = suites or {}, []
     for python in options.pythons:
         wheels = _wheels_for(python, built, options)
-        if options.pythons[1:]:
+        if len(options.pythons) > 1:
             progress.note(f"Python {python.version}")
         for trial in trials_of(wheels, project, options, tested=list(suites)):
-            if under not in (None, major := trial.cuda.major):
+            if under not in (None, trial.cuda.variant):
                 continue
             with cached_testbed(
                 trial, python, progress, use="test", refresh=options.refresh
@@ -97,13 +98,13 @@ def try_wheels(
                 outcome = exercise(bed, trial, [suites[p] for p in trial.tested], progress)
             for package, modules in outcome.modules.items():
                 tests = outcome.runs[package.name].verdict if package in suites else "not run"
-                where = python.version, major, outcome.bindings
+                where = python.version, trial.cuda.variant, outcome.bindings
                 found.append(PackageOutcome(package.name, *where, len(modules), tests))
     return found
 
 
 def _wheels_for(python: Python, built: Sequence[BuiltWheel], options: Options) -> list[BuiltWheel]:
-    if not options.pythons[1:]:
+    if len(options.pythons) == 1:
         return list(built)
     return [
         w for w in built if w.serves(python) and python in pythons_of(w.package, options.pythons)
@@ -118,6 +119,6 @@ def trials_of(
     for cuda in project.versions.select(options.cuda):
         if serving := {w.package: w.path for w in built if w.package.serves(cuda.major)}:
             # A toolkit at CUDA_PATH may be of another minor than the versions file's.
-            toolkits = (stamp.toolkit for stamp in stamps if stamp.cuda_major == cuda.major)
+            toolkits = (stamp.toolkit for stamp in stamps if stamp.variant == cuda.variant)
             as_built = replace(cuda, toolkit=max(toolkits, key=Version, default=cuda.toolkit))
             yield Trial(serving, as_built, tested=[p for p in tested if p in serving])

@@ -34,17 +34,20 @@ class Imported:
 
 
 def import_wheel(
-    testbed: Testbed, package: Package, wheel: Path, major: int, *, at_floor: bool = False
+    testbed: Testbed, package: Package, wheel: Path, variant: Variant, *, at_floor: bool = False
 ) -> Imported:
     """Import each module of the installed `wheel`."""
-    modules = modules_in(wheel, Variant(major), package.settings.skip_imports)
+    modules = modules_in(wheel, variant, package.settings.skip_imports)
     bindings = testbed.installed().get("cuda-bindings")
-    where = f"beside cuda-bindings {bindings}" if bindings else f"under CUDA {major}"
+    where = f"beside cuda-bindings {bindings}" if bindings else f"under CUDA {variant.major}"
     done = try_imports(testbed, modules, wheel.name, where)
     if done.failures:
-        lift = f"if it needs newer ones, raise CUDA {major}'s bindings-floor in {VERSIONS_FILE}"
+        fallback = ""
+        if at_floor:
+            floor = f"CUDA {variant.major}'s bindings-floor in {VERSIONS_FILE}"
+            fallback = f"if it needs newer ones, raise {floor}"
         raise combined(
-            _failure(wheel.name, names, where, error, _fix_for(error, names, lift * at_floor))
+            _failure(wheel.name, names, where, error, _fix_for(error, names, fallback))
             for error, names in _by_error(done.failures).items()
         )
     # The GIL stays on, so each further culprit takes a new process to find.
@@ -53,7 +56,7 @@ def import_wheel(
         culprits.append(done.culprit)
         if done.untried:
             done = try_imports(testbed, done.untried, wheel.name, where)
-    return Imported(modules, _gil_notes(wheel, culprits, modules_in(wheel, Variant(major))))
+    return Imported(modules, _gil_notes(wheel, culprits, modules_in(wheel, variant)))
 
 
 def load(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> Mapping[str, str]:
@@ -66,7 +69,7 @@ def load(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> Mapp
 
 
 def _by_error(failures: Mapping[str, str]) -> dict[str, list[str]]:
-    """Every module under a package that fails to import fails in the same words."""
+    """Every module under a package that fails to import fails with the same message."""
     names = defaultdict(list)
     for name, error in failures.items():
         names[error].append(name)

@@ -50,9 +50,9 @@ def prepare_shell(
         ) as testbed:
             _prefer_installed(testbed, trial)
             testbed = _compiling_with(toolkit, testbed.with_toolkit(toolkit.root))
-            testbed = testbed.with_settings(trial.steering)
+            testbed = testbed.with_settings(trial.selector_variables)
             if not command:
-                entrance = write_entrance(testbed, testbed.path.parent, trial.cuda.major)
+                entrance = write_entrance(testbed, testbed.path.parent, trial.cuda.variant)
                 return Launch([str(entrance)], dict(os.environ))
     variables = testbed.with_settings(changes_inside(testbed)).variables()
     if not (program := shutil.which(command[0], path=variables["PATH"])):

@@ -78,8 +78,8 @@ def suite_of(package: Package, arguments: Sequence[str] = (), tests: Sequence[st
     # The tests' folders come last on sys.path, so that it is the installed wheel that gets
     # imported and never the source beside the tests.
     isolated = ["--import-mode=append", "-o", "pythonpath=", f"--rootdir={package.path}"]
-    words = [*isolated, *paths, *arguments] if paths else []
-    return Suite(package.name, words, may_be_empty=not tests)
+    argv = [*isolated, *paths, *arguments] if paths else []
+    return Suite(package.name, argv, may_be_empty=not tests)
 
 
 def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
@@ -93,9 +93,13 @@ def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
         variables.pop("PYTEST_CURRENT_TEST", None)
         variables |= {"WHEELWELD_TEST_EVENTS": str(events), "PYTHONDONTWRITEBYTECODE": "1"}
         if testbed.is_cached and not suite.command:
-            del variables["PYTHONDONTWRITEBYTECODE"]  # pytest's own is kept; the plugin ends that
+            del variables[
+                "PYTHONDONTWRITEBYTECODE"
+            ]  # to cache pytest's own, until the plugin loads
         command: list[str | Path] = [testbed.python, "-m", "pytest", "-p", "no:cacheprovider"]
-        command += [*(word for name in plugins for word in ("-p", name)), *suite.arguments]
+        for name in plugins:
+            command += ["-p", name]
+        command += suite.arguments
         if suite.command:
             command = [_program(suite, variables["PATH"]), *suite.command[1:]]
             named = filter(None, [variables.get("PYTEST_PLUGINS"), *plugins])
@@ -115,23 +119,24 @@ def _program(suite: Suite, search_path: str) -> str:
 
 
 def _read_events(suite: Suite, status: int, folder: Path) -> SuiteRun:
-    told: defaultdict[str, set[str]] = defaultdict(set)
+    events: defaultdict[str, set[str]] = defaultdict(set)
     for file in folder.glob("*.jsonl"):
         for event, test in map(json.loads, file.read_bytes().splitlines()):
-            told[event].add(test)
-    if suite.command and not told["session"]:
+            events[event].add(test)
+    if suite.command and not events["session"]:
         verdict = "failed" if status else "passed"
         return SuiteRun(suite.name, {WHOLE_SUITE: verdict}, {WHOLE_SUITE})
-    crashed = told["started"] - told["finished"]
+    crashed = events["started"] - events["finished"]
     tests: dict[str, str] = {}
     for outcome in ("skipped", "passed", "failed"):  # each overrules those before it
-        tests |= dict.fromkeys(told[outcome], outcome)
+        tests |= dict.fromkeys(events[outcome], outcome)
     tests |= dict.fromkeys(crashed, "failed")
-    explained = crashed or (status == _SOME_FAILED and told["failed"])
-    if status not in (0, *[_NO_TESTS_COLLECTED] * suite.may_be_empty) and not explained:
+    explained = crashed or (status == _SOME_FAILED and events["failed"])
+    succeeded = status == 0 or (status == _NO_TESTS_COLLECTED and suite.may_be_empty)
+    if not succeeded and not explained:
         tests[WHOLE_SUITE] = "failed"
     tests = dict(sorted(tests.items()))
-    return SuiteRun(suite.name, tests, told["started"], crashed, told["needs-gpu"])
+    return SuiteRun(suite.name, tests, events["started"], crashed, events["needs-gpu"])
 
 
 def _test_paths(package: Package) -> list[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from merge_wheels import Stamp, read_manifest, read_stamp
+from merge_wheels import Stamp, Variant, read_manifest, read_stamp
 from wheelweld.config.project import Package
 from wheelweld.config.requirements import group_requirements, names_for_tests
 from wheelweld.config.versions import Cuda
@@ -18,7 +18,7 @@ from wheelweld.environments.pythons import Python
 from wheelweld.environments.virtual import Environment, pinned_by_file, temporary_environment
 from wheelweld.files import write_text
 from wheelweld.sources.bindings_use import tests_import_bindings
-from wheelweld.testing.demands import Demand, demands
+from wheelweld.testing.requirements import DeclaredRequirement, declared_by
 from wheelweld.wheels import merger_errors, read_metadata
 
 # A merged wheel's selector has one underscore there.
@@ -76,18 +76,18 @@ class Trial:
         builds = [floors for wheel in self.wheels.values() if (floors := floors_of(wheel))]
         if not builds:
             return self.cuda.floor or f"{self.cuda.major}.0"
-        stated = (floor for floors in builds if (floor := floors.get(self.cuda.major)))
+        stated = (floor for floors in builds if (floor := floors.get(self.cuda.variant)))
         return max(stated, key=Version, default=None)
 
     @property
-    def steering(self) -> dict[str, str | None]:
-        """Where the wheels follow the bindings, it is that choice which is under test."""
+    def selector_variables(self) -> dict[str, str | None]:
+        """The variable that forces the major. It is unset if the wheels follow the bindings."""
         return {"WHEELWELD_CUDA_MAJOR": None if self.floor else str(self.cuda.major)}
 
     @property
-    def group_demands(self) -> list[Demand]:
+    def group_requirements(self) -> list[DeclaredRequirement]:
         return [
-            Demand(f"the group {name} of {package.name}", requirement)
+            DeclaredRequirement(f"the group {name} of {package.name}", requirement)
             for package in self.tested
             for name in names_for_tests(self.cuda.major)
             for requirement in group_requirements(package, name)
@@ -117,12 +117,12 @@ def fresh_testbed(
 def install(
     testbed: Testbed,
     trial: Trial,
-    more: Iterable[Demand] = (),
+    more: Iterable[DeclaredRequirement] = (),
     uv_options: Iterable[str] = (),
     bindings_pin: SpecifierSet | None = None,
-) -> list[Demand]:
+) -> list[DeclaredRequirement]:
     """Install the trial's bindings and wheels, and `more`. Returns all that was asked for."""
-    major, wanted, asked = trial.cuda.major, [], [*more, *trial.group_demands]
+    major, wanted, asked = trial.cuda.major, [], [*more, *trial.group_requirements]
     if (allowed := trial.bindings_range(bindings_pin)) is not None:
         # First in the list, because uv gives the first its newest release.
         bindings = f"cuda-bindings{allowed}"
@@ -132,21 +132,23 @@ def install(
     for package, wheel in trial.wheels.items():
         for_tests = names_for_tests(major) if package in trial.tested else []
         offered = read_metadata(wheel).get_all("Provides-Extra", [])
-        extras = [extra for extra in (f"cu{major}", *for_tests) if extra in offered]
+        extras = [extra for extra in (trial.cuda.variant.label, *for_tests) if extra in offered]
         wanted.append(pinned_by_file(wheel, extras))
-    asked = [*demands("the job", [*wanted, *(["pytest"] if trial.tested else [])]), *asked]
-    lines = (str(demand.requirement) for demand in asked)
+    if trial.tested:
+        wanted.append("pytest")
+    asked = [*declared_by("the job", wanted), *asked]
+    lines = (str(declared.requirement) for declared in asked)
     testbed.install(lines, *uv_options, purpose=f"install under CUDA {major}")
     return asked
 
 
-def floors_of(wheel: Path) -> Mapping[int, str | None]:
-    """The oldest bindings that each major's build takes. Empty for a wheel of no one major."""
+def floors_of(wheel: Path) -> Mapping[Variant, str | None]:
+    """The oldest bindings that each variant takes. Empty for a wheel of no one major."""
     with merger_errors():
         if manifest := read_manifest(wheel):
-            return {major: manifest.floors.get(major) for major in manifest.majors}
+            return {Variant(major): manifest.floors.get(major) for major in manifest.majors}
         stamp = read_stamp(wheel)
-    return {stamp.cuda_major: stamp.bindings_floor} if stamp else {}
+    return {stamp.variant: stamp.bindings_floor} if stamp else {}
 
 
 def stamps_of(wheel: Path) -> list[Stamp]:

@@ -1,10 +1,16 @@
 """From a job of the matrix to one that is ready on this machine, or why it cannot be."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from packaging import tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from merge_wheels import Variant
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
 from wheelweld.config.versions import Cuda
@@ -12,14 +18,14 @@ from wheelweld.console import Progress
 from wheelweld.cuda.devices import Gpu, find_gpus
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.errors import WheelweldError
+from wheelweld.matrix.builtin_rules import capability_fault
 from wheelweld.matrix.filters import packages_in
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import major_of
 from wheelweld.matrix.model import Matrix
 from wheelweld.matrix.modes import Mode
 from wheelweld.sources.components import builds_per_major
-from wheelweld.testing.jobs.layer import Layer
-from wheelweld.testing.jobs.machine import describe_gpus, gpu_fault
+from wheelweld.testing.jobs.installing import Layer
 from wheelweld.testing.jobs.ready import ReadyJob
 from wheelweld.testing.jobs.releases import admits, release_range
 from wheelweld.testing.jobs.verdict import Selection
@@ -64,11 +70,12 @@ class Fitter:
         ]
 
     def ready(self, job: Job, wheels: Mapping[Package, Path], progress: Progress) -> ReadyJob:
-        (python, packages), mode, major = self.fit(job), self._mode(job), major_of(job["CUDA_VER"])
-        for package, wheel in wheels.items():
-            _require_build(package, wheel, major)
+        python, packages = self.fit(job)
+        mode, major = self._mode(job), major_of(job["CUDA_VER"])
         floor = next((c.floor for c in self.project.versions.cuda if c.major == major), None)
         cuda = Cuda(major, job["CUDA_VER"], floor)
+        for package, wheel in wheels.items():
+            _require_build(package, wheel, cuda.variant)
         trial = Trial(wheels, cuda, job["BINDINGS"], () if mode.suites else packages)
         selection = Selection(mode, self._uses_gpu(job), self.cpu_part_only(job))
         return ReadyJob(job, selection, trial, python, self._layer, self.project.root, progress)
@@ -147,14 +154,110 @@ class Fitter:
         return Layer.of(self._given_python) if self._given_python else None
 
 
-def _require_build(package: Package, wheel: Path, major: int) -> None:
-    majors = list(floors_of(wheel))
-    if not majors and builds_per_major(package):
+def _require_build(package: Package, wheel: Path, variant: Variant) -> None:
+    variants = list(floors_of(wheel))
+    if not variants and builds_per_major(package):
         raise WheelweldError(
             "the wheel does not say which CUDA major it was built for",
             fix="make it with `wheelweld build` or `wheelweld merge`",
             file=wheel,
         )
-    if majors and major not in majors:
-        held = ", ".join(map(str, majors))
-        raise WheelweldError(f"the wheel has no build for CUDA {major}, only {held}", file=wheel)
+    if variants and variant not in variants:
+        held = ", ".join(str(other.major) for other in variants)
+        cause = f"the wheel has no build for CUDA {variant.major}, only {held}"
+        raise WheelweldError(cause, file=wheel)
+
+
+def describe_gpus(gpus: Sequence[Gpu]) -> dict[str, str]:
+    """For the job's record."""
+    facts = {
+        "gpu": [gpu.name for gpu in gpus],
+        "driver": list(dict.fromkeys(gpu.driver or "unknown" for gpu in gpus)),
+        "driver-mode": [gpu.driver_mode for gpu in gpus if gpu.driver_mode],
+    }
+    return {name: ", ".join(values) for name, values in facts.items() if values}
+
+
+def gpu_fault(job: Job, gpus: Sequence[Gpu]) -> str | None:
+    """Why `gpus` cannot stand in for the job's. Any model can, so that a laptop can rerun it."""
+    count, cuda = int(job["GPU_COUNT"]), job["CUDA_VER"]
+    if len(gpus) < count:
+        needed = "a GPU" if count == 1 else f"{count} GPUs"
+        return f"the job needs {needed}, and this machine has {len(gpus) or 'none'}"
+    for gpu in gpus[:count]:
+        if gpu.newest_major < major_of(cuda):
+            return f"this machine's driver runs CUDA {gpu.newest_major} at most, not {cuda}"
+        if fault := capability_fault(gpu.name, gpu.capability, cuda) or _driver_fault(job, gpu):
+            return fault
+    return None
+
+
+def _driver_fault(job: Job, gpu: Gpu) -> str | None:
+    """`latest` and `earliest` name runners, so no version contradicts them."""
+    version, mode = job["DRIVER"], job["DRIVER_MODE"]
+    if version[:1].isdigit() and not _starts_with(gpu.driver, version):
+        wanted, found = f"driver {version}", gpu.driver
+    elif mode and mode != gpu.driver_mode:
+        wanted, found = f"driver mode {mode}", gpu.driver_mode
+    else:
+        return None
+    instead = f"this machine has {found}" if found else "nvidia-smi does not tell this machine's"
+    return f"the job is for {wanted}, and {instead}"
+
+
+def _starts_with(version: str, start: str) -> bool:
+    whole, first = ([int(n) for n in re.findall(r"\d+", text)] for text in (version, start))
+    return whole[: len(first)] == first
+
+
+class MissingWheelError(WheelweldError):
+    """The folder has no wheel of a package for this Python and platform."""
+
+
+def wheel_of(name: str, folder: Path, python: Python) -> Path:
+    found = [path for path, _ in _installable(name, folder, python)]
+    if not found:
+        raise MissingWheelError(
+            f"{folder} has no wheel of {name} for Python {python.version} on this platform",
+            fix=f"run `wheelweld build --python {python.version}`, or leave out --wheels",
+        )
+    return _the_only(found, name)
+
+
+def torch_wheel(job: Job, folder: Path, python: Python) -> Path | None:
+    """The job's build of torch, if it was put beside the wheels under test."""
+    wanted = release_range(job["TORCH_VER"])
+    found = [
+        path
+        for path, version in _installable("torch", folder, python)
+        if version.public in wanted and version.local == job["TORCH_CUDA"]
+    ]
+    return _the_only(found, "torch") if found else None
+
+
+def _the_only(wheels: Sequence[Path], name: str) -> Path:
+    if len(wheels) > 1:
+        raise WheelweldError(
+            f"more than one wheel of {name} fits: {', '.join(map(str, wheels))}",
+            fix="remove all but the one to test",
+        )
+    return wheels[0]
+
+
+def _installable(name: str, folder: Path, python: Python) -> list[tuple[Path, Version]]:
+    if not folder.is_dir():
+        raise WheelweldError("there is no such folder of wheels", file=folder)
+    release = tuple(map(int, python.version.removesuffix("t").split(".")))
+    supported = {
+        *tags.cpython_tags(release, abis=[python.tag]),
+        *tags.compatible_tags(release, python.tag.removesuffix("t")),
+    }
+    found = []
+    for path in sorted(folder.glob("*.whl")):
+        try:
+            project, version, _, offered = parse_wheel_filename(path.name)
+        except InvalidWheelFilename as error:
+            raise WheelweldError(str(error), fix="rename or remove it", file=path) from error
+        if project == name and offered & supported:
+            found.append((path, version))
+    return found

@@ -1,31 +1,124 @@
 """A job's environment: its torch, its bindings, its toolkit and the wheels under test."""
 
+import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
+from merge_wheels import Variant
+from wheelweld import process
 from wheelweld.config.project import Package
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.cuda.local import local_toolkit
 from wheelweld.cuda.toolkit import provide_toolkit, toolkit_requirement
 from wheelweld.environments.pythons import Python
+from wheelweld.environments.uv import UnresolvableError, run_uv
 from wheelweld.environments.virtual import Environment, pinned_by_file
 from wheelweld.errors import WheelweldError
+from wheelweld.files import write_text
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.modes import Mode
 from wheelweld.sources.components import components_of
-from wheelweld.testing.demands import demands, demands_in_force
-from wheelweld.testing.jobs.held_back import HeldBack, held_back
-from wheelweld.testing.jobs.layer import Layer
 from wheelweld.testing.jobs.lock import LOCK_FILE, Lock, install_lock, lock_installed
 from wheelweld.testing.jobs.releases import numba_cuda_of, pin_on, release_range
+from wheelweld.testing.programs import SITE_LISTER
+from wheelweld.testing.requirements import DeclaredRequirement, declared_by, requirements_in_force
 from wheelweld.testing.testbed import Testbed, Trial, install
 
 _NUMBA_COMPONENTS = ("cccl", "nvjitlink", "nvrtc", "nvvm")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The packages of the interpreter given with `--python`, which a job sees beneath its own."""
+
+    sites: Sequence[str]
+
+    @classmethod
+    def of(cls, python: Python) -> "Layer":
+        return cls(json.loads(process.run([python.executable, "-I", SITE_LISTER])))
+
+    @property
+    def torch(self) -> Distribution | None:
+        return next(iter(distributions(name="torch", path=list(self.sites))), None)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        # Reversed, since the first site's hides the others.
+        found = reversed(list(distributions(path=list(self.sites))))
+        return dict(sorted({canonicalize_name(d.name): d.version for d in found if d.name}.items()))
+
+    def lay_under(self, environment: Environment) -> list[str]:
+        """Show the layer's packages after the environment's own. Returns options for uv."""
+        lines = (f"import site; site.addsitedir({site!a})\n" for site in self.sites)
+        write_text(environment.site_packages / "zz_wheelweld_layer.pth", "".join(lines))
+        if self.torch is None:
+            return []
+        # uv does not see the layer, and would fetch another torch for a package that requires one.
+        overrides = environment.path / "overrides.txt"
+        write_text(overrides, "torch; sys_platform == 'never'\n")
+        return [f"--overrides={overrides.as_uri()}"]
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    """A package of which a job asks for the latest, and got an older release."""
+
+    package: str
+    version: str
+    latest: str | None  # None if the job was handed this release, and no index was asked
+    cause: str
+
+    def __str__(self) -> str:
+        instead = f"not the latest, {self.latest}" if self.latest else "which may not be the latest"
+        return f"{self.package} is {self.version}, {instead}: {self.cause}"
+
+
+def held_back(
+    environment: Environment,
+    wanted: str,
+    roots: Sequence[DeclaredRequirement],
+    in_force: Sequence[DeclaredRequirement],
+    uv_options: Sequence[str],
+) -> HeldBack | None:
+    """The latest is the newest release within `wanted` that the index has for this Python."""
+
+    def resolve(lines: Sequence[str], *options: str, constrained: bool) -> str:
+        return run_uv(
+            *("pip", "compile", "-", f"--python={environment.python}", *uv_options, *options),
+            stdin="\n".join(lines),
+            purpose=f"have the latest {name}",
+            constrained=constrained,
+        )
+
+    name = Requirement(wanted).name
+    version = environment.installed()[name]
+    found = re.search(rf"^{name}==(\S+)", resolve([wanted], "--no-deps", constrained=False), re.M)
+    if not found or Version(found[1]) <= Version(version):
+        return None
+    latest = found[1]
+    caps = [
+        str(declared)
+        for declared in in_force
+        if declared.name == name and not declared.requirement.specifier.contains(latest, True)
+    ]
+    if not caps:
+        # The cap is on something that the latest requires, or is in the user's constraints.
+        lines = [*(str(root.requirement) for root in roots), f"{name}=={latest}"]
+        try:
+            resolve(lines, constrained=True)
+            caps = ["the latest would take an older release of another package"]
+        except UnresolvableError as error:
+            caps = [" ".join(re.sub(r"^.*?(?=Because)", "", error.cause, flags=re.S).split())]
+    return HeldBack(name, version, latest, "; ".join(caps))
 
 
 @dataclass(frozen=True)
@@ -57,14 +150,15 @@ class Installer:
         torch_is_ours = bool(job["TORCH_VER"]) and torch is None
         if torch_is_ours:
             # On its own and first, because its pins decide what the rest may be.
-            sources += [] if torch_wheel else [f"--torch-backend={job['TORCH_CUDA']}"]
+            if not torch_wheel:
+                sources.append(f"--torch-backend={job['TORCH_CUDA']}")
             with self.progress.task(f"install torch {job['TORCH_VER']} ({job['TORCH_CUDA']})"):
                 wanted.append(_install_torch(testbed, job, torch_wheel, sources))
             torch = Layer([str(testbed.site_packages)]).torch
-        torch_needs = [Requirement(line) for line in (torch and torch.requires) or ()]
+        torch_needs = [Requirement(line) for line in torch.requires or ()] if torch else []
 
         if numba := numba_cuda_of(job):
-            extra = "" if self._toolkit_is_local else f"[cu{cuda.major}]"
+            extra = "" if self._toolkit_is_local else f"[{Variant(cuda.major)}]"
             wanted.append(f"numba-cuda{extra}{release_range(numba)}")
         torch_pins_toolkit = pin_on(torch_needs, "cuda-toolkit", "nvidia-cuda-runtime") is not None
         held = Cuda(cuda.major, str(cuda.major)) if torch_is_ours and torch_pins_toolkit else cuda
@@ -72,13 +166,13 @@ class Installer:
         if self._toolkit_is_local:
             toolkit.extras = set()  # it installs no library, and holds any that a package asks for
 
-        more = demands("the job", [*wanted, toolkit]) + demands(
+        more = declared_by("the job", [*wanted, toolkit]) + declared_by(
             f"MODE {job['MODE']}", self.mode.requires
         )
         pin, options = pin_on(torch_needs, "cuda-bindings"), [*sources, *overrides]
         with self.progress.task("install the wheels, the bindings and the toolkit"):
             roots = install(testbed, self.trial, more, options, pin)
-            in_force = demands_in_force(testbed, roots, job.markers)
+            in_force = requirements_in_force(testbed, roots, job.markers)
             beneath = self.layer.versions if self.layer else {}
             lock = lock_installed(testbed, self.python, in_force, sources, beneath)
             behind = [
@@ -112,7 +206,7 @@ class Installer:
             testbed = testbed.with_toolkit(found.root)
             toolkit = f"{found.version} ({found.root})"
         bindings = SpecifierSet(f"=={trial.cuda.major}.*") if "cuda-bindings" in versions else None
-        testbed = testbed.with_settings({**self.job.variables, **trial.steering})
+        testbed = testbed.with_settings({**self.job.variables, **trial.selector_variables})
         return Installation(testbed, trial, lock, bindings, toolkit)
 
     def _latest(self, *, from_index: bool) -> Iterator[str]:
@@ -138,7 +232,9 @@ class Installer:
 def locked_wheels(lock: Lock, packages: Iterable[Package]) -> dict[Package, Path]:
     wheels = {}
     for package in packages:
-        if not (wheel := (locked := lock.packages.get(package.name)) and locked.file):
+        locked = lock.packages.get(package.name)
+        wheel = locked.file if locked else None
+        if wheel is None:
             raise WheelweldError(
                 f"the earlier run did not test {package.name}",
                 fix="give --packages as that run did, and check out its commit",

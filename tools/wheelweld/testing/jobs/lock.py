@@ -18,7 +18,7 @@ from wheelweld.environments.uv import run_uv
 from wheelweld.environments.virtual import Environment, pinned_by_file
 from wheelweld.errors import WheelweldError
 from wheelweld.files import write_text
-from wheelweld.testing.demands import Demand
+from wheelweld.testing.requirements import DeclaredRequirement
 
 LOCK_FILE = "pylock.toml"
 _FORMAT = "1.0"
@@ -67,9 +67,9 @@ class Lock:
     """The versions in the interpreter of --python, which the job saw and did not install."""
 
     def with_changes(self, newer: "Lock", names: Collection[str]) -> "Lock":
-        kept = {name: locked for name, locked in self.packages.items() if name not in names}
+        same = {name: locked for name, locked in self.packages.items() if name not in names}
         taken = {name: locked for name, locked in newer.packages.items() if name in names}
-        return replace(newer, packages=kept | taken)
+        return replace(newer, packages=same | taken)
 
     def with_missing_from(self, folder: Path) -> "Lock":
         """Another machine's files, such as its torch, may be in `folder` here."""
@@ -84,15 +84,15 @@ class Lock:
 def lock_installed(
     environment: Environment,
     python: Python,
-    demands: Iterable[Demand],
+    requirements: Iterable[DeclaredRequirement],
     uv_options: Sequence[str],
     beneath: Mapping[str, str],
 ) -> Lock:
     """`uv_options` are those that it was installed with, so that the same files are found."""
     purpose, interpreter = "record what is installed", f"--python={environment.python}"
     requires = defaultdict(list)
-    for demand in demands:
-        requires[demand.by].append(f"{demand.name}{demand.requirement.specifier}")
+    for declared in requirements:
+        requires[declared.by].append(f"{declared.name}{declared.requirement.specifier}")
 
     def locked(lines: Sequence[str], *options: str) -> dict[str, Locked]:
         if not lines:

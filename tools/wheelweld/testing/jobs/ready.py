@@ -1,4 +1,4 @@
-"""A job with all that the machine and the command line decide: ready to install and to test."""
+"""A job whose Python, wheels and tests have been chosen, so that it can be installed and run."""
 
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
@@ -11,13 +11,16 @@ from wheelweld.errors import combined
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import PER_THREAD_VARIABLE
 from wheelweld.testing.flow import Modules, exercise
-from wheelweld.testing.jobs.foreign import KnownFailures, foreign_suite, sort_out
-from wheelweld.testing.jobs.installing import Installation, Installer
+from wheelweld.testing.jobs.installing import Installation, Installer, Layer
 from wheelweld.testing.jobs.junit import write_suite_report
-from wheelweld.testing.jobs.layer import Layer
 from wheelweld.testing.jobs.lock import Lock
-from wheelweld.testing.jobs.proof import prove
-from wheelweld.testing.jobs.verdict import Selection
+from wheelweld.testing.jobs.verdict import (
+    KnownFailures,
+    Selection,
+    foreign_suite,
+    match_known_failures,
+    prove,
+)
 from wheelweld.testing.suites import WHOLE_SUITE, Failure, Suite, SuiteRun, suite_of
 from wheelweld.testing.testbed import Testbed, Trial, fresh_testbed
 
@@ -95,14 +98,13 @@ class ReadyJob:
         for suite in self._suites(installed.testbed, None):
             if tests := [failure.test for failure in only if failure.suite == suite.name]:
                 suites.append(replace(suite, only=() if WHOLE_SUITE in tests else tests))
-        for run in exercise(
-            installed.testbed, installed.trial, suites, self.progress
-        ).runs.values():
+        outcome = exercise(installed.testbed, installed.trial, suites, self.progress)
+        for run in outcome.runs.values():
             self._record(run, evidence)
 
     def _record(self, run: SuiteRun, evidence: Evidence) -> None:
         if declared := self.selection.mode.suites.get(run.name):
-            known = evidence.known[run.name] = sort_out(run, declared.known_failures)
+            known = evidence.known[run.name] = match_known_failures(run, declared.known_failures)
             run = replace(run, tests={**run.tests, **dict.fromkeys(known.excused, "excused")})
         evidence.runs.append(run)
 

@@ -13,16 +13,20 @@ from wheelweld.environments.pythons import Python
 from wheelweld.errors import WheelweldError
 from wheelweld.files import copy_into, remove_tree
 from wheelweld.matrix.jobs import Job
-from wheelweld.testing.blame.flow import Run, assign_blame
 from wheelweld.testing.entering import write_entrance
-from wheelweld.testing.jobs.fitting import DoesNotFitError, Fitter
-from wheelweld.testing.jobs.folder import RESULTS_FOLDER, JobFolder
+from wheelweld.testing.jobs.blame import Run, assign_blame
+from wheelweld.testing.jobs.fitting import (
+    DoesNotFitError,
+    Fitter,
+    MissingWheelError,
+    torch_wheel,
+    wheel_of,
+)
 from wheelweld.testing.jobs.installing import locked_wheels
 from wheelweld.testing.jobs.junit import write_job_report
 from wheelweld.testing.jobs.lock import LOCK_FILE, Lock, read_lock, write_lock
 from wheelweld.testing.jobs.ready import ReadyJob
-from wheelweld.testing.jobs.result import Result
-from wheelweld.testing.jobs.wheel_folder import MissingWheelError, torch_wheel, wheel_of
+from wheelweld.testing.jobs.result import RESULTS_FOLDER, JobFolder, Result
 from wheelweld.testing.suites import WHOLE_JOB
 
 
@@ -105,14 +109,16 @@ class JobRunner:
                 loaded["replay"] = str(options.replay)
                 installed = ready.install_lock(empty, lock)
             else:
-                given = options.wheels if ready.job["TORCH_VER"] else None
-                installed = ready.install(empty, given and torch_wheel(ready.job, given, python))
+                torch = None
+                if options.wheels and ready.job["TORCH_VER"]:
+                    torch = torch_wheel(ready.job, options.wheels, python)
+                installed = ready.install(empty, torch)
                 write_lock(installed.lock, folder.path)
             result.lock, result.held_back = installed.lock, installed.held_back
             loaded["toolkit"] = installed.toolkit
             if options.keep:
-                major = installed.trial.cuda.major
-                result.entrance = write_entrance(installed.testbed, folder.environment, major)
+                variant = installed.trial.cuda.variant
+                result.entrance = write_entrance(installed.testbed, folder.environment, variant)
             ready.test(installed, result.evidence, folder.path)
 
     def _blame(self, ready: ReadyJob | None, result: Result, folder: JobFolder) -> None:
@@ -122,7 +128,9 @@ class JobRunner:
             result.blame.doubts.append(f"{given} has no good run of this job to compare with")
         elif ready and result.lock:
             before = Run(self._lock_in(folder.carried), good["loaded"])
-            failures = frozenset(result.evidence.failures or ([WHOLE_JOB] if result.error else []))
+            failures = frozenset(result.evidence.failures)
+            if result.error and not failures:
+                failures = frozenset([WHOLE_JOB])
             assign_blame(
                 result.blame, ready, before, Run(result.lock, result.evidence.loaded), failures
             )

@@ -1,4 +1,4 @@
-"""Who requires what in a testbed."""
+"""The requirements in force in a testbed, each with the package or setting that declares it."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -12,8 +12,8 @@ from wheelweld.environments.virtual import Environment
 
 
 @dataclass(frozen=True)
-class Demand:
-    by: str  # a distribution's normalised name, or words such as "the job"
+class DeclaredRequirement:
+    by: str  # a distribution's normalised name, or a phrase such as "the job"
     requirement: Requirement
 
     @property
@@ -24,13 +24,13 @@ class Demand:
         return f"{self.by} requires {self.name}{self.requirement.specifier}"
 
 
-def demands(by: str, requirements: Iterable[object]) -> list[Demand]:
-    return [Demand(by, Requirement(str(requirement))) for requirement in requirements]
+def declared_by(by: str, requirements: Iterable[object]) -> list[DeclaredRequirement]:
+    return [DeclaredRequirement(by, Requirement(str(requirement))) for requirement in requirements]
 
 
-def demands_in_force(
-    environment: Environment, roots: Iterable[Demand], markers: Mapping[str, str]
-) -> list[Demand]:
+def requirements_in_force(
+    environment: Environment, roots: Iterable[DeclaredRequirement], markers: Mapping[str, str]
+) -> list[DeclaredRequirement]:
     """The `roots`, and all that the installed packages require because of them."""
     installed = distributions(path=[str(environment.site_packages)])
     lines: dict[str, list[str]] = {canonicalize_name(d.name): d.requires or [] for d in installed}
@@ -39,11 +39,11 @@ def demands_in_force(
         return not requirement.marker or requirement.marker.evaluate({**markers, "extra": extra})
 
     found, seen = [root for root in roots if applies(root.requirement, "")], set()
-    for demand in found:
-        for extra in ("", *sorted(demand.requirement.extras)):
-            for line in lines.get(demand.name, ()):
+    for declared in found:
+        for extra in ("", *sorted(declared.requirement.extras)):
+            for line in lines.get(declared.name, ()):
                 with suppress(InvalidRequirement):  # uv takes more than the standard allows
-                    if (demand.name, line) not in seen and applies(Requirement(line), extra):
-                        seen.add((demand.name, line))
-                        found.append(Demand(demand.name, Requirement(line)))
+                    if (declared.name, line) not in seen and applies(Requirement(line), extra):
+                        seen.add((declared.name, line))
+                        found.append(DeclaredRequirement(declared.name, Requirement(line)))
     return found

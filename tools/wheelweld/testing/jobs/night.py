@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wheelweld.testing.blame.changes import Change
+from wheelweld.testing.jobs.blame import Change
 
 _STATES = ("newly broken", "still broken", "flaky", "no result", "fixed")
 
@@ -33,17 +33,20 @@ def night_rows(results: Iterable[Mapping[str, Any]], absent: Sequence[str] = ())
             )
             described = []
             for change in changes:
-                (old := olds[key, change["package"]]).update(filter(None, [change["old"]]))
+                old = olds[key, change["package"]]
+                if change["old"]:
+                    old.add(change["old"])
                 described.append(
                     Change(change["package"], " or ".join(sorted(old)) or None, change["new"])
                 )
             row.cause = " and ".join(map(str, described)) or cause
-    unfinished = [Row("no result", "the job did not finish", list(absent))] if absent else []
-    return sorted([*rows.values(), *unfinished], key=lambda row: _STATES.index(row.state))
+    if absent:
+        rows["no result"] = Row("no result", "the job did not finish", list(absent))
+    return sorted(rows.values(), key=lambda row: _STATES.index(row.state))
 
 
 def _findings(result: Mapping[str, Any]) -> Iterator[tuple[str, str, Sequence[Any], Sequence[Any]]]:
-    """The state, a cause in words or as changes, and the tests, for each row that has the job."""
+    """The state, a cause as text or as changes, and the tests, for each row that has the job."""
     was_broken = result["earlier"] == "failed"
     if result["ok"]:
         if was_broken:

@@ -1,1 +1,0 @@
-"""Naming the change that broke a job."""
