@@ -41,7 +41,7 @@ def test_a_header_of_the_toolkit(wheelweld, c_project, header, fix):
     assert fix in said if fix else "fix:" not in said
 
 
-def test_a_back_end_that_cannot_be_imported(wheelweld, c_project):
+def test_a_backend_that_cannot_be_imported(wheelweld, c_project):
     backend = '"hooks"\nbackend-path = ["."]'
     edit(c_project / "pyproject.toml", '"setuptools.build_meta"', backend)
     write(c_project, {"hooks.py": "import an_absent_helper"})

@@ -51,7 +51,7 @@ def test_an_installed_wheelweld_builds_with_no_configuration(wheelweld, tmp_path
 
 
 @pytest.mark.tier("slow")
-def test_an_in_tree_back_end_with_dynamic_requirements(wheelweld, sample):
+def test_an_in_tree_backend_with_dynamic_requirements(wheelweld, sample):
     built = wheelweld.build(sample("c-module", "overlays/dynamic-requirements"), cuda=["13.0"])
     assert built.entry["builds"][0]["bindings"].startswith("13.0.")
     assert built.evaluate("demo.value") == 13000

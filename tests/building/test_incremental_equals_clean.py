@@ -138,7 +138,7 @@ class Contributor:
     def kill_everything_half_way(self):
         self._kill(os.killpg)
 
-    def kill_wheelweld_and_leave_its_back_end(self):
+    def kill_wheelweld_and_leave_its_backend(self):
         self._kill(os.kill)
         self.edit_pxd()
 
@@ -206,7 +206,7 @@ def test_a_short_random_sequence(tmp_path):
 @pytest.mark.tier("slow")
 @pytest.mark.parametrize("seed", [1])
 def test_random_edits_that_are_watched_or_patched(tmp_path, seed):
-    """With four modules Python.h is precompiled. A new module needs the back end, from a worker."""
+    """With four modules Python.h is precompiled. A new module needs the backend, from a worker."""
     chance, project = random.Random(seed), copy_project(tmp_path / "project", "edit-loop")
     write(project, {"demo/third.pyx": "value = 1000", "demo/fourth.pyx": "value = 1000"})
     watched, patched = Wheelweld(tmp_path / "watched"), Wheelweld(tmp_path / "patched")

@@ -8,9 +8,9 @@ import pytest
 from support.cache import conda_env
 from support.projects import edit, write
 from support.steps import Steps
-from wheelweld.building.steps.commands import Command
-from wheelweld.building.steps.searches import nvcc_plan
-from wheelweld.building.steps.shims import launcher_variables
+from wheelweld.buildhooks.compiler.command import Command
+from wheelweld.buildhooks.compiler.searches import nvcc_plan
+from wheelweld.buildhooks.compiler.shims import launcher_variables
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.toolkit import provide_toolkit
 
@@ -50,8 +50,8 @@ def nvcc(wheelweld, steps, cuda, monkeypatch):
     def nvcc(flags, **variables):
         (steps.source / "kernel.o").unlink(missing_ok=True)
         journal = steps.shell(f'"$NVCC" -Iearly -Ilate {flags} -c kernel.cu', **variables)
-        assert not journal.unseen
-        return journal.really_run().total(), (steps.source / "kernel.o").read_bytes()
+        assert not journal.untracked
+        return journal.steps_run().total(), (steps.source / "kernel.o").read_bytes()
 
     return nvcc
 
@@ -115,7 +115,7 @@ def test_what_changes_a_kernel_without_changing_the_command(steps, nvcc):
 def test_a_call_that_only_preprocesses_gives_its_answer(steps, nvcc, call, printed):
     journal = steps.shell(f"{call} -Ilate kernel.cu > answer")
     assert printed in (steps.source / "answer").read_text()
-    assert journal.unseen
+    assert journal.untracked
 
 
 def test_a_wheel_with_kernels_is_reused_and_reproducible(wheelweld, sample):

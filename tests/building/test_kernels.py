@@ -54,7 +54,7 @@ def test_no_settings_give_every_generation_and_dev_gives_one(wheelweld, sample):
 
 
 @pytest.mark.parametrize("overlay", ["overlays/kernel-cmake", "overlays/kernel-meson"])
-def test_the_architectures_reach_each_back_end(wheelweld, sample, overlay):
+def test_the_architectures_reach_each_backend(wheelweld, sample, overlay):
     project = write(sample("kernel", overlay), {"ci/versions.yml": VERSIONS})
     built = wheelweld.build(project, cuda=("12", "13"))
     assert held(built) == {12: "sm_70", 13: "sm_90a compute_80"}

@@ -74,6 +74,6 @@ def test_a_version_follows_a_clone_that_is_deepened(wheelweld, sample, tmp_path)
     assert wheelweld.build(tmp_path / "clone").wheel.name.startswith("demo-2.1.dev1+")
 
 
-def test_refresh_replays_nothing(wheelweld, c_project):
+def test_refresh_reuses_no_step(wheelweld, c_project):
     wheelweld.build(c_project)
     assert wheelweld.build(c_project, "--refresh").compiled == 1

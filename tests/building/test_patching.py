@@ -1,4 +1,4 @@
-"""An edit reaches the kept wheel with no back end, unless a back end might do more with it."""
+"""An edit reaches the cached wheel with no backend, unless a backend might do more with it."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from support.projects import Wheelweld, c_module, edit, write
 slow = pytest.mark.tier("slow")
 
 
-def why_the_back_end_ran(wheelweld):
+def why_the_backend_ran(wheelweld):
     """For the last build; None if it did not."""
     log = max(wheelweld.cache.glob("v2/builds/*/build.log"), key=lambda f: f.stat().st_mtime_ns)
     return log.read_text().partition("\n")[0] if "build_wheel" in log.read_text() else None
@@ -25,14 +25,14 @@ def clean_bytes(tmp_path, project, *arguments):
     return Wheelweld(tmp_path / "clean").build(project, *arguments).wheel.read_bytes()
 
 
-def test_an_edit_a_mistake_and_its_repair_need_no_back_end(wheelweld, c_project, tmp_path):
+def test_an_edit_a_mistake_and_its_repair_need_no_backend(wheelweld, c_project, tmp_path):
     write(c_project, {"seven.h": "#define SEVEN 7"})
     wheelweld.build(c_project)
 
     write(c_project, {"demo.c": c_module("UNDECLARED")})
     said = wheelweld.refusal(c_project)
     assert "UNDECLARED" in said
-    assert not why_the_back_end_ran(wheelweld)
+    assert not why_the_backend_ran(wheelweld)
     command = re.search(r"to reproduce: (.*)", said)[1]
     again = subprocess.run(command, shell=True, capture_output=True, text=True)
     assert "UNDECLARED" in again.stderr
@@ -42,7 +42,7 @@ def test_an_edit_a_mistake_and_its_repair_need_no_back_end(wheelweld, c_project,
     write(c_project, {"seven.h": "#define SEVEN 8"})
     built = wheelweld.build(c_project)
 
-    assert not why_the_back_end_ran(wheelweld)
+    assert not why_the_backend_ran(wheelweld)
     assert (built.reason, built.compiled) == ("seven.h changed", 1)
     assert built.wheel.read_bytes() == clean_bytes(tmp_path, c_project)
 
@@ -69,7 +69,7 @@ def test_an_edit_that_was_undone_after_it_failed_leaves_no_trace(wheelweld, c_pr
     ],
     ids=["named-compiler", "debug-info", "kernel"],
 )
-def test_the_back_end_takes_over_from_a_patch_that_has_begun(
+def test_the_backend_takes_over_from_a_patch_that_has_begun(
     wheelweld, sample, tmp_path, name, options, compiler
 ):
     project, outside = sample(name), write(tmp_path / "outside", {"number.h": "#define NUMBER 1"})
@@ -82,7 +82,7 @@ def test_the_back_end_takes_over_from_a_patch_that_has_begun(
 
     built = wheelweld.build(project, *options, env=env)
 
-    assert "more has changed than the text" in why_the_back_end_ran(wheelweld)
+    assert "more has changed than the text" in why_the_backend_ran(wheelweld)
     assert built.evaluate("demo.value") == 12
     assert built.members() == wheelweld.build(project, *options, "--refresh", env=env).members()
 
@@ -96,7 +96,7 @@ def test_the_back_end_takes_over_from_a_patch_that_has_begun(
         pytest.param("len(open(copy_file('demo.c', 'copy')[0]).read())", marks=slow),
     ],
 )
-def test_a_source_that_setup_py_looks_at_goes_to_the_back_end(wheelweld, c_project, number):
+def test_a_source_that_setup_py_looks_at_goes_to_the_backend(wheelweld, c_project, number):
     script = f"""
         import os, shutil
         from setuptools import Extension, setup
@@ -111,11 +111,11 @@ def test_a_source_that_setup_py_looks_at_goes_to_the_back_end(wheelweld, c_proje
     write(c_project, {"demo.c": c_module("LENGTH  ")})
 
     assert wheelweld.build(c_project).evaluate("demo.value") == before + 2
-    assert "does more with demo.c than compile or pack it" in why_the_back_end_ran(wheelweld)
+    assert "does more with demo.c than compile or pack it" in why_the_backend_ran(wheelweld)
 
 
 @slow
-def test_a_binary_that_is_changed_after_the_link_goes_to_the_back_end(wheelweld, c_project):
+def test_a_binary_that_is_changed_after_the_link_goes_to_the_backend(wheelweld, c_project):
     script = """
         import subprocess
         from setuptools import Extension, setup
@@ -137,7 +137,7 @@ def test_a_binary_that_is_changed_after_the_link_goes_to_the_back_end(wheelweld,
 
 
 @slow
-def test_a_file_that_a_tool_is_given_in_an_option_goes_to_the_back_end(wheelweld, c_project):
+def test_a_file_that_a_tool_is_given_in_an_option_goes_to_the_backend(wheelweld, c_project):
     script = """
         import subprocess
         from setuptools import Extension, setup
@@ -200,7 +200,7 @@ def test_one_edit_may_have_cython_write_a_header_and_a_c_file_include_it(wheelwe
 
 @slow
 @pytest.mark.oldest
-def test_cython_sources_are_patched_until_a_line_that_the_back_end_reads_changes(
+def test_cython_sources_are_patched_until_a_line_that_the_backend_reads_changes(
     wheelweld, sample, tmp_path
 ):
     project = sample("edit-loop")
@@ -210,7 +210,7 @@ def test_cython_sources_are_patched_until_a_line_that_the_back_end_reads_changes
 
     built = wheelweld.build(project)
 
-    assert not why_the_back_end_ran(wheelweld)
+    assert not why_the_backend_ran(wheelweld)
     assert (built.cythonized, built.compiled) == (1, 1)
     assert built.wheel.read_bytes() == clean_bytes(tmp_path, project)
 
@@ -218,7 +218,7 @@ def test_cython_sources_are_patched_until_a_line_that_the_back_end_reads_changes
     built = wheelweld.build(write(project, {"demo/second.pyx": line}))
 
     assert built.evaluate("demo.second.value", "demo.second") == 3
-    assert "`# distutils:` line has changed" in why_the_back_end_ran(wheelweld)
+    assert "`# distutils:` line has changed" in why_the_backend_ran(wheelweld)
 
 
 @slow
@@ -232,7 +232,7 @@ def test_a_setup_py_that_patches_cython_keeps_its_patch(wheelweld, sample):
     members = wheelweld.build(project).members()
 
     assert any(b"patched_module" in data for name, data in members.items() if "second" in name)
-    assert "a step cannot run alone" in why_the_back_end_ran(wheelweld)
+    assert "a step cannot run alone" in why_the_backend_ran(wheelweld)
 
 
 @slow
@@ -301,4 +301,4 @@ def test_one_more_modified_file_counts_only_for_a_script_that_asks(wheelweld, sa
     built = wheelweld.build(write(project, {"demo.c": c_module("MODIFIED + 10")}))
 
     assert built.evaluate("demo.value") == (12 if asks_which else 10)
-    assert bool(why_the_back_end_ran(wheelweld)) == asks_which
+    assert bool(why_the_backend_ran(wheelweld)) == asks_which

@@ -54,5 +54,5 @@ def test_a_later_module_is_the_same_when_it_is_translated_alone(wheelweld, proje
 
     built = wheelweld.build(project, "--dev")
 
-    assert "The back end runs" not in log_of(wheelweld)
+    assert "The backend runs" not in log_of(wheelweld)
     assert built.members() == Wheelweld(tmp_path / "clean").build(project, "--dev").members()

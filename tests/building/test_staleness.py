@@ -1,4 +1,4 @@
-"""Each way in which a kept build could go stale, and the value that the wheel must then give."""
+"""Each way in which a cached build could go stale, and the value that the wheel must then give."""
 
 import os
 
@@ -7,7 +7,7 @@ import pytest
 from support.projects import c_module, edit, snapshot, static_library, write
 
 
-def test_no_change_runs_no_back_end(wheelweld, c_project):
+def test_no_change_runs_no_backend(wheelweld, c_project):
     before = snapshot(c_project)
     first = wheelweld.build(c_project)
     assert snapshot(c_project) == before
@@ -68,7 +68,7 @@ def test_a_variable_that_setup_py_reads(wheelweld, sample):
     wheelweld.build(c_project, env={"N": "1", "TOKEN": "hunter2"})
     built = wheelweld.build(c_project, env={"N": "2", "TOKEN": "hunter2"})
     assert (built.reason, built.evaluate("demo.value")) == ("$N changed", 2)
-    records = list(wheelweld.cache.glob("v2/builds/*/record.json"))
+    records = list(wheelweld.cache.glob("v2/builds/*/build-record.json"))
     assert records
     assert not any("hunter2" in record.read_text() for record in records)
 
@@ -96,10 +96,10 @@ def test_a_damaged_cache_is_not_believed(wheelweld, c_project):
     good = wheelweld.build(c_project)
     (slot,) = wheelweld.cache.glob("v2/builds/demo-cu13-cp3??")
     for file in (*slot.glob("scratch/output/*"), *slot.glob("steps/*/*/*")):
-        if file.name != "step.json":
+        if file.name != "manifest":
             file.write_bytes(file.read_bytes()[:100])
     built = wheelweld.build(c_project)
-    assert (built.reason, built.compiled) == ("the kept wheel is damaged", 1)
+    assert (built.reason, built.compiled) == ("the cached wheel is damaged", 1)
     assert built.wheel.read_bytes() == good.wheel.read_bytes()
 
 

@@ -1,4 +1,4 @@
-"""A compiler call is replayed only if nothing that it depends on has changed."""
+"""A compiler call is a cache hit only if nothing that it depends on has changed."""
 
 import subprocess
 
@@ -19,8 +19,8 @@ def made(steps, line, **variables):
     """How many steps really ran, and the number that the program then exits with."""
     (steps.source / "main").unlink(missing_ok=True)
     journal = steps.shell(line, **variables)
-    assert not journal.unseen
-    return journal.really_run().total(), subprocess.call(steps.source / "main")
+    assert not journal.untracked
+    return journal.steps_run().total(), subprocess.call(steps.source / "main")
 
 
 @pytest.mark.parametrize(
@@ -115,12 +115,12 @@ def test_a_call_whose_inputs_cannot_be_known(steps, line, source, reason):
     write(steps.source, {"a.c": source})
     for _ in range(2):
         journal = steps.shell(line)
-        assert reason in journal.unseen[0]
+        assert reason in journal.untracked[0]
         assert all(step.ran for step in journal.steps)
 
 
 def test_the_release_of_a_cuda_header_is_seen_by_any_call(steps):
     write(steps.source, {"a.c": '#include "cuda.h"', "cuda.h": "#define CUDA_VERSION 12040"})
-    toolchain = steps.shell("cc -E a.c > /dev/null").toolchain()
+    toolchain = steps.shell("cc -E a.c > /dev/null").tools_used()
     assert toolchain.releases == {str(steps.source / "cuda.h"): "12.4"}
     assert len(toolchain.compilers) == 1

@@ -29,7 +29,7 @@ def test_what_is_read_outside(steps, tmp_path, code, changed):
     write(tmp_path, {"there/old.py": "1"})
     journal = steps.python(code)
     outside = steps.outside(journal)
-    assert (journal.unseen, outside.first_change()) == ([], None)
+    assert (journal.untracked, outside.first_change()) == ([], None)
     write(tmp_path, {f"there/{changed}": "22"})
     assert "there" in outside.first_change()
 
@@ -54,7 +54,7 @@ def test_what_is_read_outside(steps, tmp_path, code, changed):
     ],
 )
 def test_what_cannot_be_seen_into(steps, code, reason):
-    (said,) = steps.python(code).unseen
+    (said,) = steps.python(code).untracked
     assert said.startswith(reason)
 
 
@@ -74,7 +74,7 @@ def test_a_compiler_that_python_starts_by_its_full_path(steps, start):
     write(steps.source, {"a.c": "int a;"})
     code = "subprocess." + start.format([shutil.which("cc"), "-c", "a.c"])
     journals = [steps.python(code) for _ in range(2)]
-    assert [(j.unseen, [step.ran for step in j.steps]) for j in journals] == [
+    assert [(j.untracked, [step.ran for step in j.steps]) for j in journals] == [
         ([], [True]),
         ([], [False]),
     ]

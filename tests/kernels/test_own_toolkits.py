@@ -48,8 +48,8 @@ def variables_of(tmp_path):
         project = find_project(write(tmp_path / "demo", files))
         (cuda,) = project.versions.select([str(major)])
         toolkits = Toolkits(project.versions, Options(**options), PlainProgress())
-        spec = BuildSpec(project.packages[0], cuda, "3.11")
-        toolkit = toolkits.toolkit(spec, cuda, frozenset(components))
+        spec = BuildSpec(project.packages[0], cuda.variant, "3.11")
+        toolkit = toolkits.toolkit(spec, frozenset(components))
         found = toolkit_variables(toolkit, windows=False)
         return found.values | found.search_paths
 
@@ -92,7 +92,7 @@ def test_cudacxx_brings_its_toolkit_and_the_other_major_is_told(
     assert variables["CUDACXX"] == nvcc_behind(f"{variables['CUDA_HOME']}/bin/nvcc") == str(nvcc)
     assert nvcc_behind(variables_of(12)["CUDACXX"]) == f"{tmp_path}/fetched-12/bin/nvcc"
     assert f"demo cu12: CUDACXX is {nvcc}, of CUDA 13.0, so" in capsys.readouterr().err
-    assert "fetched-13" in variables_of(13, for_release=True)["CUDACXX"]
+    assert "fetched-13" in variables_of(13, use_own_toolkit=False)["CUDACXX"]
     assert "does not use CUDACXX" in capsys.readouterr().err
 
 

@@ -17,7 +17,7 @@ PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text
 LISTS = [PROJECT["dependencies"], *PROJECT["optional-dependencies"].values()]
 DECLARED = [r for lines in LISTS for r in map(Requirement, lines) if r.name != "wheelweld"]
 # Programs, and code that only a build environment or a merged wheel can import.
-RUNS_ELSEWHERE = (".__main__", "._runtime", ".steps.", ".programs.")
+RUNS_ELSEWHERE = (".__main__", "._runtime", ".buildhooks.", ".programs.")
 
 
 def lower_bound(requirement):

@@ -12,8 +12,9 @@ from cibuildwheel.options import CommandLineArguments, Options
 from support.index import forget_index_settings
 from support.projects import write
 from support.wheels import make_wheel
-from wheelweld.building.container.cibuildwheel import Inputs, own_complaint, prepare
-from wheelweld.building.container.wheelhouse import Wheelhouse, fetch_wheelhouse
+from wheelweld.building.builders.cibuildwheel.configuration import Inputs, prepare
+from wheelweld.building.builders.cibuildwheel.running import own_complaint
+from wheelweld.building.builders.cibuildwheel.wheelhouse import Wheelhouse, fetch_wheelhouse
 from wheelweld.building.distributions import read_distribution
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.project import load_package

@@ -45,7 +45,7 @@ def test_the_steps_that_ci_keeps_spare_another_runner_all_but_the_edit(runner, s
     root = write(sample("cython-pxd"), {"ci/versions.yml": VERSIONS, "MANIFEST.in": "graft demo"})
     first, second, cold = runner("1"), runner("2"), runner("3")
     said, before = release(first, root)
-    assert "were kept" not in said
+    assert "were cached" not in said
     for steps in first.cache.glob("v*/*/*/steps"):
         shutil.copytree(steps, second.cache / steps.relative_to(first.cache))
     write(root, {"demo/other.pyx": "value = 'edited'"})

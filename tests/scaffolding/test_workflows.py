@@ -12,7 +12,7 @@ import yaml
 
 from support.adopted import init
 from support.projects import write
-from wheelweld.building.cache.slot import Slot
+from wheelweld.buildcache.build_dir import CachedBuildDir
 from wheelweld.cli import main, make_parser
 from wheelweld.config.versions import Versions
 from wheelweld.environments.cache import cache_folder
@@ -127,7 +127,7 @@ def test_ci_keeps_its_steps_for_each_commit_and_a_release_keeps_nothing(tmp_path
     home = build["env"]["WHEELWELD_CACHE_DIR"].replace("${{ runner.temp }}", str(tmp_path))
     monkeypatch.setenv("WHEELWELD_CACHE_DIR", home)
     assert is_kept(ReleaseSlot.of("demo cu13", windows=False).steps, steps)
-    assert is_kept(Slot(cache_folder("builds") / "demo-sdist", Path()).steps, steps)
+    assert is_kept(CachedBuildDir(cache_folder("builds") / "demo-sdist", Path()).steps, steps)
     assert is_kept(cache_folder("toolkits"), downloads)
     assert is_kept(cache_folder("wheels"), downloads)
 

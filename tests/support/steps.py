@@ -1,4 +1,4 @@
-"""The steps on their own, with no back end around them, which makes a case take a moment."""
+"""The steps on their own, with no backend around them, which makes a case take a moment."""
 
 import os
 import subprocess
@@ -6,11 +6,14 @@ import sys
 import time
 from pathlib import Path
 
-from wheelweld.building import steps
-from wheelweld.building.cache.journal import Journal
-from wheelweld.building.steps import shims
-from wheelweld.building.steps.dependencies import Dependencies
-from wheelweld.building.steps.settings import Settings
+import wheelweld
+from wheelweld.buildcache.step_records import outside_inputs
+from wheelweld.buildhooks.compiler import shims
+from wheelweld.buildhooks.settings import CacheSettings, Settings
+from wheelweld.buildhooks.store.dependencies import Dependencies
+from wheelweld.building.journal import Journal
+
+TOOLS = str(Path(wheelweld.__file__).parents[1])
 
 
 class Steps:
@@ -21,17 +24,18 @@ class Steps:
         self.source.mkdir(parents=True)
         shims.write_shims(str(home / "shims"), os.environ["PATH"], shims.launch_command())
         settings = Settings(
-            store=str(home / "store"),
             journal=str(home / "journal"),
             busy=str(home / "busy"),
             shims=str(home / "shims"),
-            tokens=[str(home / "core")],
-            own_folders=[str(home), str(Path(steps.__file__).parent.parent)],
-            cython_salt="",
-            compiler_salt="",
+            job_slots=[str(home / "job")],
             compile_flags=[],
-            launcher=[],
-            precompiled=str(home / "precompiled"),
+            cache=CacheSettings(
+                store=str(home / "store"),
+                cython_salt="",
+                compiler_salt="",
+                own_folders=[str(home), TOOLS],
+                precompiled=str(home / "precompiled"),
+            ),
         )
         path = f"{home / 'shims'}:{os.environ['PATH']}"
         self.variables = os.environ | settings.as_variables() | {"PATH": path}
@@ -42,14 +46,15 @@ class Steps:
     def python(self, code):
         """Run a build script's line, with the hooks that the .pth file would attach."""
         imports = "import ctypes, glob, os, pathlib, socket, subprocess, sys"
-        attach = f"sys.path.append({str(Path(steps.__file__).parent.parent)!r}); import steps"
-        program = f"{imports}; {attach}; steps.attach()\n{code}"
+        attach = f"sys.path.append({TOOLS!r}); from wheelweld.buildhooks import startup"
+        program = f"{imports}; {attach}; startup.attach()\n{code}"
         return self._journal_of([sys.executable, "-I", "-S", "-c", program], {})
 
     def outside(self, journal):
-        return journal.outside([self.home], Dependencies({}, [], [], []), time.time_ns())
+        nothing = Dependencies({}, [], [], [])
+        return outside_inputs(journal, self.home / "store", [self.home], nothing, time.time_ns())
 
     def _journal_of(self, command, variables):
         (self.home / "journal").unlink(missing_ok=True)
         subprocess.run(command, cwd=self.source, env=self.variables | variables, check=True)
-        return Journal.read(self.home / "journal", self.home / "store")
+        return Journal.read(self.home / "journal")

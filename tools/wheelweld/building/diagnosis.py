@@ -3,17 +3,26 @@
 import glob
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wheelweld import process
-from wheelweld.building.builder import Request
-from wheelweld.building.failed_calls import as_typed, call_behind, cython_origin
-from wheelweld.building.steps.recipes import Recipe
+from wheelweld.buildhooks.compiler.command import Command
+from wheelweld.buildhooks.journal import Invocation
+from wheelweld.building.builder import BuildRequest
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.components import components_used_by
 from wheelweld.sources.listing import ignored_files
 
+BUILT_WITHOUT_HOOKS = (
+    "the build failed with wheelweld's hooks in Cython and setuptools, so it ran the plain way"
+)
+
+_TRACEBACK = "Traceback (most recent call last)"
+_CYTHON_CRASH = "Compiler crash"
+# Cython quotes the source above the code for each line, and marks that line.
+_QUOTATION = re.compile(r"""/\* "(.+)":(\d+)\n(?: \*.*\n)*? \* (.*?) +# <{14}$""", re.M)
 _CYTHON_FRAME = "Error compiling Cython file:"
 _CYTHON_MESSAGE = re.compile(r"(?!warning:)\S.*\.(pyx|pxd|pxi|py):\d+:\d+: ")
 _TOOL_ERROR = re.compile(
@@ -45,14 +54,39 @@ _LACKS_NVCC = re.compile(
 )
 
 
+class BuildFailedError(WheelweldError):
+    """The build backend failed. `told` is the first error, with the checkout's paths."""
+
+    def __init__(
+        self, label: str, told: str, command: str, log: Path, *, fix: str, output: str
+    ) -> None:
+        lines = [f"{label} failed to build:", process.tail(told, lines=22)]
+        if command:
+            lines.append(f"  to reproduce: {command}")
+        super().__init__("\n".join([*lines, f"  full log: {log}"]), fix=fix)
+        self._label, self._told, self._output = label, told, output
+
+    @property
+    def may_be_due_to_hooks(self) -> bool:
+        """Whether Python code crashed, where no compiler found an error in the package."""
+        output = self._output
+        if _CYTHON_CRASH in output:
+            return True
+        is_packages = _CYTHON_FRAME in output or any(map(_TOOL_ERROR.search, output.splitlines()))
+        return _TRACEBACK in output and not is_packages
+
+    def outliving_its_folder(self, log: Path) -> "BuildFailedError":
+        """For a temporary build folder, in which no command can be run again."""
+        return BuildFailedError(self._label, self._told, "", log, fix=self.fix, output=self._output)
+
+
 def build_failure(
-    request: Request, output: str, log: Path, copy: Path, failed: Sequence[Recipe] = ()
-) -> WheelweldError:
-    """`copy` is the folder in which the back end saw the package. `failed` are compiler calls."""
+    request: BuildRequest, output: str, log: Path, copy: Path, failed: Sequence[Invocation] = ()
+) -> BuildFailedError:
+    """`copy` is the folder in which the backend saw the package. `failed` are compiler calls."""
     said = "\n".join(first_error(output.splitlines()))
-    call = call_behind(said, output, failed)
-    origin = cython_origin(said, output, call) if call else ""
-    fix = next(_fixes(request, said, copy), "")
+    call = _call_behind(said, output, failed)
+    origin = _cython_origin(said, output, call) if call else ""
     # The checkout is where the user will want to look.
     depth = len(request.snapshot.package.path.relative_to(request.snapshot.root).parts)
     checkout = request.spec.package.path
@@ -63,9 +97,9 @@ def build_failure(
         return there if os.path.exists(there) or not os.path.exists(path[0]) else path[0]
 
     told = re.sub(rf"{re.escape(copy_root)}([^\s:'\"]*)", in_checkout, f"{origin}\n{said}")
-    lines = [f"{request.label} failed to build:", process.tail(told, lines=22)]
-    lines += [f"  to reproduce: {as_typed(call)}"] if call else []
-    return WheelweldError("\n".join([*lines, f"  full log: {log}"]), fix=fix)
+    command = _as_typed(call) if call else ""
+    fix = next(_fixes(request, said, copy), "")
+    return BuildFailedError(request.label, told, command, log, fix=fix, output=output)
 
 
 def first_error(lines: list[str]) -> list[str]:
@@ -81,18 +115,18 @@ def first_error(lines: list[str]) -> list[str]:
     return lines[-8:]
 
 
-def _fixes(request: Request, said: str, copy: Path) -> Iterator[str]:
+def _fixes(request: BuildRequest, said: str, copy: Path) -> Iterator[str]:
     package = request.spec.package
     yield from (fix for pattern, fix in _FIXES.items() if re.search(pattern, said))
     if request.toolkit and not request.toolkit.nvcc and _LACKS_NVCC.search(said):
         yield 'list "nvcc" under `toolkit-components` in [tool.wheelweld]'
     from_checkout = request.snapshot.package.path == package.path  # a release explains its sdist
-    for name in (
-        _left_behind(request, said, copy) if from_checkout and _MISSING.search(said) else ()
-    ):
-        yield f"{name} was not copied: add it to `extra-inputs` in [tool.wheelweld]"
-    for header in _MISSING_HEADER.findall(said) if request.toolkit else ():
-        if components := sorted(components_used_by([f"#include <{header}>"]) - {"cudart"}):
+    if from_checkout and _MISSING.search(said):
+        for name in _left_behind(request, said, copy):
+            yield f"{name} was not copied: add it to `extra-inputs` in [tool.wheelweld]"
+    for header in _MISSING_HEADER.findall(said):
+        components = sorted(components_used_by([f"#include <{header}>"]) - {"cudart"})
+        if request.toolkit and components:
             names = " and ".join(f'"{component}"' for component in components)
             yield f"list {names} under `toolkit-components` in [tool.wheelweld]"
     lacked = re.search(r"No module named '(\w+)'", said)
@@ -107,11 +141,11 @@ def _fixes(request: Request, said: str, copy: Path) -> Iterator[str]:
             if (package.path / folder / hidden[1]).is_dir():
                 yield (
                     f"backend-path puts the package's own {hidden[1]}/ in place of the installed "
-                    "namespace: move the back end into a folder of its own, and name that there"
+                    "namespace: move the backend into a folder of its own, and name that there"
                 )
 
 
-def _left_behind(request: Request, said: str, copy: Path) -> Iterator[str]:
+def _left_behind(request: BuildRequest, said: str, copy: Path) -> Iterator[str]:
     """The files that the message names which the checkout has, and its copy had not."""
     checkout = request.spec.package.path
     copied = {folder for file in request.snapshot.files for folder in (file, *file.parents)}
@@ -126,3 +160,48 @@ def _left_behind(request: Request, said: str, copy: Path) -> Iterator[str]:
         for path in found:
             if Path(os.path.normpath(path)) not in copied:
                 yield os.path.relpath(path, checkout)
+
+
+def _call_behind(error: str, output: str, failed: Sequence[Invocation]) -> Invocation | None:
+    """Several may have failed side by side. None did, if `error` is not a compiler's."""
+
+    def distance(call: Invocation) -> int:
+        inputs = Command.parse(call.argv).inputs
+        places = (_lead_up(error, output).rfind(f"{path}:") for path in inputs)
+        return max(places, default=-1)
+
+    is_compilers = re.search(r"error( #\S+)?:|undefined reference|\bld\b", error)
+    return max(reversed(failed), key=distance) if failed and is_compilers else None
+
+
+def _as_typed(call: Invocation) -> str:
+    """For a shell. It leaves out the variables that are the user's own."""
+    changed = {k: v for k, v in call.variables.items() if os.environ.get(k) != v and k != "PATH"}
+    settings = [f"{name}={shlex.quote(value)}" for name, value in sorted(changed.items())]
+    return f"(cd {shlex.quote(call.cwd)} && {' '.join([*settings, shlex.join(call.argv)])})"
+
+
+def _cython_origin(error: str, output: str, call: Invocation) -> str:
+    """The line that the faulty code was generated from, as a compiler would name it."""
+    for source in Command.parse(call.argv).sources:
+        at = rf"{re.escape(source)}[:(](\d+)"
+        # An error in a template or macro names the generated file before or after itself.
+        numbers = re.findall(at, error)[:1] or re.findall(at, _lead_up(error, output))[-1:]
+        file = Path(call.cwd, source)
+        if numbers and file.is_file():
+            lines = file.read_text(encoding="utf-8", errors="replace").split("\n")
+            if quotations := _QUOTATION.findall("\n".join(lines[: int(numbers[0])])):
+                name, line, text = quotations[-1]
+                return f"{_find(name, file)}:{line}: in the code that Cython made of:\n  {text}"
+    return ""
+
+
+def _lead_up(error: str, output: str) -> str:
+    """All that was printed until the error's end."""
+    return output.partition(error.partition("\n")[0])[0] + error
+
+
+def _find(name: str, generated: Path) -> str:
+    """Cython names a file from the top of its package, wherever that is."""
+    found = (folder / inner / name for folder in generated.parents for inner in ("", "src"))
+    return str(next(filter(Path.is_file, found), name))

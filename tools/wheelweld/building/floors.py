@@ -1,15 +1,14 @@
 """A build's floor: the stated one, or torch's pin if the build imports beside it, or its minor."""
 
-import json
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from merge_wheels import Stamp, merge, stamp_wheel
-from wheelweld.building.builder import Request
-from wheelweld.building.cache.receipt import digest_of
+from wheelweld import memos
+from wheelweld.building.builder import BuildRequest
+from wheelweld.building.spec import Options
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Project
 from wheelweld.config.targets import Target
@@ -27,21 +26,26 @@ from wheelweld.wheels import merger_errors, modules_in
 
 
 def settle_floor(
-    project: Project, request: Request, stamp: Stamp, wheel: Path, progress: Progress
+    project: Project,
+    request: BuildRequest,
+    stamp: Stamp,
+    wheel: Path,
+    options: Options,
+    progress: Progress,
 ) -> tuple[Stamp, list[str]]:
     """`stamp` with its final floor, and what the user should be told of that."""
-    assert request.spec.cuda
+    assert request.cuda
     if stamp.bindings_floor is None or request.spec.package.is_the_bindings:
         return stamp, []
-    if request.spec.cuda.floor:
+    if request.cuda.floor:
         _require_release(project, request, stamp)
         return stamp, []
-    floor, reason = _find(request, stamp, wheel, progress)
-    note = f"the bindings floor of cu{stamp.cuda_major} is {floor}, {reason}"
+    floor, reason = _find(request, stamp, wheel, options, progress)
+    note = f"the bindings floor of {stamp.variant} is {floor}, {reason}"
     return replace(stamp, bindings_floor=floor), [note]
 
 
-def _require_release(project: Project, request: Request, stamp: Stamp) -> None:
+def _require_release(project: Project, request: BuildRequest, stamp: Stamp) -> None:
     """Refuse a stated floor that no release of cuda-bindings meets."""
     floor = stamp.bindings_floor
     if not floor or (stamp.bindings and Version(floor) <= Version(stamp.bindings)):
@@ -61,7 +65,9 @@ def _require_release(project: Project, request: Request, stamp: Stamp) -> None:
         ) from error
 
 
-def _find(request: Request, stamp: Stamp, wheel: Path, progress: Progress) -> tuple[str, str]:
+def _find(
+    request: BuildRequest, stamp: Stamp, wheel: Path, options: Options, progress: Progress
+) -> tuple[str, str]:
     """The floor and its reason. `stamp` has the toolkit's minor, and `wheel` no stamp yet."""
     assert stamp.bindings_floor
     minor = stamp.bindings_floor
@@ -73,7 +79,9 @@ def _find(request: Request, stamp: Stamp, wheel: Path, progress: Progress) -> tu
     if request.dev:
         return (minor, f"the toolkit's minor, as --dev does not try {pin}, which torch pins")
     try:
-        obstacle = _kept_obstacle(request, replace(stamp, bindings_floor=pin), wheel, progress)
+        obstacle = _cached_obstacle(
+            request, replace(stamp, bindings_floor=pin), wheel, options, progress
+        )
     except WheelweldError as error:
         obstacle = error.cause.partition("\n")[0].removesuffix(":")
     if obstacle:
@@ -81,29 +89,35 @@ def _find(request: Request, stamp: Stamp, wheel: Path, progress: Progress) -> tu
     return (pin, "which torch pins, as every module imports beside it")
 
 
-def _kept_obstacle(request: Request, stamp: Stamp, wheel: Path, progress: Progress) -> str:
+def _cached_obstacle(
+    request: BuildRequest, stamp: Stamp, wheel: Path, options: Options, progress: Progress
+) -> str:
     """A trial is repeated only when something that it saw has changed."""
-    spec, options = request.spec, request.options
+    spec = request.spec
     if spec.platform not in (None, host_platform()):
         return f"a wheel for {spec.target} cannot be tried on this machine"
     chosen = [python for python in options.pythons if python.version == spec.python]
     python = chosen[0] if chosen else find_python(spec.python)
+
+    def trial() -> str:
+        with progress.task(f"{spec.label}: import beside cuda-bindings {stamp.bindings_floor}"):
+            return _obstacle(request, stamp, wheel, python)
+
+    if not options.cache.enabled:
+        return trial()
     wheels = [sha256(file) for file in (wheel, *request.sibling_wheels)]
     skipped = spec.package.settings.skip_imports
-    seen = digest_of(wheels, stamp.bindings_floor, skipped, python.build, resolver_settings())
-    entry = cache_folder("floors") / digest_of(spec.package.path, spec.label, python.version)[:16]
+    key = memos.cache_key(wheels, stamp.bindings_floor, skipped, python.build, resolver_settings())
+    entry = cache_folder("floors") / memos.cache_key(spec.package.path, spec.label, spec.python)
     with locked(entry):
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            kept = json.loads((entry / "trial.json").read_bytes())
-            if kept["seen"] == seen and not (options.refresh or options.for_release):
-                return str(kept["obstacle"])
-        with progress.task(f"{spec.label}: import beside cuda-bindings {stamp.bindings_floor}"):
-            obstacle = _obstacle(request, stamp, wheel, python)
-        write_text(entry / "trial.json", json.dumps({"seen": seen, "obstacle": obstacle}))
+        obstacle = memos.load(entry / "trial.json", lambda by_key: str(by_key[key]))
+        if obstacle is None or not options.cache.results:
+            obstacle = trial()
+            memos.save(entry / "trial.json", {key: obstacle})
     return obstacle
 
 
-def _obstacle(request: Request, stamp: Stamp, wheel: Path, python: Python) -> str:
+def _obstacle(request: BuildRequest, stamp: Stamp, wheel: Path, python: Python) -> str:
     """What keeps the wheel from working beside the stamp's floor. Empty if nothing does."""
     major = stamp.cuda_major
     with scratch_folder() as folder, temporary_environment(python) as environment:
@@ -114,7 +128,7 @@ def _obstacle(request: Request, stamp: Stamp, wheel: Path, python: Python) -> st
         try:
             allowed = f"cuda-bindings>={stamp.bindings_floor},<{major + 1}"
             bindings = install_oldest_bindings(environment, allowed)
-            wanted = [bindings, pinned_by_file(merged, [f"cu{major}"])]
+            wanted = [bindings, pinned_by_file(merged, [stamp.variant.label])]
             environment.install(wanted, "--constraint", siblings.as_uri(), purpose="install it")
         except UnresolvableError:
             return "its requirements cannot be installed"

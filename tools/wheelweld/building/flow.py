@@ -8,17 +8,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from merge_wheels import Stamp, merge, stamp_wheel
+from merge_wheels import Stamp, Variant, merge, stamp_wheel
 from wheelweld.building import guards
-from wheelweld.building.builder import Artifact, Builder, Request
-from wheelweld.building.compile_commands import database_of
+from wheelweld.building.builder import Artifact, Builder, BuildRequest
 from wheelweld.building.floors import settle_floor
-from wheelweld.building.host.builder import HostBuilder
-from wheelweld.building.host.workers import Workers
-from wheelweld.building.one_version import stragglers
+from wheelweld.building.inputs import Inputs
+from wheelweld.building.one_version import lagging_versions
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.stamps import stamp_of
-from wheelweld.building.supplies import Supplies
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
@@ -40,8 +37,7 @@ class Build:
     path: Path  # repaired and stamped, as it goes into the merge
     started: float
     finished: float
-    notes: tuple[str, ...]
-    database: Path | None  # its major's compile_commands.json
+    notes: tuple[str, ...] = ()
 
     @property
     def torch(self) -> str | None:
@@ -58,8 +54,13 @@ class BuiltWheel:
     notes: tuple[str, ...] = ()
 
     @property
-    def majors(self) -> list[int]:
-        return [build.stamp.cuda_major for build in self.builds if build.stamp]
+    def variants(self) -> list[Variant]:
+        return [build.stamp.variant for build in self.builds if build.stamp]
+
+    @property
+    def was_built(self) -> bool:
+        """False if every build was up to date."""
+        return any(build.artifact.reason for build in self.builds)
 
     @property
     def seconds(self) -> float:
@@ -78,10 +79,10 @@ def build(
     packages: Iterable[Package],
     output_dir: Path,
     options: Options,
+    builder: Builder,
     progress: Progress,
     *,
     verify: Callable[[Sequence[BuiltWheel]], None] | None = None,
-    workers: Workers | None = None,
 ) -> list[BuiltWheel]:
     """The wheels of `packages` and of the siblings that they need, or none at all.
 
@@ -95,16 +96,19 @@ def build(
         flow = Flow(project, options, scratch, output_dir, progress)
         wheels: list[BuiltWheel] = []
         for python in options.pythons:
-            specs = [
-                BuildSpec(package, cuda, python.version)
-                for package, served in to_build.items()
-                if python in pythons_of(package, options.pythons)
-                and not any(wheel.package == package and wheel.serves(python) for wheel in wheels)
-                for cuda in (served if flow.supplies.is_per_major(package) else [None])
-            ]
-            if options.pythons[1:]:
-                progress.note(f"Python {python.version}" + ": nothing more to build" * (not specs))
-            wheels += flow.run(specs, HostBuilder(python, progress, workers))
+            specs: list[BuildSpec] = []
+            for package, variants in to_build.items():
+                is_served = any(w.package == package and w.serves(python) for w in wheels)
+                if is_served or python not in pythons_of(package, options.pythons):
+                    continue
+                if flow.inputs.is_per_major(package):
+                    specs += [BuildSpec(package, variant, python.version) for variant in variants]
+                else:
+                    specs.append(BuildSpec(package, None, python.version))
+            if len(options.pythons) > 1:
+                heading = f"Python {python.version}"
+                progress.note(heading if specs else f"{heading}: nothing more to build")
+            wheels += flow.run(specs, builder)
         if verify:
             verify(wheels)
         return [replace(wheel, path=move_into(wheel.path, output_dir)) for wheel in wheels]
@@ -117,15 +121,15 @@ def pythons_of(package: Package, pythons: Sequence[Python]) -> Sequence[Python]:
 
 def _to_build(
     project: Project, packages: Iterable[Package], majors: Sequence[Cuda], progress: Progress
-) -> dict[Package, list[Cuda]]:
-    """Each package with those of `majors` that it serves, if there are any."""
+) -> dict[Package, list[Variant]]:
+    """Each package with its variants for those of `majors` that it serves, if there are any."""
     wanted, named = list(packages), ", ".join(str(cuda.major) for cuda in majors)
     if not (serving := [package for package in wanted if package.majors_among(majors)]):
         raise wanted[0].unserved_error(majors)
     for package in (package for package in wanted if package not in serving):
         progress.note(f"{package.name}: not built, as it does not serve CUDA {named}")
     served = {p: p.majors_among(majors) for p in project.with_siblings(serving)}
-    return {package: own for package, own in served.items() if own}
+    return {package: [cuda.variant for cuda in own] for package, own in served.items() if own}
 
 
 class Flow:
@@ -139,94 +143,104 @@ class Flow:
         output_dir: Path,
         progress: Progress,
     ) -> None:
-        self.supplies = Supplies(project, options, output_dir, progress)
+        self.inputs = Inputs(project, options, output_dir, progress)
         self._project = project
         self._options = options
         self._scratch = scratch
         self._progress = progress
-        self._tokens = tuple(scratch / f"core-{core}" for core in range(options.cores))
-        self._free_cores = threading.Semaphore(options.cores)
+        self._job_slots = tuple(scratch / f"job-{number}" for number in range(options.jobs))
+        self._may_start = threading.Semaphore(options.jobs)
         self._builds: dict[BuildSpec, Future[Build]] = {}
         self._versions: dict[BuildSpec, str] = {}
 
     def run(self, specs: Sequence[BuildSpec], builder: Builder) -> list[BuiltWheel]:
-        """Build `specs`, and merge those that differ in their major alone.
+        """Build `specs`, and merge those that differ in their variant alone.
 
         A package must come after its siblings, in `specs` or in an earlier run.
         """
         for package in self._project.with_siblings(spec.package for spec in specs):
-            self.supplies.snapshot(package)  # all now, so that they are of one moment
+            self.inputs.snapshot(package)  # all now, so that they are of one moment
         self._build_all(specs, builder)
-        if behind := stragglers({spec: self._builds[spec].result().path for spec in specs}):
+        if behind := lagging_versions({spec: self._builds[spec].result().path for spec in specs}):
             self._versions |= behind
             self._build_all(list(behind), builder)
         groups = defaultdict(list)
         for spec in specs:
-            groups[replace(spec, cuda=None)].append(self._builds[spec].result())
+            groups[replace(spec, variant=None)].append(self._builds[spec].result())
         return [self._merge(spec.package, tuple(builds)) for spec, builds in groups.items()]
 
     def _build_all(self, specs: Sequence[BuildSpec], builder: Builder) -> None:
-        over = threading.Event()
+        cancelled = threading.Event()
         with ThreadPoolExecutor(len(specs) or 1) as pool:
             try:
                 for spec in specs:
-                    self._builds[spec] = pool.submit(self._build_one, spec, builder, over)
+                    self._builds[spec] = pool.submit(self._build_one, spec, builder, cancelled)
                 errors = {
                     spec: error for spec in specs if (error := self._builds[spec].exception())
                 }
             finally:
-                over.set()  # after Ctrl-C, the builds that still wait must not start
+                cancelled.set()  # after Ctrl-C, the builds that still wait must not start
         for spec in errors:
             del self._builds[spec]
         if errors:
             ours = [error for error in errors.values() if isinstance(error, WheelweldError)]
             raise combined(ours) if ours else next(iter(errors.values()))
 
-    def _build_one(self, spec: BuildSpec, builder: Builder, over: threading.Event) -> Build:
+    def _build_one(self, spec: BuildSpec, builder: Builder, cancelled: threading.Event) -> Build:
+        """Build, guard, repair and stamp."""
         request = self._request(spec)
         folder = self._scratch / f"{spec.label} {spec.python}".replace(" ", "-")
-        with self._free_cores:
-            if over.is_set():
+        with self._may_start:
+            if cancelled.is_set():
                 raise KeyboardInterrupt
             started = time.monotonic()
             artifact = builder.build(request, folder / "built")
             for warning in guards.inspect(request, artifact):
                 self._progress.note(f"{spec.label}: {warning}")
-            if spec.cuda and (torch := artifact.built_with.get("torch")):
+            if spec.variant and (torch := artifact.built_with.get("torch")):
                 self._progress.note(f"{spec.label}: built against torch {torch}")
-            path, stamp = builder.repair(request, artifact.path, folder / "repaired"), None
-            notes: list[str] = []
-            if spec.kind == "wheel" and self.supplies.is_per_major(spec.package):
-                stamp = stamp_of(request, artifact, path)
-                stamp, notes = settle_floor(self._project, request, stamp, path, self._progress)
-                with merger_errors(f"{spec.label} built a bad wheel"):
-                    path = stamp_wheel(path, stamp, folder)
-        database = request.database if request.database and request.database.exists() else None
-        return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes), database)
+            path = builder.repair(request, artifact.path, folder / "repaired")
+            if spec.kind == "sdist" or not self.inputs.is_per_major(spec.package):
+                return Build(artifact, None, path, started, time.monotonic())
+            stamp = stamp_of(request, artifact, path, self._options.commit)
+            stamp, notes = settle_floor(
+                self._project, request, stamp, path, self._options, self._progress
+            )
+            with merger_errors(f"{spec.label} built a bad wheel"):
+                path = stamp_wheel(path, stamp, folder)
+            return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes))
 
-    def _request(self, spec: BuildSpec) -> Request:
-        toolkit = self.supplies.toolkit(spec)
-        majors = [spec.cuda] if spec.cuda else self._project.versions.select(self._options.cuda)
+    def _request(self, spec: BuildSpec) -> BuildRequest:
+        """This waits for the builds of the siblings that the package needs."""
+        cuda = toolkit = kernels = None
+        if spec.variant:
+            cuda, toolkit = self.inputs.toolkits.cuda(spec.variant), self.inputs.toolkit(spec)
+            kernels = self.inputs.kernels(spec, toolkit)
+        majors = [cuda] if cuda else self._project.versions.select(self._options.cuda)
         needed = self._project.siblings_of(spec.package)
         siblings = {
             other.name: self._sibling_wheel(other, spec) if other in needed else None
             for other in self._project.packages
             if other != spec.package and other.majors_among(majors)  # else the index's will do
         }
-        snapshot = self.supplies.snapshot(spec.package)
-        kernels = self.supplies.kernels(spec, toolkit)
-        request = Request(spec, self._options, snapshot, toolkit, siblings, self._tokens, kernels)
-        return replace(request, version=self._versions.get(spec), database=self._database(spec))
-
-    def _database(self, spec: BuildSpec) -> Path | None:
-        if spec.cuda is None or self._options.for_release:
-            return None
-        return database_of(self._project.root, spec.cuda.major)
+        return BuildRequest(
+            spec=spec,
+            snapshot=self.inputs.snapshot(spec.package),
+            cuda=cuda,
+            toolkit=toolkit,
+            kernels=kernels,
+            siblings=siblings,
+            job_slots=self._job_slots,
+            # A pure wheel is the same with these as without.
+            dev=self._options.dev and toolkit is not None,
+            debug_info=self._options.debug_info and toolkit is not None,
+            version=self._versions.get(spec),
+        )
 
     def _sibling_wheel(self, sibling: Package, spec: BuildSpec) -> Path:
-        """Its unmerged wheel of the same major, or else its last: one of the two may be pure."""
+        """Its unmerged wheel of the same variant, or else its last: one of the two may be pure."""
         built = [s for s in [*self._builds] if s.package == sibling and s.kind == "wheel"]
-        fitting = [other for other in built if other.cuda == spec.cuda] or built
+        fitting = [other for other in built if other.variant == spec.variant] or built
         wheels = [self._builds[other].result().artifact.path for other in fitting]
         if target := spec.target:
             from wheelweld.building.distributions import read_distribution

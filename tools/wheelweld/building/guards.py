@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelweld import process
-from wheelweld.building.builder import Artifact, Request
-from wheelweld.building.toolchain import Toolchain
+from wheelweld.building.builder import Artifact, BuildRequest, ToolsUsed
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.kernels import must_ship_kernels
@@ -25,13 +24,13 @@ _NO_KERNELS = (
 )
 
 
-def inspect(request: Request, artifact: Artifact) -> list[str]:
+def inspect(request: BuildRequest, artifact: Artifact) -> list[str]:
     """Raise if the artifact is wrong. Returns the warnings that a new one deserves."""
     if request.spec.kind == "sdist":
         return []
     _check_purity(request, artifact.path)
     if request.toolkit:
-        _check_releases(request.toolkit, artifact.toolchain)
+        _check_releases(request.toolkit, artifact.tools_used)
     with zipfile.ZipFile(artifact.path) as archive:
         members = [Path(name) for name in archive.namelist() if ".dist-info/" not in name]
     if request.toolkit and not members:
@@ -42,19 +41,22 @@ def inspect(request: Request, artifact: Artifact) -> list[str]:
         )
     if not artifact.reason:
         return []
-    unseen = [_NO_COMPILE_SEEN] * was_compiled_unseen(artifact.path, artifact.toolchain)
-    skipped = [_NO_KERNELS] * bool(request.kernels and _lacks_kernels(request, artifact.path))
-    return unseen + skipped + _left_out(request, members)
+    warnings = []
+    if has_untracked_binaries(artifact.path, artifact.tools_used):
+        warnings.append(_NO_COMPILE_SEEN)
+    if request.kernels and _lacks_kernels(request, artifact.path):
+        warnings.append(_NO_KERNELS)
+    return warnings + _left_out(request, members)
 
 
-def was_compiled_unseen(wheel: Path, toolchain: Toolchain) -> bool:
-    if wheel.suffix != ".whl" or toolchain.compilers:
+def has_untracked_binaries(wheel: Path, tools_used: ToolsUsed) -> bool:
+    if wheel.suffix != ".whl" or tools_used.compilers:
         return False
     with zipfile.ZipFile(wheel) as archive:
         return any(map(_BINARY.search, archive.namelist()))
 
 
-def check_nvcc(request: Request, variables: Mapping[str, str]) -> None:
+def check_nvcc(request: BuildRequest, variables: Mapping[str, str]) -> None:
     """nvcc brings its own headers and runtime, whatever CUDA_PATH says."""
     package, toolkit = request.snapshot.package, request.toolkit
     uses_nvcc = any(f.suffix == ".cu" and is_built(package.path, f) for f in request.snapshot.files)
@@ -68,7 +70,7 @@ def check_nvcc(request: Request, variables: Mapping[str, str]) -> None:
             )
 
 
-def _lacks_kernels(request: Request, wheel: Path) -> bool:
+def _lacks_kernels(request: BuildRequest, wheel: Path) -> bool:
     from wheelweld.checking.archive import open_archive  # its readers are slow to import
     from wheelweld.checking.rules.kernels import holds_kernels
 
@@ -76,17 +78,18 @@ def _lacks_kernels(request: Request, wheel: Path) -> bool:
         return not holds_kernels(archive) and must_ship_kernels(request.spec.package)
 
 
-def _check_releases(toolkit: Toolkit, toolchain: Toolchain) -> None:
+def _check_releases(toolkit: Toolkit, tools_used: ToolsUsed) -> None:
     """Another toolkit, or other bindings, may have been put ahead of ours on a search path."""
-    for file, release in sorted(toolchain.releases.items()):
-        if not all(map(str.__eq__, release.split("."), toolkit.version.split("."))):
+    for file, release in sorted(tools_used.releases.items()):
+        known = release.split(".")[:2]  # a library may tell only its major
+        if known != toolkit.version.split(".")[: len(known)]:
             raise WheelweldError(
                 f"the CUDA {toolkit.version} build used {file}, of CUDA {release}",
                 fix="take that folder out of the build's flags, and use CUDA_PATH in its place",
             )
 
 
-def _check_purity(request: Request, wheel: Path) -> None:
+def _check_purity(request: BuildRequest, wheel: Path) -> None:
     package = request.spec.package
     if not request.toolkit and package.settings.per_major is None and "-none-" not in wheel.name:
         raise WheelweldError(
@@ -96,7 +99,7 @@ def _check_purity(request: Request, wheel: Path) -> None:
         )
 
 
-def _left_out(request: Request, members: list[Path]) -> list[str]:
+def _left_out(request: BuildRequest, members: list[Path]) -> list[str]:
     """A warning for each file that a build in the checkout might have shipped."""
     package = request.snapshot.package
     names, folders = {m.name for m in members}, {m.parent.name for m in members}

@@ -38,8 +38,9 @@ def require_new_enough(wheel: Path) -> None:
     with zipfile.ZipFile(wheel) as archive:
         paths = {PurePosixPath(member).name.lower(): member for member in archive.namelist()}
         runtimes = {n: _read(archive.read(paths[n])) for n in paths if _RUNTIME.fullmatch(n)}
-        binaries = [path for path in paths.values() if path.lower().endswith((".pyd", ".dll"))]
-        for member in binaries if runtimes else ():
+        if not runtimes:
+            return
+        for member in (path for path in paths.values() if path.lower().endswith((".pyd", ".dll"))):
             if (binary := _read(archive.read(member))) is None:
                 continue
             for name in _imports(binary):

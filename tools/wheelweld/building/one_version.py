@@ -17,12 +17,14 @@ _VARIABLES = (
 )
 
 
-def stragglers(built: Mapping[BuildSpec, Path]) -> dict[BuildSpec, str]:
+def lagging_versions(built: Mapping[BuildSpec, Path]) -> dict[BuildSpec, str]:
     """Each build whose version is behind another major's, with the version that it must have."""
     versions = {s: Version(f.name.split("-")[1]) for s, f in built.items() if s.kind == "wheel"}
     behind = {}
     for spec, version in versions.items():
-        newest = max(v for other, v in versions.items() if replace(other, cuda=spec.cuda) == spec)
+        newest = max(
+            v for other, v in versions.items() if replace(other, variant=spec.variant) == spec
+        )
         # 1.0+cu12 and 1.0+cu13 are meant to differ, and the merger drops the label.
         if version != newest and "cu" not in (newest.local or ""):
             behind[spec] = str(newest)

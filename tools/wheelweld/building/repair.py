@@ -150,11 +150,11 @@ def _without_foreign_search_paths(content: bytes) -> bytes:
     if not content.startswith(b"\x7fELF"):
         return content
     is_runpath, entries = _search_path(content)
-    kept = [entry for entry in entries if entry.startswith(("$ORIGIN", "${ORIGIN}"))]
-    if kept == entries:
+    relative = [entry for entry in entries if entry.startswith(("$ORIGIN", "${ORIGIN}"))]
+    if relative == entries:
         return content
-    change = ["--set-rpath", ":".join(kept)] if kept else ["--remove-rpath"]
-    if kept and not is_runpath:
+    change = ["--set-rpath", ":".join(relative)] if relative else ["--remove-rpath"]
+    if relative and not is_runpath:
         change.append("--force-rpath")
     with scratch_folder() as scratch:
         binary = scratch / "binary"

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from merge_wheels import Variant
 from wheelweld.config.major_settings import MajorSettings
 from wheelweld.config.platforms import Platform
 from wheelweld.config.project import Package
 from wheelweld.config.targets import Target
-from wheelweld.config.versions import Cuda
 from wheelweld.environments.pythons import Python, find_python
 
 
 @dataclass(frozen=True)
 class BuildSpec:
-    """One run of a package's back end."""
+    """One run of a package's build backend."""
 
     package: Package
-    cuda: Cuda | None  # None for a build that gets no toolkit
+    variant: Variant | None  # None for a build that gets no toolkit
     python: str  # 3.13 or 3.14t
     platform: Platform | None = None  # None for this machine's own
     kind: Literal["wheel", "sdist"] = "wheel"
@@ -30,16 +30,20 @@ class BuildSpec:
     @property
     def settings(self) -> MajorSettings:
         """What the package gives this major alone."""
-        of_major = self.package.settings.of_major
-        return of_major.get(self.cuda.major if self.cuda else 0, MajorSettings())
+        if self.variant is None:
+            return MajorSettings()
+        return self.package.settings.of_major.get(self.variant.major, MajorSettings())
 
     @property
     def label(self) -> str:
-        words = [self.package.name]
-        words += [f"cu{self.cuda.major}"] if self.cuda else []
-        words += [self.target.identifier] if self.target else []
-        words += ["sdist"] if self.kind == "sdist" else []
-        return " ".join(words)
+        parts = [self.package.name]
+        if self.variant:
+            parts.append(self.variant.label)
+        if self.target:
+            parts.append(self.target.identifier)
+        if self.kind == "sdist":
+            parts.append("sdist")
+        return " ".join(parts)
 
 
 def usable_cores() -> int:
@@ -48,16 +52,28 @@ def usable_cores() -> int:
 
 
 @dataclass(frozen=True)
+class CachePolicy:
+    """What a command may take from the cache. Downloads are always taken from there."""
+
+    results: bool = True  # wheels, resolved environments and the trials of floors
+    steps: bool = True  # the outputs of Cython, compilers and linkers
+    enabled: bool = True  # without it nothing is stored either
+
+
+NO_CACHE = CachePolicy(results=False, steps=False, enabled=False)
+REFRESH = CachePolicy(results=False, steps=False)
+
+
+@dataclass(frozen=True)
 class Options:
-    """What holds for every build of one command."""
+    """What holds for every build of one command. A builder gets its share in a `BuildRequest`."""
 
     cuda: Sequence[str] = ()  # as `--cuda` gives them
     pythons: Sequence[Python] = field(default_factory=lambda: [find_python()])  # oldest first
-    cores: int = field(default_factory=usable_cores)
+    jobs: int = field(default_factory=usable_cores)
     repair: bool = False
     dev: bool = False
     debug_info: bool = False
-    refresh: bool = False
-    # A release takes nothing from CUDA_PATH, and resolves its build requirements anew.
-    for_release: bool = False
-    commit: str | None = None  # for the stamps of a release
+    cache: CachePolicy = field(default_factory=CachePolicy)
+    use_own_toolkit: bool = True  # the one at CUDA_PATH or CUDACXX, in place of a fetched one
+    commit: str | None = None  # for the stamps

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from merge_wheels import Stamp
-from wheelweld.building.builder import Artifact, Request
+from wheelweld.building.builder import Artifact, BuildRequest
 from wheelweld.cuda.bindings import floor_of
 from wheelweld.cuda.libraries import outside_library
 from wheelweld.sources.bindings_use import names_bindings
@@ -14,18 +14,20 @@ COMMIT = "commit"
 PYTHON = "python"
 
 
-def stamp_of(request: Request, artifact: Artifact, wheel: Path) -> Stamp:
+def stamp_of(request: BuildRequest, artifact: Artifact, wheel: Path, commit: str | None) -> Stamp:
     """`wheel` is the artifact as it is to be shipped."""
-    cuda, toolkit, commit = request.spec.cuda, request.toolkit, request.options.commit
+    cuda, toolkit = request.cuda, request.toolkit
     assert cuda
     assert toolkit
-    built_with = {**artifact.built_with, **({COMMIT: commit} if commit else {})}
+    built_with = dict(artifact.built_with)
+    if commit:
+        built_with[COMMIT] = commit
     installed = built_with.pop("cuda-bindings", None)
-    if artifact.toolchain.compilers:
-        built_with["compiler"] = "; ".join(artifact.toolchain.compilers)
+    if artifact.tools_used.compilers:
+        built_with["compiler"] = "; ".join(artifact.tools_used.compilers)
     bindings = floor = None
-    if toolkit.with_bindings or artifact.toolchain.bindings or _requires_bindings(wheel):
-        bindings = artifact.toolchain.bindings or installed
+    if toolkit.with_bindings or artifact.tools_used.bindings or _requires_bindings(wheel):
+        bindings = artifact.tools_used.bindings or installed
         floor = floor_of(cuda, toolkit.version)
     libraries = toolkit_libraries(wheel, cuda.major)
     return Stamp(cuda.major, toolkit.version, bindings, floor, request.dev, built_with, libraries)
@@ -42,5 +44,5 @@ def toolkit_libraries(wheel: Path, major: int) -> dict[str, str]:
 
 
 def _requires_bindings(wheel: Path) -> bool:
-    """As a back end may make it do, with no word of that in the sources."""
+    """As a backend may make it do, with no word of that in the sources."""
     return any(map(names_bindings, read_metadata(wheel).get_all("Requires-Dist", [])))

@@ -1,16 +1,99 @@
-"""What a build was seen to compile with."""
+"""What compiles a local build, and for which Python and platform."""
 
-from typing import NamedTuple
+import os
+import shlex
+import shutil
+import sysconfig
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from wheelweld.building.steps.releases import BINDINGS
+from wheelweld import process
+from wheelweld.buildhooks.store.dependencies import file_digest
+from wheelweld.building.builder import BuildRequest
+from wheelweld.console import Progress
+from wheelweld.cuda.host_compiler import host_compiler
+from wheelweld.environments.pythons import Python
+from wheelweld.errors import WheelweldError
 
 
-class Toolchain(NamedTuple):
-    compilers: list[str]  # as each names itself; none, if no compile was seen
-    releases: dict[str, str]  # of each CUDA header, runtime and cuda-bindings that was read
+@dataclass(frozen=True)
+class Compiler:
+    """A C and a C++ compiler."""
+
+    name: str  # for the stamp
+    identity: tuple[str, ...]  # differs when their output might
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    python: Python
+    platform_tag: str  # as in linux_x86_64
+    compiler: Compiler | None = None  # None where nothing is to be compiled
+    nvcc_host: str | None = None  # the compiler that nvcc calls, if that is not its default
+
+    @classmethod
+    def without_compiler(cls, python: Python) -> "Toolchain":
+        """Enough for an sdist or a pure wheel."""
+        return cls(python, sysconfig.get_platform().replace("-", "_").replace(".", "_"))
 
     @property
-    def bindings(self) -> str | None:
-        """The release of cuda-bindings whose .pxd files were read."""
-        found = (release for path, release in self.releases.items() if path.endswith(BINDINGS))
-        return next(found, None)
+    def is_for_windows(self) -> bool:
+        return self.platform_tag.startswith("win")
+
+
+class MachineToolchains:
+    """This machine's. CC and CXX choose the compilers, and may be set for one major alone."""
+
+    def __init__(self, pythons: Sequence[Python], progress: Progress) -> None:
+        self._toolchains = {p.version: Toolchain.without_compiler(p) for p in pythons}
+        self._progress = progress
+        self._compilers: dict[tuple[Python, str | None, str | None], Compiler] = {}
+
+    def for_request(self, request: BuildRequest) -> Toolchain:
+        toolchain = self._toolchains[request.spec.python]
+        if request.toolkit is None:
+            return toolchain
+        if toolchain.is_for_windows:  # setuptools and CMake find Visual Studio themselves
+            return replace(toolchain, compiler=Compiler("msvc", _visual_studio_versions()))
+        variables = {**os.environ, **request.spec.settings.environment}
+        nvcc_host = None
+        if request.kernels:
+            nvcc_host = host_compiler(request.toolkit, variables, self._progress)
+        compiler = self._compiler(toolchain.python, variables)
+        return replace(toolchain, compiler=compiler, nvcc_host=nvcc_host)
+
+    def _compiler(self, python: Python, variables: Mapping[str, str]) -> Compiler:
+        key = python, variables.get("CC"), variables.get("CXX")
+        if key not in self._compilers:
+            cxx = _describe("CXX", variables, python.cxx or "c++", "C++")
+            cc = _describe("CC", variables, python.cc or "cc", "C")
+            binutils = (file_digest(shutil.which(tool) or "") for tool in ("as", "ld"))
+            self._compilers[key] = Compiler(cxx[0].partition("\n")[0], (*cxx, *cc, *binutils))
+        return self._compilers[key]
+
+
+def _visual_studio_versions() -> tuple[str, ...]:
+    installer = os.path.join(
+        os.environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio/Installer"
+    )
+    vswhere = shutil.which("vswhere", path=installer)
+    query = ["-products", "*", "-property", "installationVersion"]
+    return tuple(process.run([vswhere, *query]).split()) if vswhere else ()
+
+
+def _describe(
+    variable: str, variables: Mapping[str, str], default: str, language: str
+) -> tuple[str, ...]:
+    chosen = variables.get(variable, "").strip()
+    try:
+        command = shlex.split(chosen or default)
+    except ValueError as error:
+        raise WheelweldError(f"{variable} is not a command: {error}") from error
+    if not shutil.which(command[0]):
+        origin = f"{variable} names" if chosen else "this Python builds extensions with"
+        raise WheelweldError(
+            f"no {language} compiler: {origin} '{command[0]}', which is not installed",
+            fix=f"install one (Debian: `apt-get install g++`), or set {variable} to yours",
+        )
+    programs = filter(None, (shutil.which(arg) for arg in command if not arg.startswith("-")))
+    return (process.run([*command, "--version"]), *map(file_digest, programs))

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from functools import cached_property
 
+from merge_wheels import Variant
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.versions import Cuda, Versions
@@ -11,7 +12,6 @@ from wheelweld.console import Progress
 from wheelweld.cuda import local
 from wheelweld.cuda.devices import find_gpus
 from wheelweld.cuda.gpus import Capability
-from wheelweld.cuda.host_compiler import host_compiler
 from wheelweld.cuda.kernels import Kernels, architectures_for, architectures_for_dev
 from wheelweld.cuda.toolkit import Toolkit, provide_toolkit
 from wheelweld.errors import WheelweldError
@@ -25,10 +25,15 @@ class Toolkits:
         self._options = options
         self._progress = progress
 
-    def toolkit(self, spec: BuildSpec, cuda: Cuda, components: frozenset[str]) -> Toolkit:
+    def cuda(self, variant: Variant | None) -> Cuda:
+        """What the versions file and `--cuda` say of the variant's major."""
+        (cuda,) = (c for c in self._versions.select(self._options.cuda) if c.variant == variant)
+        return cuda
+
+    def toolkit(self, spec: BuildSpec, components: frozenset[str]) -> Toolkit:
         """The user's own if they have one of this major, or else a fetched one."""
-        variables = _variables(spec)
-        if self._options.for_release:
+        cuda, variables = self.cuda(spec.variant), {**os.environ, **spec.settings.environment}
+        if not self._options.use_own_toolkit:
             for name in local.TOOLKIT_VARIABLES:
                 if name in spec.settings.environment or (name == "CUDACXX" and variables.get(name)):
                     self._note(spec, f"a release fetches its toolkit, and does not use {name}")
@@ -56,22 +61,19 @@ class Toolkits:
             toolkit = _ready_to_compile(toolkit, nvcc, spec)
         return replace(toolkit, cudacxx=cudacxx) if cudacxx else toolkit
 
-    def kernels(self, spec: BuildSpec, cuda: Cuda, toolkit: Toolkit, source: Snapshot) -> Kernels:
-        platform = spec.platform or host_platform()
+    def kernels(self, spec: BuildSpec, toolkit: Toolkit, source: Snapshot) -> Kernels:
+        cuda, platform = self.cuda(spec.variant), spec.platform or host_platform()
         architectures = architectures_for(cuda, toolkit.version, platform, self._versions.file)
         if self._options.dev:
             architectures = architectures_for_dev(cuda, toolkit.version, self._gpus)
-        compiler = None
-        if platform.os == "linux" and not self._options.for_release:  # a container has its own
-            compiler = host_compiler(toolkit, _variables(spec), self._progress)
         asked_for = bool(cuda.architectures) or self._options.dev
         for_torch = asked_for or not chooses_torch_architectures(source.package, source.files)
-        return Kernels(architectures, compiler, for_torch)
+        return Kernels(architectures, for_torch)
 
     def _own(self, spec: BuildSpec, cuda: Cuda) -> Toolkit | None:
         environment = spec.settings.environment
         if name := next(filter(environment.get, local.ROOT_VARIABLES), None):
-            origin = f"{name} in [tool.wheelweld.cu{cuda.major}]"
+            origin = f"{name} in [tool.wheelweld.{cuda.variant}]"
             folder = spec.package.path / os.path.expanduser(environment[name])
             own: Toolkit | None = local.toolkit_of_major(cuda.major, folder, origin)
         else:
@@ -100,10 +102,6 @@ class Toolkits:
     @cached_property
     def _gpus(self) -> list[Capability]:
         return [gpu.capability for gpu in find_gpus()]
-
-
-def _variables(spec: BuildSpec) -> dict[str, str]:
-    return {**os.environ, **spec.settings.environment}
 
 
 def _ready_to_compile(toolkit: Toolkit, named: local.Nvcc | None, spec: BuildSpec) -> Toolkit:

@@ -31,7 +31,9 @@ def with_torch_pins(built_on: Mapping[Path, str | None], output_dir: Path) -> li
     }
     # The merger moves what differs between majors into extras, and a plain install takes none.
     releases = sorted(set(pinned.values()))
-    shared = [f"torch{_only(releases)}"] if len(pinned) == len(built_on) and releases[1:] else []
+    shared = []
+    if len(pinned) == len(built_on) and len(releases) > 1:
+        shared.append(f"torch{_only(releases)}")
     wheels = []
     for index, wheel in enumerate(built_on):
         if wheel in pinned:
@@ -52,7 +54,9 @@ def _only(releases: Sequence[Version]) -> SpecifierSet:
     """A specifier has no `or`, so this is their range less everything else in it."""
     first, last = releases[0], releases[-1]
     clauses = [f">={first}", f"<={last}"]
-    for minor in range(first.minor, last.minor + 1) if first.major == last.major else ():
+    if first.major != last.major:
+        return SpecifierSet(",".join(clauses))
+    for minor in range(first.minor, last.minor + 1):
         patches = [Version(f"{first.major}.{minor}.{patch}") for patch in _PATCHES]
         if any(release.minor == minor for release in releases):
             clauses += [f"!={v}" for v in patches if first < v < last and v not in releases]

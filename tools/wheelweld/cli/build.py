@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from wheelweld.buildcache.builder import local_builder
+from wheelweld.buildcache.workers import Workers
 from wheelweld.building.flow import Build, BuiltWheel, build
-from wheelweld.building.host.workers import Workers
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.cli.report import print_json
@@ -37,19 +38,19 @@ def run(args: argparse.Namespace) -> int:
         watch(partial(_select, args), partial(_round, args), as_json=args.json)
     progress = stderr_progress()
     wheels = _build(args, progress)
-    with_torch = any(build.torch for wheel in wheels for build in wheel.builds)
-    header = (*_HEADER, *["torch"] * with_torch)
-    rows = [(*_row(wheel), *[_torches(wheel)] * with_torch) for wheel in wheels]
+    header, rows = _table(wheels)
     step_summary("wheelweld build", header, rows)
     if args.json:
         print_json(_document(wheels))
         return 0
     for wheel in wheels:
         # What the merger did is news only when something was built.
-        for note in wheel.notes if any(b.artifact.reason for b in wheel.builds) else ():
-            progress.note(f"{wheel.package.name}: {note}")
+        if wheel.was_built:
+            for note in wheel.notes:
+                progress.note(f"{wheel.package.name}: {note}")
     if args.dev or args.debug_info:
-        for database in sorted({b.database for w in wheels for b in w.builds if b.database}):
+        databases = {b.artifact.compile_commands for wheel in wheels for b in wheel.builds}
+        for database in sorted(filter(None, databases)):
             progress.note(f"for your editor: {database}")
     print(format_table(header, rows))
     return 0
@@ -85,20 +86,27 @@ def _build(
             progress.note(f"{outcome.package}: {outcome.modules} modules import {where}")
 
     verify = import_all if args.import_all else None
-    return build(project, packages, output_dir, options, progress, verify=verify, workers=workers)
+    builder = local_builder(project, options, progress, workers)
+    return build(project, packages, output_dir, options, builder, progress, verify=verify)
 
 
 def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Round:
     wheels = _build(args, progress, workers)
     args.refresh = False  # once is enough
-    built = [_shown(w.path) for w in wheels if any(b.artifact.reason for b in w.builds)]
+    built = [_shown(w.path) for w in wheels if w.was_built]
     return Round(f"built {', '.join(built)}" if built else "up to date", _document(wheels))
+
+
+def _table(wheels: Sequence[BuiltWheel]) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    if any(build.torch for wheel in wheels for build in wheel.builds):
+        return (*_HEADER, "torch"), [(*_row(wheel), _torches(wheel)) for wheel in wheels]
+    return _HEADER, [_row(wheel) for wheel in wheels]
 
 
 def _row(wheel: BuiltWheel) -> tuple[str, ...]:
     return (
         wheel.package.name,
-        ", ".join(map(str, wheel.majors)) or "any",
+        ", ".join(str(variant.major) for variant in wheel.variants) or "any",
         format_size(wheel.path.stat().st_size),
         f"{wheel.seconds:.1f} s",
         _shown(wheel.path),
@@ -115,14 +123,14 @@ def _document(wheels: Sequence[BuiltWheel]) -> dict[str, object]:
 
 def _torches(wheel: BuiltWheel) -> str:
     builds = [build for build in wheel.builds if build.torch]
-    return ", ".join(f"cu{b.stamp.cuda_major}: {b.torch}" for b in builds if b.stamp)
+    return ", ".join(f"{b.stamp.variant}: {b.torch}" for b in builds if b.stamp)
 
 
 def _as_json(wheel: BuiltWheel) -> dict[str, object]:
     return {
         "package": wheel.package.name,
         "wheel": str(wheel.path),
-        "majors": wheel.majors,
+        "majors": [variant.major for variant in wheel.variants],
         "size": wheel.path.stat().st_size,
         "seconds": round(wheel.seconds, 3),
         "notes": wheel.notes,
@@ -131,6 +139,7 @@ def _as_json(wheel: BuiltWheel) -> dict[str, object]:
 
 
 def _build_as_json(build: Build) -> dict[str, object]:
+    database = build.artifact.compile_commands
     return {
         "major": build.stamp and build.stamp.cuda_major,
         "toolkit": build.stamp and build.stamp.toolkit,
@@ -139,5 +148,5 @@ def _build_as_json(build: Build) -> dict[str, object]:
         "reason": build.artifact.reason,
         "cythonized": build.artifact.steps_run["cython"],
         "compiled": build.artifact.steps_run["compile"],
-        "compile_commands": build.database and str(build.database),
+        "compile_commands": database and str(database),
     }

@@ -1,8 +1,8 @@
-"""The arguments that `build`, `test` and `shell` share."""
+"""The arguments that the commands which build share."""
 
 import argparse
 
-from wheelweld.building.spec import Options, usable_cores
+from wheelweld.building.spec import NO_CACHE, REFRESH, CachePolicy, Options, usable_cores
 from wheelweld.config.versions import Versions
 from wheelweld.environments.pythons import find_pythons
 
@@ -37,21 +37,36 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add("--dev", action="store_true", help="build unoptimised, and mark the version +dev")
     add("--debug-info", action="store_true", help="keep debug information")
     add("--refresh", action="store_true", help="look for newer build and test requirements")
+    add_no_cache_option(parser)
+
+
+def add_no_cache_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-cache",
+        action="store_true",
+        help="build from nothing, with no hooks inside Cython or setuptools",
+    )
 
 
 def build_options(args: argparse.Namespace, versions: Versions) -> Options:
-    named = [
-        name for word in args.python for name in (versions.pythons if word == "all" else [word])
-    ]
+    named: list[str] = []
+    for python in args.python:
+        named += versions.pythons if python == "all" else [python]
     return Options(
         cuda=args.cuda,
         pythons=find_pythons(named),
-        cores=args.jobs,
+        jobs=args.jobs,
         repair=args.repair,
         dev=args.dev,
         debug_info=args.debug_info,
-        refresh=args.refresh,
+        cache=_cache_policy(args),
     )
+
+
+def _cache_policy(args: argparse.Namespace) -> CachePolicy:
+    if args.no_cache:
+        return NO_CACHE
+    return REFRESH if args.refresh else CachePolicy()
 
 
 def _count(text: str) -> int:

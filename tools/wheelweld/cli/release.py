@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wheelweld.cli.github import set_output, step_summary
+from wheelweld.cli.options import add_no_cache_option
 from wheelweld.cli.report import print_json
 from wheelweld.config.project import Project, find_project
 from wheelweld.console import format_size, format_table, stderr_progress
@@ -51,6 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help=f"where the files go (default: {_DEFAULT_OUTPUT.as_posix()}, or the DIR of --join)",
     )
+    add_no_cache_option(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -95,7 +97,14 @@ def _make(project: Project, args: argparse.Namespace) -> "Release":
     common = {"tag": args.tag, "snapshot": args.snapshot, "progress": stderr_progress()}
     if args.join:
         return join(project, args.join, output_dir, **common)
-    return release(project, output_dir, platforms=args.platform, pythons=args.python, **common)
+    return release(
+        project,
+        output_dir,
+        platforms=args.platform,
+        pythons=args.python,
+        use_cache=not args.no_cache,
+        **common,
+    )
 
 
 def _report(result: "Release", *, as_json: bool) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wheelweld.cli.github import step_summary
+from wheelweld.cli.options import add_no_cache_option
 from wheelweld.cli.report import print_json
 from wheelweld.config.project import find_project
 from wheelweld.console import first_few, format_table, inert, stderr_progress
@@ -41,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--replay", type=Path, metavar="DIR", help="install just what this test-results/ records")
     add("--blame", type=Path, metavar="DIR", help="find what broke the job since these results")
     add("--keep", action="store_true", help="keep the job's environment, and say how to enter it")
+    add_no_cache_option(parser)
     add("--json", action="store_true", help="print the result as JSON")
 
 
@@ -63,6 +65,7 @@ def run(args: argparse.Namespace) -> int:
         args.blame,
         args.keep,
         released,
+        args.no_cache,
     )
     with scratch_folder() as scratch:
         runner = JobRunner(Fitter(matrix, project, options), scratch, stderr_progress())

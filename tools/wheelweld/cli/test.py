@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from wheelweld.buildcache.builder import local_builder
+from wheelweld.buildcache.workers import Workers
 from wheelweld.building.flow import build
-from wheelweld.building.host.workers import Workers
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.cli.report import print_json
@@ -76,7 +77,8 @@ def _test(
     options = build_options(args, project.versions)
     under = majors.get(args.under)
     with scratch_folder() as folder:
-        built = build(project, choice.packages, folder, options, progress, workers=workers)
+        builder = local_builder(project, options, progress, workers)
+        built = build(project, choice.packages, folder, options, builder, progress)
         return try_wheels(built, project, options, progress, under=under, suites=suites)
 
 

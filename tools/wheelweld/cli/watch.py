@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from wheelweld.building.host.workers import Workers
+from wheelweld.buildcache.workers import Workers
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress, inert, stderr_progress
 from wheelweld.environments.cache import KINDS
@@ -59,4 +59,5 @@ def watch(
 def _cause(saved: Sequence[Path]) -> str:
     if not saved:
         return ""
-    return f", {os.path.relpath(saved[0])}" + f" and {len(saved) - 1} more" * (len(saved) > 1)
+    more = f" and {len(saved) - 1} more" if len(saved) > 1 else ""
+    return f", {os.path.relpath(saved[0])}{more}"

@@ -1,4 +1,4 @@
-"""How a build compiles its kernels: for which GPUs, and with which host compiler."""
+"""How a build compiles its kernels: for which GPUs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,11 +16,10 @@ _USUAL_GPU = (8, 0)  # for --dev with no GPU: every toolkit has it, and most ker
 @dataclass(frozen=True)
 class Kernels:
     architectures: tuple[Architecture, ...]
-    host_compiler: str | None = None
     # False where the package gives torch a list of its own, which ours would push aside.
     for_torch: bool = True
 
-    def defaults(self) -> dict[str, str]:
+    def defaults(self, host_compiler: str | None = None) -> dict[str, str]:
         """The variables that carry this to each tool. The user's own values come first."""
         variables = {
             "CUDAARCHS": ";".join(one.for_cmake for one in self.architectures),
@@ -32,8 +31,8 @@ class Kernels:
             # torch knows no families, and takes one entry for a capability.
             entries = {(a.capability, a.variant): a.for_torch for a in sorted(self.architectures)}
             variables["TORCH_CUDA_ARCH_LIST"] = ";".join(entries.values()).replace("f", "")
-        if self.host_compiler:
-            variables |= dict.fromkeys(("CUDAHOSTCXX", "WHEELWELD_NVCC_HOST"), self.host_compiler)
+        if host_compiler:
+            variables |= dict.fromkeys(("CUDAHOSTCXX", "WHEELWELD_NVCC_HOST"), host_compiler)
         return variables
 
 

@@ -5,20 +5,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from merge_wheels import Variant
 from wheelweld import files, process
+from wheelweld.buildcache.builder import CachedBuilder
+from wheelweld.buildcache.container_steps import ContainerStepCache
 from wheelweld.building import archives
-from wheelweld.building.builder import Artifact, Builder, Request
-from wheelweld.building.container.builder import ContainerBuilder
-from wheelweld.building.container.cibuildwheel import PureWheelError
+from wheelweld.building.builder import Artifact, Builder, BuildRequest
+from wheelweld.building.builders.cibuildwheel.builder import CibuildwheelBuilder
+from wheelweld.building.builders.cibuildwheel.running import PureWheelError
+from wheelweld.building.builders.local.builder import LocalBuilder
 from wheelweld.building.distributions import Distribution, read_distribution
 from wheelweld.building.flow import Flow
-from wheelweld.building.host.builder import HostBuilder
-from wheelweld.building.spec import BuildSpec, Options
+from wheelweld.building.spec import NO_CACHE, BuildSpec, CachePolicy, Options
+from wheelweld.building.toolchain import Toolchain
 from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
-from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
-from wheelweld.environments.pythons import find_python
+from wheelweld.environments.pythons import Python, find_python
 from wheelweld.errors import WheelweldError
 from wheelweld.releasing import sdists
 from wheelweld.sources.components import looks_compiled
@@ -35,28 +38,35 @@ class Assembly:
         commit: str | None,
         output_dir: Path,
         progress: Progress,
+        *,
+        use_cache: bool,
     ) -> None:
         self.finished: list[Distribution] = []
         self._majors = project.versions.cuda
         self._scratch = scratch
         self._progress = progress
         self._left_out: dict[Package, list[str]] = {}
-        options = Options(for_release=True, commit=commit)
+        # Requirements are resolved anew, or parts from caches of different ages would differ.
+        policy = CachePolicy(results=False) if use_cache else NO_CACHE
+        options = Options(cache=policy, use_own_toolkit=False, commit=commit)
         self._flow = Flow(project, options, scratch, output_dir, progress)
-        self._here = _PortableBuilder(find_python(), progress)
-        self._container = ContainerBuilder(progress)
+        self._python = find_python()
+        self._here = _PortableBuilder(self._python, policy, progress)
+        self._container = CibuildwheelBuilder(progress, ContainerStepCache() if use_cache else None)
 
     def build_sdist(self, package: Package) -> Distribution:
         # A setup.py may cythonize whatever it is asked for, so this build gets a toolkit too.
-        cuda = self._majors_of(package)[-1] if self._flow.supplies.is_per_major(package) else None
-        spec = BuildSpec(package, cuda, self._here.python.version, kind="sdist")
+        variant = (
+            self._variants_of(package)[-1] if self._flow.inputs.is_per_major(package) else None
+        )
+        spec = BuildSpec(package, variant, self._python.version, kind="sdist")
         sdist = self._build([spec], self._here)
         if sdist.name != package.name:
             raise _unnamed(package, sdist)
         source = archives.unpack_sdist(sdist.path, self._scratch / "sdists" / package.name)
         snapshot = snapshot_of_sdist(package, source)
-        self._left_out[package] = sdists.left_out(self._flow.supplies.snapshot(package), snapshot)
-        self._flow.supplies.substitute(package, snapshot)
+        self._left_out[package] = sdists.left_out(self._flow.inputs.snapshot(package), snapshot)
+        self._flow.inputs.substitute(package, snapshot)
         self.finished.append(sdist)
         return sdist
 
@@ -75,24 +85,26 @@ class Assembly:
     def _build_wheels(
         self, package: Package, sdist: Distribution, targets: Sequence[Target]
     ) -> None:
-        per_major = self._flow.supplies.is_per_major(package)
+        per_major = self._flow.inputs.is_per_major(package)
         if not per_major and (wheel := self._pure_wheel(package)):
             self.finished.append(wheel)
-        served = self._majors_of(package)
-        majors = served if per_major else served[-1:]
+        served = self._variants_of(package)
+        variants = served if per_major else served[-1:]
         for target in filter(sdist.supports, targets):
             if any(done.name == package.name and done.serves(target) for done in self.finished):
                 continue  # by a pure wheel, or an older Python's abi3 wheel
-            specs = [BuildSpec(package, cuda, target.python, target.platform) for cuda in majors]
+            specs = [
+                BuildSpec(package, variant, target.python, target.platform) for variant in variants
+            ]
             try:
                 self.finished.append(self._build(specs, self._container))
             except PureWheelError:  # Python code that differs between the majors
                 if sources := sdists.sources_among(self._left_out[package]):
                     raise WheelweldError(f"{package.name} did not compile {sources[0]}") from None
-                self.finished.append(self._build_here(package, majors))
+                self.finished.append(self._build_here(package, variants))
 
     def _pure_wheel(self, package: Package) -> Distribution | None:
-        """Only a build tells: C files may be data, and a back end may compile what it fetches."""
+        """Only a build tells: C files may be data, and a backend may compile what it fetches."""
         try:
             wheel = self._build_here(package, [None])
         except WheelweldError:
@@ -102,14 +114,16 @@ class Assembly:
             return None
         return wheel if wheel.is_portable else None
 
-    def _majors_of(self, package: Package) -> list[Cuda]:
+    def _variants_of(self, package: Package) -> list[Variant]:
         if majors := package.majors_among(self._majors):
-            return majors
+            return [cuda.variant for cuda in majors]
         raise package.unserved_error(self._majors)
 
-    def _build_here(self, package: Package, majors: Iterable[Cuda | None]) -> Distribution:
-        python = self._here.python.version
-        return self._build([BuildSpec(package, cuda, python) for cuda in majors], self._here)
+    def _build_here(self, package: Package, variants: Iterable[Variant | None]) -> Distribution:
+        python = self._python.version
+        return self._build(
+            [BuildSpec(package, variant, python) for variant in variants], self._here
+        )
 
     def _build(self, specs: Sequence[BuildSpec], builder: Builder) -> Distribution:
         (built,) = self._flow.run(specs, builder)
@@ -118,22 +132,26 @@ class Assembly:
         return read_distribution(built.path)
 
 
-class _PortableBuilder(HostBuilder):
+class _PortableBuilder:
     """Sdists and pure wheels are the same wherever they are made, and so need no container."""
 
-    def build(self, request: Request, output_dir: Path) -> Artifact:
+    def __init__(self, python: Python, policy: CachePolicy, progress: Progress) -> None:
+        local = LocalBuilder(lambda request: Toolchain.without_compiler(python), progress)
+        self._builder: Builder = CachedBuilder(local, policy, progress) if policy.enabled else local
+
+    def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
         folder = output_dir / "siblings"
         siblings = {n: wheel and _retagged(wheel, folder) for n, wheel in request.siblings.items()}
-        return super().build(replace(request, siblings=siblings), output_dir)
+        return self._builder.build(replace(request, siblings=siblings), output_dir)
 
-    def repair(self, request: Request, built: Path, output_dir: Path) -> Path:
+    def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
         repack = archives.repack_sdist if request.spec.kind == "sdist" else archives.repack_wheel
         return repack(built, output_dir)
 
 
 def _unnamed(package: Package, sdist: Distribution) -> WheelweldError:
     if package.settings.wheel_name:
-        fix = f"have the back end name the sdist {package.name}, as its merged wheels are"
+        fix = f"have the backend name the sdist {package.name}, as its merged wheels are"
     elif "project" in package.pyproject:
         fix = f'set name = "{sdist.name}" in the [project] table of its pyproject.toml'
     else:

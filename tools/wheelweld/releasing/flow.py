@@ -42,6 +42,7 @@ def release(
     pythons: Sequence[str] = (),
     tag: str = "",
     snapshot: bool = False,
+    use_cache: bool = True,
     progress: Progress,
 ) -> Release:
     """Build and verify the part that `platforms` and `pythons` name, or else all that can be."""
@@ -60,9 +61,10 @@ def release(
         machine.require_system(terms.targets)
     folder.refuse_foreign_files(output_dir)
     with scratch_folder() as scratch, _naming_files_in(scratch):
-        built = _build(
-            terms, scratch, output_dir, progress, must_import=compiles or bool(platforms)
+        assembly = Assembly(
+            terms.to_build(), scratch, terms.commit, output_dir, progress, use_cache=use_cache
         )
+        built = _build(terms, assembly, output_dir, must_import=compiles or bool(platforms))
         if all(distribution.is_portable for distribution in built):  # so nothing is out of reach
             terms = whole
         found = {d: record.Entry(files.sha256(d.path), terms.commit) for d in built}
@@ -86,16 +88,14 @@ def _naming_files_in(scratch: Path) -> Iterator[None]:
 
 
 def _build(
-    terms: Terms, scratch: Path, output_dir: Path, progress: Progress, *, must_import: bool
+    terms: Terms, assembly: Assembly, output_dir: Path, *, must_import: bool
 ) -> list[Distribution]:
     """The files of the released packages. A sibling that only serves to build them is dropped."""
-    project = terms.to_build()
-    assembly = Assembly(project, scratch, terms.commit, output_dir, progress)
 
     def released() -> list[Distribution]:
         return [done for done in assembly.finished if done.name in terms.released]
 
-    for package in project.packages:
+    for package in terms.to_build().packages:
         sdist = assembly.build_sdist(package)
         if package.name in terms.released:
             faults = terms.version_faults({sdist.name: sdist.version})

@@ -62,7 +62,7 @@ def _why_stale(cached: CachedEnvironment, trial: Trial, refresh: bool) -> str | 
     ours = {package.name for package in trial.wheels}
     if others := path_requirements(cached.environment).keys() - ours:
         return f"{min(others)} comes from a path"
-    return "--refresh was given" if refresh else None
+    return "--refresh or --no-cache was given" if refresh else None
 
 
 def _swap_wheels(testbed: Testbed, trial: Trial) -> None:

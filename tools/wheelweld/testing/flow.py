@@ -93,7 +93,7 @@ def try_wheels(
             if under not in (None, trial.cuda.variant):
                 continue
             with cached_testbed(
-                trial, python, progress, use="test", refresh=options.refresh
+                trial, python, progress, use="test", refresh=not options.cache.results
             ) as bed:
                 outcome = exercise(bed, trial, [suites[p] for p in trial.tested], progress)
             for package, modules in outcome.modules.items():

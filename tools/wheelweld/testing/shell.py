@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelweld.buildcache.builder import local_builder
 from wheelweld.building.flow import build
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.toolkits import Toolkits
@@ -42,11 +43,12 @@ def prepare_shell(
     """Build the one major of `options`, and say how to start `command`, or else a shell."""
     (python,) = options.pythons
     with scratch_folder() as folder:
-        built = build(project, packages, folder, options, progress)
+        builder = local_builder(project, options, progress)
+        built = build(project, packages, folder, options, builder, progress)
         (trial,) = trials_of(built, project, options, tested=packages)
         toolkit = _toolkit(project, trial, python, options, progress)
         with cached_testbed(
-            trial, python, progress, use="shell", refresh=options.refresh
+            trial, python, progress, use="shell", refresh=not options.cache.results
         ) as testbed:
             _prefer_installed(testbed, trial)
             testbed = _compiling_with(toolkit, testbed.with_toolkit(toolkit.root))
@@ -65,10 +67,9 @@ def _toolkit(
 ) -> Toolkit:
     """As for the build of the last package, with the components that any of them needs."""
     *_, last = trial.wheels
-    (cuda,) = project.versions.select(options.cuda)
     components = frozenset[str]().union(*map(components_of, trial.wheels))
-    spec = BuildSpec(last, cuda, python.version)
-    return Toolkits(project.versions, options, progress).toolkit(spec, cuda, components)
+    spec = BuildSpec(last, trial.cuda.variant, python.version)
+    return Toolkits(project.versions, options, progress).toolkit(spec, components)
 
 
 def _compiling_with(toolkit: Toolkit, testbed: Testbed) -> Testbed:

@@ -43,6 +43,7 @@ class Options:
     keep: bool = False
     # The packages of a tag's release, if `wheels` is one. Its users get the others from the index.
     released: Collection[str] = ()
+    no_cache: bool = False
 
 
 class DoesNotFitError(WheelweldError):

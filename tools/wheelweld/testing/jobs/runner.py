@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelweld.buildcache.builder import local_builder
 from wheelweld.building.flow import build
-from wheelweld.building.spec import Options
+from wheelweld.building.spec import NO_CACHE, CachePolicy, Options
 from wheelweld.config.project import Package
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
@@ -150,6 +151,9 @@ class JobRunner:
         own = self.fitter.with_own_siblings(job, packages)
         if folder := self.fitter.options.wheels:
             return {package: wheel_of(package.name, folder, python) for package in own}
-        options = Options(pythons=[python])
-        built = build(self.fitter.project, packages, self.scratch, options, self.progress)
+        project = self.fitter.project
+        cache = NO_CACHE if self.fitter.options.no_cache else CachePolicy()
+        options = Options(pythons=[python], cache=cache)
+        builder = local_builder(project, options, self.progress)
+        built = build(project, packages, self.scratch, options, builder, self.progress)
         return {wheel.package: wheel.path for wheel in built if wheel.package in own}

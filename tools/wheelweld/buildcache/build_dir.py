@@ -1,0 +1,54 @@
+"""The build folder that the cache holds for one package, variant and Python."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheelweld.building.builder import BuildRequest
+from wheelweld.building.builders.local.build_dir import BuildDir
+from wheelweld.environments.cache import cache_folder
+from wheelweld.environments.pythons import Python
+
+
+@dataclass(frozen=True)
+class CachedBuildDir(BuildDir):
+    """All checkouts share it: cache keys go by content, and one path gives one set of bytes."""
+
+    cythonized: Path  # Cython's output, which the builds for all Pythons share
+
+    @classmethod
+    def of(cls, request: BuildRequest, python: Python) -> "CachedBuildDir":
+        def entry(suffix: str) -> Path:
+            return cache_folder("builds") / re.sub(r"\W+", "-", f"{request.label} {suffix}")
+
+        return cls(entry(f"{python.tag} dev" if request.dev else python.tag), entry("cython"))
+
+    @property
+    def own_folders(self) -> list[Path]:
+        """Those that each run of the backend fills anew."""
+        return [self.source, self.scratch]
+
+    @property
+    def own_prefixes(self) -> tuple[str, ...]:
+        return tuple(f"{folder}{os.sep}" for folder in self.own_folders)
+
+    @property
+    def steps(self) -> Path:
+        return self.path / "steps"
+
+    @property
+    def record(self) -> Path:
+        return self.path / "build-record.json"
+
+    @property
+    def dynamic_requires(self) -> Path:
+        return self.path / "dynamic-requires.json"
+
+    @property
+    def graph(self) -> Path:
+        return self.scratch / "build-graph.json"
+
+    @property
+    def precompiled(self) -> Path:
+        return self.scratch / "precompiled"

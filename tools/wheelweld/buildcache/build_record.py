@@ -1,0 +1,135 @@
+"""What a cached wheel was built from, and why it is out of date."""
+
+import zipfile
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wheelweld import __version__, memos
+from wheelweld.buildhooks.journal import MODIFIED_FILES, Invocation
+from wheelweld.buildhooks.store.dependencies import Dependencies, file_digest
+from wheelweld.building.builder import BuildRequest, ToolsUsed
+from wheelweld.building.builders.local.context import BuildContext
+from wheelweld.building.builders.local.variables import final_compile_flags, inherited_variables
+from wheelweld.building.hook_setup import hooks_digest
+from wheelweld.environments.uv import resolver_settings
+from wheelweld.memos import cache_key
+
+# A build's cache key, in parts, so that a miss can be explained. For each kind of input, in the
+# order in which it explains a miss, it has a digest under the name that a message gives that input.
+BuildKey = dict[str, dict[str, str]]
+
+
+def build_key(context: BuildContext, *, precompiles: bool) -> BuildKey:
+    """All that is known before the build environment is filled."""
+    request, toolchain = context.request, context.toolchain
+    tools = {
+        "wheelweld": (__version__, hooks_digest()),
+        "Python": (toolchain.python.build, toolchain.python.base),
+        "the compiler": toolchain.compiler,
+        "the toolkit": request.toolkit,
+        "the architectures or nvcc's compiler": (request.kernels, toolchain.nvcc_host),
+        "the major's own settings": request.spec.settings,
+        "--debug-info": final_compile_flags(request, context.build_dir),
+        "the compiler cache": precompiles,
+        "the index or constraints": resolver_settings(),
+    }
+    return {
+        "files": request.snapshot.by_name(),
+        "variables": {f"${name}": cache_key(text) for name, text in inherited_variables().items()},
+        "tools": {name: cache_key(value) for name, value in tools.items()},
+        "history": {"the git history": cache_key(request.snapshot.git_facts())},
+        MODIFIED_FILES: {"the git history": cache_key(request.snapshot.modified_files())},
+    }
+
+
+def requirements_key(
+    request: BuildRequest, installed: Collection[str], archives: Iterable[str | Path]
+) -> BuildKey:
+    """The rest of the key: the build requirements that can change under one name and version."""
+    return {
+        "siblings": sibling_digests(request, installed),
+        "archives": {str(path): file_digest(str(path)) for path in archives},
+    }
+
+
+def sibling_digests(request: BuildRequest, installed: Collection[str]) -> dict[str, str]:
+    """Of the present wheel of each sibling that is `installed`."""
+    siblings = request.siblings.items()
+    return {name: _content_digest(wheel) for name, wheel in siblings if name in installed}
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    key: BuildKey
+    outside: Dependencies  # system headers, libraries and whatever else the build read
+    untracked: list[str]  # each completes "the last build ...", and forbids the wheel's reuse
+    built_with: dict[str, str]
+    tools_used: ToolsUsed
+    compiles: list[Invocation]
+    artifact: str
+    digest: str
+
+    @classmethod
+    def load(cls, file: Path) -> "BuildRecord | None":
+        def decode(fields: dict[str, Any]) -> BuildRecord:
+            fields["outside"] = Dependencies(*fields["outside"])
+            fields["tools_used"] = ToolsUsed(*fields["tools_used"])
+            fields["compiles"] = [Invocation(*call) for call in fields["compiles"]]
+            return cls(**fields)
+
+        return memos.load(file, decode)
+
+    def save(self, file: Path) -> None:
+        memos.save(file, vars(self))
+
+    def completed(self, key: BuildKey, request: BuildRequest) -> BuildKey:
+        """`key` with the present state of the requirements that this build had."""
+        return key | requirements_key(request, self.built_with, self.key["archives"])
+
+    def why_stale(self, key: BuildKey) -> str | None:
+        """One line, or `None` if the artifact is still what a build would give."""
+        changes = [
+            f"{name} {_what_happened(self.key[kind], now, name)}"
+            for kind, now in key.items()
+            for name in sorted(now.keys() | self.key[kind].keys())
+            if now.get(name) != self.key[kind].get(name)
+        ]
+        if changes := list(dict.fromkeys(changes)):
+            more = f" and {len(changes) - 2} more" if len(changes) > 2 else ""
+            return ", ".join(changes[:2]) + more
+        return self.why_unusable()
+
+    def edited_files(self, key: BuildKey, ignored: Collection[str]) -> list[str]:
+        """The source files with other contents, if no other input has changed but `ignored`."""
+        before, now = self.key["files"], key["files"]
+        others = key.keys() - {"files", *ignored}
+        if before.keys() != now.keys() or any(self.key[kind] != key[kind] for kind in others):
+            return []
+        edited = [name for name in now if now[name] != before[name]]
+        same_modes = all(now[name].split()[1] == before[name].split()[1] for name in edited)
+        return edited if same_modes else []
+
+    def why_unusable(self) -> str | None:
+        """What stands against the artifact, whatever the cache key is now."""
+        if self.untracked:
+            return f"the last build {self.untracked[0]}"
+        if changed := self.outside.first_change():
+            return f"{changed} changed"
+        return None if file_digest(self.artifact) == self.digest else "the cached wheel is damaged"
+
+
+def _what_happened(before: dict[str, str], now: dict[str, str], name: str) -> str:
+    if name not in before:
+        return "added"
+    return "changed" if name in now else "removed"
+
+
+def _content_digest(wheel: Path | None) -> str:
+    """The same for two builds of the same files, whatever their dates in the archive."""
+    if wheel is None:
+        return ""
+    with zipfile.ZipFile(wheel) as archive:
+        records = [name for name in archive.namelist() if name.endswith(".dist-info/RECORD")]
+        return cache_key([sorted(archive.read(name).splitlines()) for name in records])

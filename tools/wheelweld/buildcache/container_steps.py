@@ -1,0 +1,62 @@
+"""The cached steps of a build in cibuildwheel's container, which travel in and out with it."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from wheelweld.buildcache.step_records import prune
+from wheelweld.buildhooks.settings import CacheSettings
+from wheelweld.building.builder import BuildRequest
+from wheelweld.building.hook_setup import hooks_digest
+from wheelweld.building.journal import Journal
+from wheelweld.environments.cache import locked
+from wheelweld.environments.containers import ReleaseSlot
+from wheelweld.files import link_or_copy, remove_tree
+from wheelweld.memos import cache_key
+
+
+class ContainerStepCache:
+    """The `StepCache` of the cibuildwheel builder, which holds the lock of the build's folder."""
+
+    def settings(
+        self, request: BuildRequest, folder: PurePosixPath, home: PurePosixPath
+    ) -> CacheSettings:
+        return CacheSettings(
+            store=str(folder / "steps"),
+            cython_salt=cache_key(hooks_digest(), request.snapshot.script_digests()),
+            compiler_salt=hooks_digest(),
+            own_folders=None,  # a release's wheel is never reused, so nothing need be traced
+            home=str(home),
+            cythonized=str(folder / "cythonized"),
+        )
+
+    def copy_in(self, request: BuildRequest, folder: Path) -> None:
+        _copy(_store(request), folder / "steps")
+        with locked(shared := _cythonized(request)):
+            _copy(shared, folder / "cythonized")
+
+    def take_back(self, request: BuildRequest, folder: Path, journal: Journal) -> None:
+        remove_tree(store := _store(request))
+        (folder / "steps").rename(store)
+        prune(store, journal)
+        with locked(shared := _cythonized(request)):
+            remove_tree(shared)
+            (folder / "cythonized").rename(shared)
+
+
+def _store(request: BuildRequest) -> Path:
+    return ReleaseSlot.of(request.label, windows=False).steps
+
+
+def _cythonized(request: BuildRequest) -> Path:
+    """One for all the Pythons of a platform."""
+    assert request.spec.platform
+    label = replace(request.spec, platform=None).label
+    return ReleaseSlot.of(f"{label} {request.spec.platform.name} cython", windows=False).path
+
+
+def _copy(source: Path, target: Path) -> None:
+    if source.exists():
+        shutil.copytree(source, target, copy_function=link_or_copy)
+    else:
+        target.mkdir()

@@ -1,0 +1,176 @@
+"""Carrying an edit into the cached wheel with no backend, where that is all that one would do."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from merge_wheels._replacing import replace_members
+from wheelweld.buildcache.build_graph import BuildGraph, GraphStep
+from wheelweld.buildcache.build_record import BuildKey, BuildRecord
+from wheelweld.buildcache.context import CachedContext
+from wheelweld.buildcache.step_records import outside_inputs, stored_steps
+from wheelweld.buildcache.workers import Worker
+from wheelweld.buildhooks.compiler.step import PRECOMPILE
+from wheelweld.buildhooks.journal import MODIFIED_FILES, SCANNED
+from wheelweld.buildhooks.store.dependencies import file_digest
+from wheelweld.buildhooks.worker_protocol import NEEDS_BACKEND, PACK, SCAN, STEP, Task
+from wheelweld.building.journal import Journal
+from wheelweld.files import sha256
+from wheelweld.memos import cache_key
+from wheelweld.wheels import merger_errors
+
+_MORE_HAS_CHANGED = "more has changed than the text of source files"
+
+
+class NeedsBackendError(Exception):
+    """Completes "the backend runs, as ...": the build graph cannot account for the change."""
+
+
+def patch(
+    context: CachedContext, record: BuildRecord, key: BuildKey
+) -> tuple[BuildRecord, Counter[str]]:
+    """The new record, and the number of steps of each kind that ran."""
+    build_dir = context.build_dir
+    if record.untracked:
+        raise NeedsBackendError(f"the last build {record.untracked[0]}")
+    if not (graph := BuildGraph.load(build_dir.graph)):
+        raise NeedsBackendError("it was not seen how the last build packed its wheel")
+    ignored = {MODIFIED_FILES}.difference(graph.touched)
+    edited = record.edited_files(key, ignored)
+    _require(bool(edited), _MORE_HAS_CHANGED)
+    _require(graph.failed_on != cache_key(key), "this source has failed without it")
+    build_dir.journal.unlink(missing_ok=True)
+    build_dir.log.write_bytes(b"")
+    return _Patch(context, graph, edited).apply(record, key)
+
+
+class _Patch:
+    def __init__(self, context: CachedContext, graph: BuildGraph, edited: list[str]) -> None:
+        self._context, self._dir, self._graph = context, context.build_dir, graph
+        self._snapshot = context.request.snapshot
+        self._sources = self._snapshot.files_in(self._dir.source)
+        package = self._snapshot.package_in(self._dir.source)
+        self._edited = sorted({*graph.unsettled, *(os.path.normpath(package / n) for n in edited)})
+        self._waves = graph.waves(self._edited)
+        self._steps = [graph.steps[index] for wave in self._waves for index in wave]
+        self._changed = {*self._edited, *(path for step in self._steps for path in step.writes)}
+
+    def apply(self, record: BuildRecord, key: BuildKey) -> tuple[BuildRecord, Counter[str]]:
+        build_dir, graph, started = self._dir, self._graph, time.time_ns()
+        for path in sorted(self._changed):
+            name = os.path.relpath(path, build_dir.source)
+            _require(
+                not graph.is_touched(path), f"it does more with {name} than compile or pack it"
+            )
+        _require(self._finds_what_it_left(), "a file of the last build is gone or damaged")
+        _require(not self._context.cached_environment.why_stale(), "its environment is damaged")
+        with self._context.worker() as worker:
+            if any(step.kind == "cython" for step in self._steps):
+                worker.warm(["Cython"], [], [])  # during the slowest of the checks
+            _require(not record.why_unusable(), _MORE_HAS_CHANGED)
+            self._edit_copy()
+            self._redo_steps(worker, key)
+            packed = self._pack(worker)
+
+        journal = self._context.journal()
+        outside = outside_inputs(
+            journal, build_dir.steps, build_dir.own_folders, record.outside, started
+        )
+        build_dir.record.unlink()
+        with merger_errors():
+            wheel = replace_members(Path(record.artifact), packed)
+        replace(graph, unsettled=[]).save(build_dir.graph)
+        patched = replace(
+            record, key=key, outside=outside, artifact=str(wheel), digest=sha256(wheel)
+        )
+        return patched, journal.steps_run()
+
+    def _finds_what_it_left(self) -> bool:
+        """The backend may have removed a step's other inputs when it was done."""
+        if not all(map(os.path.isfile, self._changed)):
+            return False
+        for path, digest in {item for step in self._steps for item in step.reads.items()}:
+            is_there = file_digest(path) == digest if digest else os.path.exists(path)
+            if not (is_there or path in self._changed):
+                return False
+        return self._copy_is_whole()
+
+    def _copy_is_whole(self) -> bool:
+        """An edit may have a step read any file of the copy."""
+        last_patched = self._dir.graph.stat().st_mtime_ns
+        for path in self._sources.keys() - self._changed:
+            if not os.path.exists(path):
+                return False
+            was_written = os.stat(path).st_ctime_ns >= last_patched
+            if (
+                was_written
+                and file_digest(path) != self._snapshot.files[self._sources[path]].sha256
+            ):
+                return False
+        return True
+
+    def _edit_copy(self) -> None:
+        # First, so that the next patch knows what a failed or killed one has done to the copy.
+        self._graph.unsettled, self._graph.failed_on = self._edited, ""
+        self._graph.save(self._dir.graph)
+        for path in self._edited:
+            self._snapshot.files[self._sources[path]].write(self._sources[path], Path(path))
+
+    def _redo_steps(self, worker: Worker, key: BuildKey) -> None:
+        graph = self._graph
+        scans = {path: graph.scans[path] for path in self._changed & graph.scans.keys()}
+        _require(scans.keys() <= set(self._edited), "Cython reads a file that a step makes")
+        # The scan runs beside the first wave, or alone if the edit reaches no step.
+        tasks: list[Task] = [(SCAN, [*scans])] if scans else []
+        for wave in self._waves or [[]]:
+            steps = [graph.steps[index] for index in wave]
+            tasks += [(STEP, step.kind, step.invocation, step.key) for step in steps]
+            statuses, tasks = self._run(worker, tasks), []
+            journal, log = self._context.journal(), os.fsdecode(self._dir.log.read_bytes())
+            _require(NEEDS_BACKEND not in statuses, f"a step cannot run alone:\n{log}")
+            _require(not journal.untracked, "a step now reads more than it reports")
+            same = dict(journal.entries[SCANNED]) == scans
+            _require(same, "a cimport, include or `# distutils:` line has changed")
+            if any(statuses):
+                failure = self._context.failure(log)
+                _require(not failure.may_be_due_to_hooks, f"a step crashed:\n{log}")
+                replace(graph, failed_on=cache_key(key)).save(self._dir.graph)
+                raise failure
+            self._update_graph(wave, journal)
+
+    def _update_graph(self, wave: list[int], journal: Journal) -> None:
+        """Record what these steps read now, if they are the same in all else."""
+        stored = stored_steps(journal, self._dir.steps)
+        by_key = {step.key: step for step in stored if step.kind != PRECOMPILE}
+        for index in wave:
+            was = self._graph.steps[index]
+            now = GraphStep.of(by_key[was.key], self._dir.own_prefixes)
+            same = (now.writes, now.outcome) == (was.writes, was.outcome)
+            _require(same, "a step now makes other files, or uses another part of CUDA")
+            new = now.reads.keys() - was.reads.keys()
+            _require(self._are_as_copied(new), "a step now reads a file that the build makes")
+            # What it no longer reads still counts, as this patch may yet fail and be undone.
+            gone = dict.fromkeys(was.reads, "")
+            self._graph.steps[index] = was._replace(reads=gone | now.reads)
+
+    def _are_as_copied(self, paths: Iterable[str]) -> bool:
+        """Any other file may have been missing or different when the backend ran the step."""
+        return all(path in self._sources and not self._graph.is_touched(path) for path in paths)
+
+    def _pack(self, worker: Worker) -> Path:
+        """A zip of the members that have changed."""
+        packed, members = self._dir.scratch / "members.zip", self._graph.members
+        changed = [(path, *m) for path in sorted(self._changed) for m in members.get(path, ())]
+        _require(self._run(worker, [(PACK, str(packed), changed)]) == [0], "packing failed")
+        return packed
+
+    def _run(self, worker: Worker, tasks: list[Task]) -> list[int]:
+        return worker.run(self._context.settings(), self._dir.log, tasks)
+
+
+def _require(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise NeedsBackendError(otherwise)

@@ -1,0 +1,488 @@
+"""Every private name of Cython and setuptools that the hooks use. No other module names one.
+
+A library in which one is missing or has other parameters runs without hooks, as it does under pip,
+and the journal says so. If a change shows only as a failure, wheelweld builds again with no hooks.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, wraps
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+from . import journal
+
+
+class Library(NamedTuple):
+    name: str
+    oldest_tested: tuple[int, int]
+    newest_tested: tuple[int, int]
+
+    @property
+    def version(self) -> str:
+        return str(getattr(sys.modules.get(self.name), "__version__", ""))
+
+    @property
+    def is_tested(self) -> bool:
+        numbers = tuple(int(part) for part in self.version.split(".")[:2] if part.isdecimal())
+        return self.oldest_tested <= numbers <= self.newest_tested
+
+
+CYTHON = Library("Cython", (3, 0), (3, 3))
+SETUPTOOLS = Library("setuptools", (69, 5), (84, 2))
+
+
+class PrivateName(NamedTuple):
+    module: str
+    attribute: str
+    parameters: str | None = None  # the first of them, for a function that is called or replaced
+    optional: bool = False  # some of the tested releases lack it
+
+    def __str__(self) -> str:
+        return f"{self.module}.{self.attribute}"
+
+    def get(self) -> Any:
+        found = import_module(self.module)
+        for part in self.attribute.split("."):
+            found = getattr(found, part)
+        return found
+
+    def set(self, value: object) -> None:
+        owner, _, name = self.attribute.rpartition(".")
+        parent = self._replace(attribute=owner).get() if owner else import_module(self.module)
+        setattr(parent, name, value)
+
+    def exists(self) -> bool:
+        try:
+            self.get()
+        except (ImportError, AttributeError):
+            return False
+        return True
+
+    def is_as_tested(self) -> bool:
+        from inspect import signature
+
+        if not self.exists():
+            return self.optional
+        if self.parameters is None:
+            return True
+        try:
+            parameters = list(signature(self.get()).parameters.values())
+        except (TypeError, ValueError):
+            return False
+        expected = self.parameters.split()
+        first, later = parameters[: len(expected)], parameters[len(expected) :]
+        are_optional = all(parameter.default is not parameter.empty for parameter in later)
+        return [parameter.name for parameter in first] == expected and are_optional
+
+
+_MAIN, _OPTIONS = "Cython.Compiler.Main", "Cython.Compiler.Options"
+_PIPELINE_PARAMETERS = "source options full_module_name context"
+
+_RUN_PIPELINE = PrivateName(_MAIN, "run_pipeline", _PIPELINE_PARAMETERS)
+_PARSE = PrivateName(_MAIN, "Context.parse", "self source_desc scope pxd full_module_name")
+_SCAN = PrivateName("Cython.Build.Dependencies", "parse_dependencies", "source_filename")
+_NEW_CONTEXT = PrivateName(_MAIN, "Context.from_options", "options")
+_NEW_SOURCE = PrivateName(_MAIN, "FileSourceDescriptor", "filename path_description")
+_NEW_RESULT = PrivateName(_MAIN, "CompilationResult", "")
+_OPTIONS_CLASS = PrivateName(_OPTIONS, "CompilationOptions")
+_WARNINGS_ARE_ERRORS = PrivateName(_OPTIONS, "warning_errors")
+_INIT_ERRORS = PrivateName("Cython.Compiler.Errors", "init_thread", "")
+_COMPILE_ERROR = PrivateName("Cython.Compiler.Errors", "CompileError")
+_A_FUTURE = PrivateName("Cython.Compiler.Future", "division")
+_CYTHON_NAMES = (
+    *(_RUN_PIPELINE, _PARSE, _SCAN, _NEW_CONTEXT, _NEW_SOURCE, _NEW_RESULT, _OPTIONS_CLASS),
+    *(_WARNINGS_ARE_ERRORS, _INIT_ERRORS, _COMPILE_ERROR, _A_FUTURE),
+)
+_RUN_CACHED_PIPELINE = PrivateName(
+    _MAIN, "run_cached_pipeline", f"{_PIPELINE_PARAMETERS} cache fingerprint", optional=True
+)
+_COMPRESSION = PrivateName("Cython.Compiler.Code", "compression_algorithms", optional=True)
+
+_BUILD_EXTENSIONS = PrivateName(
+    "setuptools.command.build_ext", "build_ext.build_extensions", "self"
+)
+# Each has two homes, one of which is vendored.
+_COPY_FILE = [
+    PrivateName(module, "copy_file", "src dst")
+    for module in ("distutils.file_util", "setuptools._distutils.file_util")
+]
+_WRITE_MEMBER = [
+    PrivateName(module, "WheelFile.write", "self filename arcname")
+    for module in ("wheel.wheelfile", "setuptools._vendor.wheel.wheelfile")
+]
+
+
+# Replacing a function
+
+_unsupported: set[Library] = set()
+_originals: dict[PrivateName, Callable[..., Any]] = {}
+
+
+def _hook(library: Library, name: PrivateName, wrapper: Callable[..., Any]) -> None:
+    """Once its module is imported, a call of `name` goes to `wrapper(original, ...)`."""
+
+    def replace() -> None:
+        if not (_require(library, name) and name.exists()):
+            return
+        original = _originals[name] = name.get()
+
+        @wraps(original)
+        def hooked(*arguments: Any, **named: Any) -> Any:
+            if _is_supported(library):
+                return wrapper(original, *arguments, **named)
+            return original(*arguments, **named)
+
+        name.set(hooked)
+
+    if _AFTER_IMPORT not in sys.meta_path:
+        sys.meta_path.insert(0, _AFTER_IMPORT)
+    _AFTER_IMPORT.actions.setdefault(name.module, []).append(replace)
+
+
+def _is_supported(library: Library) -> bool:
+    if library == CYTHON:
+        _check_cython()
+    return library not in _unsupported
+
+
+@cache
+def _check_cython() -> None:
+    """At the first call of a hook: until then, some of its modules are only half imported."""
+    for name in _CYTHON_NAMES:
+        _require(CYTHON, name)
+
+
+def _require(library: Library, name: PrivateName) -> bool:
+    if library not in _unsupported and not name.is_as_tested():
+        _unsupported.add(library)
+        journal.log(journal.UNSUPPORTED, library.name, library.version, str(name))
+    return library not in _unsupported
+
+
+class _AfterImport:
+    """A finder that acts as soon as a module is imported, and imports it no sooner."""
+
+    def __init__(self) -> None:
+        self.actions: dict[str, list[Callable[[], None]]] = {}
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self.actions or not (spec := PathFinder.find_spec(name, path)):
+            return None
+        if spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_act(module: ModuleType) -> None:
+                execute(module)
+                for action in self.actions[name]:
+                    action()
+
+            spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
+        return spec
+
+
+_AFTER_IMPORT = _AfterImport()
+_Original = Callable[[], Any]  # the call that was hooked, with the arguments that it was given
+
+
+# setuptools
+
+
+def hook_build_extensions(before: Callable[[BuildExtCommand], None]) -> None:
+    def build_extensions(original: Callable[..., Any], command: Any, *more: Any) -> Any:
+        before(BuildExtCommand(command))
+        return original(command, *more)
+
+    _hook(SETUPTOOLS, _BUILD_EXTENSIONS, build_extensions)
+
+
+class BuildExtCommand:
+    def __init__(self, command: Any) -> None:
+        self._command = command
+        self.extensions: list[Any] = command.extensions
+
+    @property
+    def is_customised(self) -> bool:
+        stock = sys.modules[_BUILD_EXTENSIONS.module].build_ext
+        return type(self._command) is not stock or self._command.parallel is not None
+
+    @property
+    def builds_a_library(self) -> bool:
+        return any(type(extension).__name__ == "Library" for extension in self.extensions)
+
+    def run_jobs(self, count: int) -> None:
+        self._command.parallel = count
+
+
+def hook_copying(around: Callable[[Any, _Original], None]) -> None:
+    """`around(source, copy)` calls `copy`, which returns the new file, or None if it made none."""
+
+    def copy_file(original: Callable[..., Any], src: Any, *more: Any, **named: Any) -> Any:
+        result = []
+
+        def copy() -> Any:
+            result.append(original(src, *more, **named))
+            target, was_copied = result[0]
+            return target if was_copied else None
+
+        around(src, copy)
+        return result[0]
+
+    for name in _COPY_FILE:
+        _hook(SETUPTOOLS, name, copy_file)
+
+
+def hook_packing(around: Callable[[Any, str, int, _Original], None]) -> None:
+    """`around(file, member, compression, pack)`, for a file that is packed in the default way."""
+
+    def write(
+        original: Callable[..., Any], wheel: Any, filename: Any, *more: Any, **named: Any
+    ) -> None:
+        def pack() -> None:
+            original(wheel, filename, *more, **named)
+
+        given = dict(zip(["arcname", "compress_type"], more), **named)  # noqa: B905 (Python 3.9)
+        if given.keys() == {"arcname"} and given["arcname"] and wheel.compresslevel is None:
+            around(filename, given["arcname"], wheel.compression, pack)
+        else:
+            pack()
+
+    for name in _WRITE_MEMBER:
+        _hook(SETUPTOOLS, name, write)
+
+
+# Cython: scanning a file for what it depends on
+
+
+def hook_scanning(around: Callable[[str, _Original], None]) -> None:
+    """`around(file, scan)` calls `scan`, which returns its cimports, includes and settings."""
+
+    def parse_dependencies(original: Callable[..., Any], source_filename: str) -> Any:
+        result = []
+
+        def scan() -> object:
+            result.append(original(source_filename))
+            *names, distutils = result[0]
+            return [names, distutils.values]
+
+        around(source_filename, scan)
+        return result[0]
+
+    _hook(CYTHON, _SCAN, parse_dependencies)
+
+
+def scan(file: str) -> None:
+    _SCAN.get()(file)
+
+
+# Cython: cythonizing one module
+
+_RESULT_FIELDS = ("c_file", "h_file", "i_file", "api_file", "main_source_file", "embedded_metadata")
+# Those that cythonizing would import for itself, each time.
+_COMPILER_MODULES = (
+    *("Main", "Parsing", "Pipeline", "ModuleNode", "Optimize", "FlowControl", "FusedNode"),
+    *("AnalysedTreeTransforms", "AutoDocTransforms", "CodeGeneration", "TypeInference"),
+    *("Buffer", "CythonScope", "Dataclass", "MemoryView", "TreeFragment", "UtilityCode"),
+)
+_OPTIONS_WITHOUT_EFFECT = ("cache", "quiet", "timestamps", "verbose")
+SELF_CHANGING_ATTRIBUTES = ("counter",)  # it only puts includes in order
+
+
+class CythonResult(NamedTuple):
+    errors: int
+    fields: dict[str, Any]  # for Cython's caller
+
+
+class CythonCall(NamedTuple):
+    source: str
+    module: str | None
+    options: Any
+    context: Any
+
+    @classmethod
+    def alone(cls, source: str, module: str | None, options: Any) -> CythonCall:
+        return cls(source, module, options, _NEW_CONTEXT.get()(options))
+
+    @property
+    def include_path(self) -> list[Any]:
+        return list(self.options.include_path)
+
+    def run(self) -> CythonResult:
+        result = _originals[_RUN_PIPELINE](self.source, self.options, self.module, self.context)
+        fields = {name: getattr(result, name, None) for name in _RESULT_FIELDS}
+        return CythonResult(result.num_errors, fields)
+
+
+def hook_cythonizing(instead: Callable[[CythonCall], CythonResult]) -> None:
+    def run_pipeline(
+        original: Callable[..., Any],
+        source: str,
+        options: Any,
+        full_module_name: str | None = None,
+        context: Any = None,
+        *more: Any,
+        **named: Any,
+    ) -> Any:
+        # With a common folder, what is written depends on the other modules.
+        if options.common_utility_include_dir or more or named:
+            return original(source, options, full_module_name, context, *more, **named)
+        errors, fields = instead(CythonCall(source, full_module_name, options, context))
+        result = _NEW_RESULT.get()()
+        vars(result).update(fields, num_errors=errors)
+        return result
+
+    def run_cached_pipeline(original: Callable[..., Any], *arguments: Any) -> Any:
+        """Cython's own cache misses changed directives and cimports."""
+        return _RUN_PIPELINE.get()(*arguments[:4])
+
+    _hook(CYTHON, _RUN_PIPELINE, run_pipeline)
+    _hook(CYTHON, _RUN_CACHED_PIPELINE, run_cached_pipeline)
+
+
+@cache
+def import_cython() -> bool:
+    """Import all that cythonizing would. Returns whether the hooks are in place."""
+    for name in _COMPILER_MODULES:
+        with suppress(ImportError):
+            import_module(f"Cython.Compiler.{name}")
+    return _is_supported(CYTHON)
+
+
+def cython_namespaces() -> Iterator[Mapping[str, Any]]:
+    """Those of the compiler's modules and classes, where a build script could patch it."""
+    for name in sorted(sys.modules):
+        if name.startswith("Cython.Compiler.") and name != _OPTIONS:
+            namespace = vars(sys.modules[name])
+            yield namespace
+            for value in namespace.values():
+                if isinstance(value, type) and value.__module__ == name:
+                    yield vars(value)
+
+
+def cython_folders() -> list[str]:
+    return list(sys.modules["Cython"].__path__)
+
+
+def option_values(options: Any) -> dict[str, Any]:
+    """Less `create_extension`, which cythonizing does not call."""
+    return {name: value for name, value in vars(options).items() if not callable(value)}
+
+
+def effective_option_values(options: Any) -> dict[str, Any]:
+    values = option_values(options)
+    return {name: value for name, value in values.items() if name not in _OPTIONS_WITHOUT_EFFECT}
+
+
+def options_from(values: Mapping[str, Any]) -> Any:
+    options = object.__new__(_OPTIONS_CLASS.get())
+    vars(options).update(values)
+    return options
+
+
+def global_options() -> dict[str, Any]:
+    """Those that hold for the whole process, as `Cython.Compiler.Options.docstrings` does."""
+    plain = (type(None), int, float, str, bytes, list, tuple, set, frozenset, dict)
+    return {
+        name: value
+        for name, value in vars(sys.modules[_OPTIONS]).items()
+        if isinstance(value, plain) and not name.startswith("__") and name != "directive_types"
+    }
+
+
+def set_global_options(values: Mapping[str, Any]) -> None:
+    vars(sys.modules[_OPTIONS]).update(values)
+
+
+def leave_out_zstd() -> None:
+    """Only Python 3.14 and later have it, and there Cython would add a branch for it."""
+    if _COMPRESSION.exists():
+        algorithms = _COMPRESSION.get()
+        algorithms[:] = [algorithm for algorithm in algorithms if "zstd" not in algorithm]
+
+
+# Cython: parsing a .pxd file
+
+
+class PxdParse(NamedTuple):
+    """A file, and all else that its syntax tree follows from."""
+
+    path: str
+    description: str
+    module: str
+    language_level: int | None
+    futures: str
+    settings: str  # those that the parser reads
+
+
+def hook_pxd_parsing(find_tree: Callable[[PxdParse], Any]) -> None:
+    """`find_tree` returns the file's syntax tree, or None to have Cython parse it.
+
+    A tree that a later Cython cannot use would give wrong code, so only tested releases are asked.
+    """
+
+    def parse(
+        original: Callable[..., Any],
+        context: Any,
+        source: Any,
+        scope: Any,
+        pxd: bool,
+        full_module_name: str,
+    ) -> Any:
+        if pxd and hasattr(source, "filename") and CYTHON.is_tested:
+            tree = find_tree(_describe_parse(context, source, full_module_name))
+            if tree is not None:
+                scope.cpp = context.cpp
+                return tree
+        return original(context, source, scope, pxd, full_module_name)
+
+    _hook(CYTHON, _PARSE, parse)
+
+
+def parse_pxd(wanted: PxdParse, options: Any) -> Any:
+    """Its syntax tree. None if `options` would give another, or parsing has side effects."""
+    context = _NEW_CONTEXT.get()(options)
+    context.language_level = wanted.language_level
+    context.future_directives = {_futures()[name] for name in wanted.futures.split()}
+    source = _NEW_SOURCE.get()(wanted.path, wanted.description)
+    if wanted != _describe_parse(context, source, wanted.module):
+        return None
+    scope = SimpleNamespace(included_files=[])
+    _INIT_ERRORS.get()()
+    try:
+        tree = _originals[_PARSE](context, source, scope, True, wanted.module)
+    except _COMPILE_ERROR.get():
+        return None
+    if scope.included_files or wanted != _describe_parse(context, source, wanted.module):
+        return None
+    return tree
+
+
+def _describe_parse(context: Any, source: Any, module: str) -> PxdParse:
+    settings = (
+        context.cpp,
+        getattr(context, "legacy_implicit_noexcept", None),
+        context.compiler_directives,
+        getattr(context.options, "compile_time_env", None),
+        _WARNINGS_ARE_ERRORS.get(),
+    )
+    turned_on = set(map(id, context.future_directives))
+    futures = [name for name, feature in _futures().items() if id(feature) in turned_on]
+    return PxdParse(
+        str(source.filename),
+        str(source.path_description),
+        str(module),
+        context.language_level,
+        " ".join(futures),
+        ascii(settings),
+    )
+
+
+def _futures() -> dict[str, Any]:
+    return vars(sys.modules[_A_FUTURE.module])

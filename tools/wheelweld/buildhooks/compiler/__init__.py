@@ -1,0 +1,1 @@
+"""Calls of gcc, clang and nvcc."""

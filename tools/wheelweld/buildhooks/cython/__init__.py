@@ -1,0 +1,1 @@
+"""Calls of Cython, as cached steps."""

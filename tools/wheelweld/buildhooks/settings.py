@@ -1,0 +1,52 @@
+"""What wheelweld tells the hooks of one build."""
+
+from __future__ import annotations
+
+import json
+import os
+from functools import cache
+from typing import NamedTuple
+
+VARIABLE = "_WHEELWELD_HOOKS"
+
+
+class CacheSettings(NamedTuple):
+    store: str  # the folder of cached steps
+    cython_salt: str  # part of the cache key of each Cython step
+    compiler_salt: str  # and of each compiler step
+    own_folders: list[str] | None  # what is read outside these is traced; with None, nothing is
+    home: str = ""  # the folder whose name is particular to this Python
+    cythonized: str = ""  # the folder of Cython's output that all Pythons share, if they do
+    precompiled: str = ""  # the folder for precompiled headers, if they are worth making
+    launcher: str = ""  # ccache or sccache
+
+
+class Settings(NamedTuple):
+    journal: str  # the file that lists what this build did
+    busy: str  # the file that is locked while any process of this build lives
+    shims: str  # the folder on PATH whose programs stand in front of the compilers
+    job_slots: list[str]  # a file to lock for each job that may run at once
+    compile_flags: list[str]  # they go last, so that they win
+    copied_files: str = ""  # a file with the copy's folder and files, for debug information
+    cache: CacheSettings | None = None
+    hook_libraries: bool = False  # whether to hook into Cython and setuptools, for the cache
+
+    @classmethod
+    def parse(cls, serialized: str) -> Settings:
+        settings = cls(*json.loads(serialized))
+        return settings._replace(cache=CacheSettings(*settings.cache) if settings.cache else None)
+
+    def as_variables(self) -> dict[str, str]:
+        return {VARIABLE: json.dumps(self)}
+
+
+@cache
+def current() -> Settings:
+    return Settings.parse(os.environ[VARIABLE])
+
+
+def of_cache() -> CacheSettings:
+    """For the code that only a cached build runs."""
+    found = current().cache
+    assert found
+    return found

@@ -1,0 +1,1 @@
+"""Cached steps, and the inputs that each is valid for."""

@@ -1,0 +1,174 @@
+"""A process in the build environment that forks for each task, so that imports are paid once.
+
+It reads one request from each line of stdin, and ends when stdin does.
+"""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import json
+import os
+import runpy
+import sys
+import traceback
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from . import adapters, locks, settings, tracing
+from .compiler import step as compiler_step
+from .compiler.searches import mentions_in
+from .cython import pxd_trees, state
+from .cython import step as cython_step
+from .journal import Invocation
+from .store.dependencies import file_digest
+from .store.steps import CannotRedoError
+from .worker_protocol import HOOK, NEEDS_BACKEND, PACK, SCAN, STEP, WARM
+
+
+class _BecomeHook(BaseException):
+    """Takes a forked child out of the worker's loop, so that it ends as a Python program does."""
+
+
+def main() -> None:
+    if not sys.path[0]:
+        del sys.path[0]
+    gc.disable()  # nothing here is garbage, and Cython's import is a fifth quicker
+    try:
+        _serve()
+    except _BecomeHook as request:
+        arguments = request.args
+    _call_hook(*arguments)
+
+
+def _serve() -> NoReturn:
+    for line in sys.stdin:
+        request, *details = json.loads(line)
+        if request == WARM:
+            _warm(*details)
+        else:
+            print(json.dumps(_run(*details)), flush=True)
+    os._exit(0)
+
+
+def _warm(modules: list[str], pxds: list[tuple[list[Any], list[Any]]], files: list[str]) -> None:
+    with tracing.suspended():
+        for path in files:
+            file_digest(path)
+            if "/include/" in path:
+                with suppress(OSError):
+                    mentions_in(path)
+    for name in modules:
+        with suppress(ImportError):
+            importlib.import_module(name)
+    if "Cython" not in sys.modules or not _import_cython():
+        return
+    home = os.getcwd()
+    for parse, fields in pxds:
+        invocation = Invocation(*fields)
+        with suppress(CannotRedoError, OSError), tracing.suspended():
+            os.chdir(invocation.cwd)
+            pxd_trees.parse_ahead([parse], state.options_in(invocation.cython))
+    os.chdir(home)
+
+
+def _import_cython() -> bool:
+    """Whether it can be hooked."""
+    if not adapters.import_cython():
+        return False
+    state.first_fingerprint()
+    return True
+
+
+def _run(serialized_settings: str, log: str, tasks: list[list[Any]]) -> list[int]:
+    """The exit status of each task."""
+    wanted = settings.Settings.parse(serialized_settings)
+    with locks.busy(wanted.busy):
+        uses_cython = any(task[0] == SCAN or task[:2] == [STEP, cython_step.KIND] for task in tasks)
+        if uses_cython and not _import_cython():
+            return [NEEDS_BACKEND] * len(tasks)
+        gc.freeze()
+        statuses, running = [0] * len(tasks), dict[int, int]()
+        for place, (kind, *details) in enumerate(tasks):
+            if len(running) == len(wanted.job_slots):
+                _wait_for_one(running, statuses)
+            if child := os.fork():
+                running[child] = place
+                continue
+            _enter_build(serialized_settings, log)
+            if kind == HOOK:
+                raise _BecomeHook(*details)
+            _do_and_exit(_TASKS[kind], details)
+        while running:
+            _wait_for_one(running, statuses)
+    return statuses
+
+
+def _wait_for_one(running: dict[int, int], statuses: list[int]) -> None:
+    child, status = os.wait()
+    statuses[running.pop(child)] = os.waitstatus_to_exitcode(status)
+
+
+def _enter_build(serialized_settings: str, log: str) -> None:
+    """Become what a new process of the build would be, with what this one has read so far."""
+    with tracing.suspended():
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        for stream in (1, 2):
+            os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), stream)
+        with open(settings.current().journal, "rb") as start_up:
+            logged = start_up.read()
+        os.environ[settings.VARIABLE] = serialized_settings
+        settings.current.cache_clear()
+        with open(settings.current().journal, "ab", buffering=0) as journal:
+            journal.write(logged)
+        locks.mark_busy()
+
+
+def _do_and_exit(task: Callable[..., int], details: list[Any]) -> NoReturn:
+    status = NEEDS_BACKEND
+    try:
+        status = min(task(*details), 1)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+
+def _call_hook(cwd: str, argv: list[str], variables: dict[str, str]) -> None:
+    gc.enable()
+    os.chdir(cwd)
+    os.environ.update(variables)
+    sys.argv[:] = argv
+    sys.path.insert(0, os.path.dirname(argv[0]))
+    importlib.invalidate_caches()
+    runpy.run_path(argv[0], run_name="__main__")
+
+
+def _redo(kind: str, fields: list[Any], key: str) -> int:
+    invocation = Invocation(*fields)
+    os.chdir(invocation.cwd)
+    redo = cython_step.redo if kind == cython_step.KIND else compiler_step.redo
+    with tracing.suspended():
+        return redo(invocation, key)
+
+
+def _scan(paths: list[str]) -> int:
+    for path in paths:
+        adapters.scan(path)
+    return 0
+
+
+def _pack(output: str, members: list[tuple[str, str, int]]) -> int:
+    """Here, so that the zlib is the one that the backend had."""
+    with tracing.suspended(), zipfile.ZipFile(output, "w") as archive:
+        for path, name, method in members:
+            with open(path, "rb") as stream:
+                archive.writestr(name, stream.read(), method)
+    return 0
+
+
+_TASKS: dict[str, Callable[..., int]] = {STEP: _redo, SCAN: _scan, PACK: _pack}

@@ -1,0 +1,1 @@
+"""The builders. Each runs build backends in one kind of place."""

@@ -1,0 +1,1 @@
+"""Building through cibuildwheel: on Linux, in the image that a release is made in."""

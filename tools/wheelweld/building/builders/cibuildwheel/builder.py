@@ -1,0 +1,116 @@
+"""The builder that runs a build backend through cibuildwheel: on Linux, in a container."""
+
+import os
+from pathlib import Path
+
+from wheelweld import files, process
+from wheelweld.building.builder import Artifact, BuildRequest
+from wheelweld.building.builders.cibuildwheel import configuration
+from wheelweld.building.builders.cibuildwheel.container_hooks import ContainerHooks, StepCache
+from wheelweld.building.builders.cibuildwheel.running import own_complaint, run_cibuildwheel
+from wheelweld.building.builders.cibuildwheel.wheelhouse import fetch_wheelhouse
+from wheelweld.building.diagnosis import BUILT_WITHOUT_HOOKS, BuildFailedError, build_failure
+from wheelweld.building.distributions import read_distribution
+from wheelweld.building.journal import Journal
+from wheelweld.building.repair import finish_repair
+from wheelweld.building.stamps import PYTHON
+from wheelweld.console import Progress
+from wheelweld.cuda.torch import TorchChoice
+from wheelweld.environments.cache import locked
+from wheelweld.environments.containers import ReleaseSlot, remove_abandoned_containers
+
+
+class CibuildwheelBuilder:
+    def __init__(self, progress: Progress, step_cache: StepCache | None) -> None:
+        self._progress = progress
+        self._step_cache = step_cache
+
+    def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
+        remove_abandoned_containers()
+        slot = ReleaseSlot.of(request.label, windows=os.name == "nt")
+        with locked(slot.path), self._progress.task(request.label):
+            slot.clear_up_after_a_kill()
+            slot.path.mkdir(exist_ok=True)
+            try:
+                return self._build_with_or_without_hooks(request, slot, output_dir)
+            finally:
+                files.remove_tree(slot.stage)
+
+    def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
+        """cibuildwheel has run the repair tool already."""
+        return finish_repair(built, output_dir)
+
+    def _build_with_or_without_hooks(
+        self, request: BuildRequest, slot: ReleaseSlot, output_dir: Path
+    ) -> Artifact:
+        assert request.spec.platform
+        if request.spec.platform.os != "linux":
+            return self._build(request, slot, None, output_dir)
+        try:
+            hooks = ContainerHooks(request, self._step_cache, hook_libraries=True)
+            return self._build(request, slot, hooks, output_dir)
+        except BuildFailedError as error:
+            if not (self._step_cache and error.may_be_due_to_hooks):
+                raise
+        files.remove_tree(slot.stage)
+        hooks = ContainerHooks(request, self._step_cache, hook_libraries=False)
+        artifact = self._build(request, slot, hooks, output_dir)
+        self._progress.note(f"{request.label}: {BUILT_WITHOUT_HOOKS}")
+        return artifact
+
+    def _build(
+        self,
+        request: BuildRequest,
+        slot: ReleaseSlot,
+        hooks: ContainerHooks | None,
+        output_dir: Path,
+    ) -> Artifact:
+        spec, toolkit, siblings = request.spec, request.toolkit, request.sibling_wheels
+        assert toolkit
+        assert spec.target
+        slot.log.write_bytes(b"")
+        source = request.snapshot.copy_to(slot.source)
+        wheelhouse = fetch_wheelhouse(
+            [*configuration.build_requirements(source), *spec.settings.build_requires],
+            [*map(read_distribution, siblings)],
+            toolkit,
+            spec.target,
+            TorchChoice(request.label, request.cuda),
+        )
+        inputs = configuration.Inputs(
+            source=source,
+            package=spec.package,
+            target=spec.target,
+            toolkit=toolkit,
+            wheelhouse=wheelhouse,
+            siblings=siblings,
+            hooks=hooks,
+            settings=spec.settings,
+            kernels=request.kernels,
+        )
+        try:
+            wheel, tools = run_cibuildwheel(inputs, slot.stage, slot.log)
+        except process.CommandError as error:
+            said, fix = own_complaint(error.output)
+            failure = build_failure(request, said, slot.log, source)
+            failure.fix = fix or failure.fix
+            raise failure from error
+        journal = hooks.take_back(wheel.parent) if hooks else Journal()
+        self._report(request, journal)
+        return Artifact(
+            files.copy_into(wheel, output_dir),
+            wheelhouse.versions | tools | {PYTHON: spec.python},
+            journal.tools_used(),
+            "a release is built anew",
+            journal.steps_run(),
+        )
+
+    def _report(self, request: BuildRequest, journal: Journal) -> None:
+        lines = journal.unsupported_libraries()
+        # Each hook runs setup.py, so a step that the first one ran is a cache hit for the next.
+        entries = {step.entry for step in journal.steps}
+        ran = {step.entry for step in journal.steps if step.ran}
+        if ran != entries:
+            lines.append(f"ran {len(ran)} of {len(entries)} steps; the rest were cached")
+        for line in lines:
+            self._progress.note(f"{request.label}: {line}")

@@ -1,0 +1,234 @@
+"""The inputs and options of one build through cibuildwheel: one sdist, variant and target.
+
+The package's own options all apply. Ours are added to them with CIBW_INHERIT, or are defaults.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
+
+import tomlkit
+
+from wheelweld.building import archives, repair
+from wheelweld.building.builders.cibuildwheel.container_hooks import IN_CONTAINER, ContainerHooks
+from wheelweld.building.builders.cibuildwheel.index import hand_in_index
+from wheelweld.building.builders.cibuildwheel.wheelhouse import Wheelhouse
+from wheelweld.building.hook_setup import build_folder_settings, build_folder_variables
+from wheelweld.config.major_settings import MajorSettings
+from wheelweld.config.project import Package
+from wheelweld.config.settings import read_pyproject
+from wheelweld.config.targets import Target
+from wheelweld.config.text import read_text
+from wheelweld.cuda import libraries as provided
+from wheelweld.cuda.kernels import Kernels
+from wheelweld.cuda.local import TOOLKIT_VARIABLES
+from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.cuda.variables import toolkit_variables
+from wheelweld.environments.index_settings import index_settings
+from wheelweld.errors import WheelweldError
+from wheelweld.files import link_or_copy
+
+_IN_TRANSIT = ".wheelweld-inputs"  # in the project, on the way to IN_CONTAINER
+_CONFIG_FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
+_NAME_THE_COMPILER = "echo wheelweld-compiler: $(${CXX:-c++} --version 2>/dev/null | head -n 1)"
+_DEFAULT_VARIABLES = archives.REPRODUCIBLE | {
+    "CYTHON_FORCE_REGEN": "1",  # a .cpp in the sdist may be of any major
+    "CPPFLAGS": "-g0",  # follows Python's own flags, where CFLAGS would replace them
+}
+# Not PIP_BUILD_CONSTRAINT: with it, pip refuses every `--no-build-isolation`, in before-build too.
+_CONSTRAINT_VARIABLES = ("PIP_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT")
+_NO_ISOLATION = re.compile(r"(?<![\w-])(--no-(build-)?isolation|-n)\b")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`source` is an unpacked sdist, and is edited. `hooks` is None with no container."""
+
+    source: Path
+    package: Package
+    target: Target
+    toolkit: Toolkit
+    wheelhouse: Wheelhouse
+    siblings: Sequence[Path]
+    hooks: ContainerHooks | None = None
+    settings: MajorSettings = field(default_factory=MajorSettings)
+    kernels: Kernels | None = None
+
+    @property
+    def in_container(self) -> bool:
+        return self.target.platform.os == "linux"
+
+
+def prepare(inputs: Inputs, stage: Path) -> tuple[Path, dict[str, str]]:
+    """Lay out the inputs. Returns the configuration file and the environment for cibuildwheel."""
+    folder = inputs.source / _IN_TRANSIT if inputs.in_container else stage / "inputs"
+    seen_at = IN_CONTAINER if inputs.in_container else folder
+    _hand_in(inputs, folder, seen_at)
+    config_file = stage / "cibuildwheel.toml"
+    own_options = _own_options(inputs.package.path)
+    options = _default_options(inputs, seen_at) | own_options
+    config_file.write_text(tomlkit.dumps({"tool": {"cibuildwheel": options}}), encoding="utf-8")
+    variables, system = _variables(inputs, seen_at), inputs.target.platform.os
+    if inputs.in_container:
+        theirs, ours = _values_of("environment", own_options), hand_in_index(folder, seen_at)
+        for_pip = [f"{name}={value}" for name, value in ours.items() if name not in theirs]
+        _extend(variables, "environment-linux", "append", for_pip)
+    _extend(variables, f"config-settings-{system}", "append", _config_settings(inputs, own_options))
+    _extend(variables, f"before-all-{system}", "prepend", _before_all(inputs))
+    _extend(variables, f"before-build-{system}", "append", _before_build(inputs, own_options))
+    return config_file, variables
+
+
+def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
+    shutil.copytree(inputs.toolkit.root, folder / "cuda", symlinks=True, copy_function=link_or_copy)
+    (folder / "wheels").mkdir()
+    pins = {}
+    for name, wheel in inputs.wheelhouse.wheels.items():
+        link_or_copy(wheel, folder / "wheels" / wheel.name)
+        pins[name] = f"{name} @ {(seen_at / 'wheels' / wheel.name).as_uri()}"
+    if inputs.hooks:
+        pins["hooks"] = inputs.hooks.hand_in(folder)
+    # With a file for each requirement, the front end has no need of an index.
+    pyproject = inputs.source / "pyproject.toml"
+    document: Any = tomlkit.parse(read_text(pyproject) if pyproject.exists() else "")
+    requires = [*build_requirements(inputs.source), *inputs.settings.build_requires, *pins.values()]
+    document.setdefault("build-system", {})["requires"] = requires
+    pyproject.write_text(tomlkit.dumps(document), encoding="utf-8")
+    # These hold for whatever the backend adds later, and for the package's test-command.
+    fixed = [
+        pin
+        for name, pin in pins.items()
+        if name == "cuda-bindings" or inputs.wheelhouse.wheels.get(name) in inputs.siblings
+    ]
+    (folder / "requirements.txt").write_text("\n".join([*pins.values(), ""]), encoding="utf-8")
+    fixed += index_settings().version_limits()
+    (folder / "constraints.txt").write_text("\n".join([*fixed, ""]), encoding="utf-8")
+
+
+def build_requirements(source: Path) -> list[str]:
+    build_system = read_pyproject(source / "pyproject.toml").get("build-system", {})
+    return list(build_system.get("requires", ["setuptools>=40.8.0"]))  # PEP 518's default
+
+
+def _default_options(inputs: Inputs, seen_at: PurePath) -> dict[str, Any]:
+    # A random folder for the requirements would get into `__FILE__` and the debug information.
+    options: dict[str, Any] = {
+        "build-frontend": {"name": "build", "args": [f"--env-dir={seen_at / 'env'}"]}
+    }
+    if inputs.in_container:
+        arguments = repair.auditwheel_arguments(provided.libraries_in(inputs.siblings))
+        command = f"auditwheel {shlex.join(arguments)} -w {{dest_dir}} {{wheel}}"
+    else:
+        siblings = [f'"%_WHEELWELD_INPUTS%\\wheels\\{wheel.name}"' for wheel in inputs.siblings]
+        module = f'"%_WHEELWELD_PYTHON%" -P -m {repair.__name__} "{{wheel}}" "{{dest_dir}}"'
+        command = " ".join([module, *siblings])
+    return options | {"repair-wheel-command": command}
+
+
+def _own_options(checkout: Path) -> dict[str, Any]:
+    file = next((checkout / name for name in _CONFIG_FILES if (checkout / name).exists()), None)
+    options = read_pyproject(file).get("tool", {}).get("cibuildwheel", {}) if file else {}
+    if not isinstance(options, dict):
+        raise WheelweldError("'tool.cibuildwheel' must be a table", file=file)
+    return options
+
+
+def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
+    """The toolkit's variables come before the package's `environment`, so that it can use them,
+    and again after it, so that it cannot point the build at another toolkit.
+    """
+    separator = ":" if inputs.in_container else ";"
+    ours = toolkit_variables(
+        inputs.toolkit, windows=not inputs.in_container, seen_at=seen_at / "cuda"
+    )
+    searched = {name: separator.join(folders) for name, folders in ours.search_paths.items()}
+    if hooks := inputs.hooks:
+        searched["PATH"] = separator.join(filter(None, [str(hooks.shims), searched.get("PATH")]))
+    # Values travel in variables of their own, so that none is ever parsed as shell text.
+    own = {k: v for k, v in inputs.settings.environment.items() if k not in TOOLKIT_VARIABLES}
+    passed = {f"_WHEELWELD_OWN_{name}": value for name, value in own.items()}
+    passed |= {f"_WHEELWELD_{name}": value for name, value in (ours.values | searched).items()}
+    after = [f'{name}="$_WHEELWELD_OWN_{name}"' for name in own]
+    after += [f'{name}="$_WHEELWELD_{name}"' for name in ours.values]
+    after += [f'{name}="$_WHEELWELD_{name}{separator}${name}"' for name in searched]
+    after += [f'{name}="$_WHEELWELD_CONSTRAINTS ${name}"' for name in _CONSTRAINT_VARIABLES]
+    searched.pop("PATH", None)  # it would replace the container's, and cibuildwheel's own
+    passed |= ours.values | searched
+    passed["_WHEELWELD_CONSTRAINTS"] = (seen_at / "constraints.txt").as_uri()
+    passed |= _DEFAULT_VARIABLES | (inputs.kernels.defaults() if inputs.kernels else {})
+    if hooks:
+        passed |= hooks.variables() | build_folder_variables(inputs.package, seen_at / "build")
+
+    variables = dict(os.environ) | passed
+    variables.pop("GITHUB_STEP_SUMMARY", None)  # it would list wheels that are never published
+    _extend(variables, f"environment-{inputs.target.platform.os}", "append", after)
+    if inputs.in_container:
+        _extend(variables, "environment-pass-linux", "append", list(passed))
+    else:
+        variables |= {"_WHEELWELD_PYTHON": sys.executable, "_WHEELWELD_INPUTS": str(seen_at)}
+        for name in searched.keys() & os.environ.keys():
+            variables[name] += separator + os.environ[name]
+        for name in ("_CL_", "_LINK_"):  # or MSVC writes the time into each binary
+            variables[name] = f"{variables.get(name, '')} /Brepro".strip()
+    return variables
+
+
+def _config_settings(inputs: Inputs, own_options: Mapping[str, Any]) -> list[str]:
+    settings = dict(inputs.settings.config_settings)
+    if inputs.hooks:
+        theirs = _values_of("config-settings", own_options)
+        ours = build_folder_settings(inputs.package, IN_CONTAINER / "build")
+        settings = {name: value for name, value in ours.items() if name not in theirs} | settings
+    return [
+        shlex.quote(f"{name}={value}")
+        for name, values in settings.items()
+        for value in ([values] if isinstance(values, str) else values)
+    ]
+
+
+def _before_all(inputs: Inputs) -> list[str]:
+    commands = []
+    if inputs.in_container:
+        commands.append(f"mv {_IN_TRANSIT} {IN_CONTAINER}")
+    if inputs.hooks:
+        commands.append(inputs.hooks.before_all)
+    return commands
+
+
+def _before_build(inputs: Inputs, own_options: Mapping[str, Any]) -> list[str]:
+    commands = [_NAME_THE_COMPILER] if inputs.in_container else []
+    if _NO_ISOLATION.search(_values_of("build-frontend", own_options)):
+        # Nothing else would install them, and the stamp says that they were used.
+        folder = IN_CONTAINER if inputs.in_container else "%_WHEELWELD_INPUTS%"
+        commands.append(f'python -m pip install --no-deps -r "{folder}/requirements.txt"')
+    return [*commands, inputs.hooks.before_build] if inputs.hooks else commands
+
+
+def _values_of(option: str, own_options: Mapping[str, Any]) -> str:
+    """All that the package or a CIBW_ variable gives it, for any platform, as text to search."""
+    tables = [own_options, *own_options.values(), *own_options.get("overrides", [])]
+    values = [table.get(option) for table in tables if isinstance(table, Mapping)]
+    values += [value for name, value in os.environ.items() if name.startswith(_variable(option))]
+    return str(values)
+
+
+def _extend(variables: dict[str, str], option: str, rule: str, values: list[str]) -> None:
+    """Add `values` to a cibuildwheel option, whether a file or a CIBW_ variable has set it."""
+    if not values:
+        return
+    if (name := _variable(option)) not in variables:
+        rules = [variables.get("CIBW_INHERIT"), f"{option}: {rule}"]
+        variables["CIBW_INHERIT"] = "; ".join(filter(None, rules))
+    theirs = variables.get(name)
+    parts = [theirs, *values] if rule == "append" else [*values, theirs]
+    variables[name] = (" && " if option.startswith("before") else " ").join(filter(None, parts))
+
+
+def _variable(option: str) -> str:
+    return "CIBW_" + option.upper().replace("-", "_")

@@ -1,0 +1,99 @@
+"""A build environment: the build requirements, the siblings among them, and the hooks."""
+
+from pathlib import Path
+
+from wheelweld.building.builder import BuildRequest
+from wheelweld.building.builders.local.build_dir import BuildDir
+from wheelweld.building.hook_setup import hook_files
+from wheelweld.cuda.torch import TorchChoice
+from wheelweld.environments.pythons import Python
+from wheelweld.environments.uv import UnresolvableError
+from wheelweld.environments.virtual import (
+    Environment,
+    naming_local_wheels,
+    path_requirements,
+    pinned_by_file,
+)
+from wheelweld.errors import WheelweldError
+from wheelweld.files import write_text
+from wheelweld.sources.bindings_use import names_bindings
+
+
+class BuildEnvironment:
+    def __init__(self, request: BuildRequest, build_dir: BuildDir, python: Python) -> None:
+        self.venv = Environment(build_dir.environment)
+        self._request = request
+        self._python = python
+        self._constraints_file = build_dir.scratch / "constraints.txt"
+        self._torch = TorchChoice(request.label, request.cuda)
+
+    def create(self) -> None:
+        Environment.create(self.venv.path, self._python)
+        self.add_hooks()
+
+    def add_hooks(self) -> None:
+        site_packages = self.venv.site_packages
+        for name, text in hook_files().items():
+            write_text(site_packages / name, text)
+
+    def install(self, requirements: list[str], *, upgrade: bool = False) -> None:
+        """Have it hold these and what they need, and nothing else."""
+        toolkit = self._request.toolkit
+        # A backend may ask for the bindings, where the sources do not name them.
+        if toolkit and (toolkit.with_bindings or any(map(names_bindings, requirements))):
+            requirements = [*dict.fromkeys([*requirements, toolkit.bindings_requirement])]
+        if not requirements:  # which uv would take for a mistake
+            if self.venv.installed():
+                self.create()
+            return
+        try:
+            self._run_uv(requirements, upgrade=upgrade)
+        except UnresolvableError as error:
+            if toolkit and "cuda-bindings" in str(error) and not error.fix:
+                error.fix = (
+                    f"the headers are CUDA {toolkit.version}, so the package must "
+                    f"allow {toolkit.bindings_requirement}, and that must exist "
+                    f"for Python {self._python.version}"
+                )
+            raise
+
+    def by_path(self) -> dict[str, Path]:
+        """The requirements that were installed from an archive or a folder of this machine."""
+        found = path_requirements(self.venv)
+        return {name: path for name, path in found.items() if name not in self._request.siblings}
+
+    def verify(self) -> None:
+        """Refuse what was installed, if it does not go with this build."""
+        installed = self.venv.installed()
+        package, toolkit = self._request.snapshot.package, self._request.toolkit
+        for name, wheel in self._request.siblings.items():
+            # The bindings that go with the toolkit are the index's, unless the package says so.
+            if wheel is None and name in installed and name != "cuda-bindings":
+                raise WheelweldError(
+                    f"the build needs its sibling {name}, which would come from the index",
+                    fix="name it in build-system.requires, so that it is built first",
+                    file=package.pyproject_file,
+                )
+        if "torch" in installed:
+            self._torch.check(installed["torch"], self.venv.site_packages)
+        bindings = installed.get("cuda-bindings", "")
+        if toolkit and toolkit.with_bindings and not bindings.startswith(f"{toolkit.version}."):
+            raise WheelweldError(
+                f"cuda-bindings {bindings} does not go with the headers of CUDA {toolkit.version}",
+                fix="remove whatever overrides its version, such as UV_OVERRIDE",
+            )
+
+    def _run_uv(self, requirements: list[str], *, upgrade: bool) -> None:
+        # As constraints, siblings are installed only if required, and then from these very files.
+        wheels = self._request.sibling_wheels
+        constraints = [*map(pinned_by_file, wheels), *self._torch.constraints(requirements)]
+        write_text(self._constraints_file, "".join(f"{line}\n" for line in constraints))
+        options = ["--exact", "--constraint", self._constraints_file.as_uri()]
+        if upgrade:
+            options.append("--upgrade")
+        purpose = f"install the build requirements of {self._request.label}"
+        with self._torch.explaining(requirements), naming_local_wheels(wheels):
+            self.venv.install(requirements, *options, purpose=purpose, for_build=True)
+            # uv takes these for unchanged unless their pyproject.toml is newer.
+            if again := [f"--reinstall-package={name}" for name in self.by_path()]:
+                self.venv.install(requirements, *options, *again, purpose=purpose, for_build=True)

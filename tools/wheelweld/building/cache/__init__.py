@@ -1,1 +1,0 @@
-"""What is kept between builds, and when it may be used again."""

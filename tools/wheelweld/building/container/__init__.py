@@ -1,1 +1,0 @@
-"""Building through cibuildwheel, in the image that a release is made in."""

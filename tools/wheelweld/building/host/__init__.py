@@ -1,1 +1,0 @@
-"""Building on this machine, in a kept environment."""

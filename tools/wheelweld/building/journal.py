@@ -1,0 +1,88 @@
+"""What a build's processes did, from the journal that the hooks wrote."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wheelweld.buildhooks import journal
+from wheelweld.buildhooks.journal import Invocation
+from wheelweld.building.builder import ToolsUsed
+
+
+class LoggedStep(NamedTuple):
+    kind: str
+    ran: bool  # False for a cache hit
+    invocation: Invocation
+    entry: str | None  # its folder in the step store
+
+
+@dataclass(frozen=True)
+class Journal:
+    lines: list[list[Any]] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, file: Path) -> "Journal":
+        if not file.exists():
+            return cls()
+        return cls([json.loads(line) for line in file.read_bytes().splitlines()])
+
+    @cached_property
+    def entries(self) -> dict[str, list[Any]]:
+        """The fields of each line, by its kind."""
+        entries = defaultdict(list)
+        for kind, *fields in self.lines:
+            entries[kind].append(tuple(fields))
+        return entries
+
+    @property
+    def steps(self) -> list[LoggedStep]:
+        return [
+            LoggedStep(kind, ran, Invocation(*invocation), entry)
+            for kind, ran, invocation, entry in self.entries[journal.STEP]
+        ]
+
+    @property
+    def failed(self) -> list[Invocation]:
+        return [Invocation(*fields) for (fields,) in self.entries[journal.FAILED]]
+
+    @property
+    def untracked(self) -> list[str]:
+        return list(dict.fromkeys(reason for (reason,) in self.entries[journal.UNTRACKED]))
+
+    @property
+    def touched(self) -> list[str]:
+        return sorted({path for (path,) in self.entries[journal.TOUCHED]})
+
+    def unsupported_libraries(self) -> list[str]:
+        """One line for Cython or setuptools, if the hooks could not be used in it."""
+        changes: dict[str, str] = {}
+        for library, version, name in self.entries[journal.UNSUPPORTED]:
+            changes.setdefault(f"{library} {version}", name)
+        return [
+            f"{library} has changed {name}, so it ran the plain way, with no hooks, which is slower"
+            for library, name in changes.items()
+        ]
+
+    def last_copy(self) -> "Journal":
+        """What happened to the copy of the source that the wheel was built from."""
+        marks = (place for place, line in enumerate(self.lines) if line[0] == journal.NEW_COPY)
+        return Journal(self.lines[max(marks, default=0) :])
+
+    def steps_run(self) -> Counter[str]:
+        """How many steps of each kind were no cache hit."""
+        return Counter(step.kind for step in self.steps if step.ran)
+
+    def tools_used(self) -> ToolsUsed:
+        compilers = {name for (name,) in self.entries[journal.COMPILER]}
+        releases: dict[str, str] = {}
+        for (found,) in self.entries[journal.RELEASES]:
+            releases |= found
+        return ToolsUsed(sorted(compilers), releases)
+
+
+def mark_new_copy(file: Path) -> None:
+    with file.open("a", encoding="utf-8") as stream:
+        print(json.dumps([journal.NEW_COPY]), file=stream)
