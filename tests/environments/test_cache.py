@@ -12,7 +12,15 @@ from support.projects import write
 from wheelweld.cli import main
 from wheelweld.console import PlainProgress
 from wheelweld.environments import cleaning
-from wheelweld.environments.cache import KINDS, cache_folder, locked, made_once, release
+from wheelweld.environments.cache import (
+    KINDS,
+    cache_folder,
+    entries_in_use,
+    locked,
+    made_once,
+    mark_used,
+    release,
+)
 from wheelweld.environments.cleaning import finish_with_cache, size_limit
 
 MB = 10**6
@@ -190,6 +198,15 @@ def test_damage_to_any_file_heals(tmp_path, damage):
         assert use() == contents
         assert (cache_folder("toolkits") / "CACHEDIR.TAG").read_text().startswith("Signature: 8a")
         assert (cache_folder("toolkits") / "t.lock").exists()
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_lease_is_written_again(damage):
+    folder = cache_folder("builds")
+    mark_used(folder / "a")
+    damage(next(folder.glob("*.lease")))
+    mark_used(folder / "b")
+    assert entries_in_use(folder) >= {folder / "a", folder / "b"}
 
 
 def test_a_new_hard_link_or_date_is_no_damage(tmp_path):

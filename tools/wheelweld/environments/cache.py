@@ -126,10 +126,10 @@ def mark_used(entry: Path) -> None:
     """Keep `entry`, which need not exist yet, from being removed until `release`."""
     with _leasing:
         folder, lease = entry.parent, _leases.get(entry.parent)
-        if lease is None or not lease.file.exists():
+        if lease is None or not lease.is_whole():
             _write_tag(folder)
             _leases[folder] = _Lease(folder)
-            if lease:  # the folder was deleted under a running command
+            if lease:  # its file was damaged or deleted under a running command
                 lease.close()
                 for name in lease.names:
                     _leases[folder].add(name)
@@ -170,6 +170,7 @@ class _Lease:
 
     def __init__(self, folder: Path) -> None:
         self.names: set[str] = set()
+        self._written = b""
         while True:
             self.file = folder / _LEASES.replace("*", os.urandom(8).hex())
             self._stream = self.file.open("xb", buffering=0)
@@ -181,7 +182,15 @@ class _Lease:
     def add(self, name: str) -> None:
         if name not in self.names:
             self.names.add(name)
-            self._stream.write(os.fsencode(name) + b"\n")
+            line = os.fsencode(name) + b"\n"
+            self._stream.write(line)
+            self._written += line
+
+    def is_whole(self) -> bool:
+        try:
+            return self.file.read_bytes() == self._written
+        except OSError:
+            return False
 
     def close(self) -> None:
         self._stream.close()
