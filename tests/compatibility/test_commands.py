@@ -1,26 +1,35 @@
-"""A program that was written against release 0.1.0's commands keeps working."""
+"""A program that was written against an earlier release's commands keeps working."""
 
 import json
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import sysconfig
+import tomllib
 
 import pytest
+from uv import find_uv_bin
 
-from support.frozen import FROZEN, losses
+from support.frozen import FROZEN, RELEASES, losses
 from support.projects import Wheelweld
 from wheelweld.cli import main, make_parser
 
-OUTPUTS = {file.stem: json.loads(file.read_text()) for file in sorted(FROZEN.glob("outputs/*"))}
-MATRICES = [name for name in OUTPUTS if name.startswith("matrix")]
+OUTPUTS = {
+    (release, file.stem): json.loads(file.read_text())
+    for release in RELEASES
+    for file in sorted(FROZEN.glob(f"{release}/outputs/*"))
+}
+COMMAND_LINES = sorted(
+    {line for file in FROZEN.glob("*/command-lines.txt") for line in file.read_text().splitlines()}
+)
 # Wording, measurements, and what depends on the index or on the cache.
 LOOSE = {
     *("error", "faults", "fix", "loaded", "message", "notes", "reason"),
     *("modules", "seconds", "size"),
-    *("bindings", "imported_with", "imports"),
+    *("bindings", "compile_commands", "imported_with", "imports", "installed"),
 }
 
 as_when_frozen = pytest.mark.skipif(
@@ -35,7 +44,7 @@ def wheelweld(tmp_path_factory):
 
 
 @pytest.fixture
-def again(committed, wheelweld, monkeypatch, capfd):
+def again(release, committed, wheelweld, monkeypatch, capfd):
     """Runs a frozen command once more, and gives what it printed then and now.
 
     All run in one folder and with one cache, so that `test` finds what `build` built.
@@ -49,7 +58,7 @@ def again(committed, wheelweld, monkeypatch, capfd):
         monkeypatch.setenv(variable, value)
 
     def again(name):
-        old = OUTPUTS[name]
+        old = OUTPUTS[release, name]
         status = main(shlex.split(old["command"])[1:])
         printed = capfd.readouterr()
         assert status == old["status"], printed.err
@@ -57,10 +66,30 @@ def again(committed, wheelweld, monkeypatch, capfd):
         return old["stdout"], json.loads(printed.out.replace(str(committed), "@TOP@"))
 
     yield again
-    shutil.rmtree(committed / "out", ignore_errors=True)
+    for output in ("out", "repository/test-results"):
+        shutil.rmtree(committed / output, ignore_errors=True)
 
 
-@pytest.mark.parametrize("line", (FROZEN / "command-lines.txt").read_text().splitlines())
+def frozen_outputs(is_wanted):
+    return pytest.mark.parametrize(("release", "name"), [o for o in OUTPUTS if is_wanted(o[1])])
+
+
+def point_locks_at_the_index(results):
+    """A frozen lock has @FILES@ for the index's server. Each file gets its URL on this index."""
+    for lock in results.rglob("pylock.toml"):
+        text = lock.read_text()
+        from_index = [p for p in tomllib.loads(text)["packages"] if "wheels" in p]
+        found = subprocess.check_output(
+            [find_uv_bin(), "pip", "compile", "-", "-q", "--no-deps", "--format=pylock.toml"],
+            input="\n".join(f"{package['name']}=={package['version']}" for package in from_index),
+            text=True,
+        )
+        for url in re.findall(r'url = "([^"]+)"', found):
+            text = re.sub(rf'@FILES@[^"]*/{re.escape(url.rpartition("/")[2])}', url, text)
+        lock.write_text(text)
+
+
+@pytest.mark.parametrize("line", COMMAND_LINES)
 def test_every_flag_is_still_taken(line):
     arguments = shlex.split(line)[1:]
     command = next(word for word in arguments if not word.startswith("-"))
@@ -68,14 +97,28 @@ def test_every_flag_is_still_taken(line):
 
 
 @as_when_frozen
-@pytest.mark.parametrize("name", sorted(OUTPUTS.keys() - {*MATRICES, "release-join"}))
+@frozen_outputs(lambda name: not name.startswith(("matrix", "release-join", "run-")))
 def test_a_command_on_old_files_says_all_that_it_said(again, name):
     assert list(losses(*again(name), LOOSE)) == []
 
 
-def test_an_old_release_folder_joins_and_loses_nothing(again, committed):
+@as_when_frozen
+@pytest.mark.tier("slow")
+@frozen_outputs(lambda name: name.startswith("run-"))
+def test_old_results_are_replayed_and_blamed_against(again, committed, name):
+    point_locks_at_the_index(committed / "results")
+    old, new = again(name)
+    if name == "run-blame":  # the index may have moved on, which adds changes and reruns
+        assert all(change in new["jobs"][0]["changes"] for change in old["jobs"][0]["changes"])
+        assert new["culprits"] == old["culprits"]
+        assert list(losses(old["jobs"], new["jobs"], LOOSE | {"changes", "reruns"})) == []
+    else:
+        assert list(losses(old, new, LOOSE - {"installed"})) == []
+
+
+def test_an_old_release_folder_joins_and_loses_nothing(again, release, committed):
     assert list(losses(*again("release-join"), LOOSE - {"bindings", "size"})) == []
-    for file in (FROZEN / "release").iterdir():
+    for file in (FROZEN / release / "release").iterdir():
         old, new = file.read_bytes(), (committed / "out" / file.name).read_bytes()
         if file.suffix == ".json":
             loose = {"format", "wheelweld", "imports"}
@@ -84,7 +127,7 @@ def test_an_old_release_folder_joins_and_loses_nothing(again, committed):
             assert new == old
 
 
-@pytest.mark.parametrize("name", MATRICES)
+@frozen_outputs(lambda name: name.startswith("matrix"))
 def test_every_job_keeps_its_id_and_its_values(again, name):
     old, new = ({job["ID"]: job for job in said["include"]} for said in again(name))
     assert list(losses(old, new)) == []

@@ -1,8 +1,9 @@
-"""What release 0.1.0 made, and what it means for a later version to keep it."""
+"""What each release made, and what it means for a later version to keep it."""
 
 from pathlib import Path
 
-FROZEN = Path(__file__).parents[1] / "frozen/0.1.0"
+FROZEN = Path(__file__).parents[1] / "frozen"
+RELEASES = sorted(folder.name for folder in FROZEN.glob("*/") if folder.is_dir())
 
 
 def losses(old, new, loose=(), path="", exact=True):

@@ -1,0 +1,3 @@
+from pathlib import Path
+
+MAJOR = int(Path(__file__).with_name("major.txt").read_text())

@@ -1,0 +1,1 @@
+<?xml version="1.0" encoding="utf-8"?><testsuites name="pytest tests"><testsuite name="linux-64-py3.11-cu13.5.1-l4" errors="0" failures="0" skipped="0" tests="1" time="0.064" timestamp="2026-12-31T07:50:08.108293+00:00" hostname="host"><testcase classname="checks.test_words" name="test_everything_is_of_the_major_of_the_bindings" time="0.000" /></testsuite></testsuites>
