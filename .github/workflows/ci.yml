@@ -1,3 +1,4 @@
+# From wheelweld 0.2.0 (sha256 efaab336b081). `init --refresh` updates it unless you edit it.
 # Builds and tests every push and pull request. Require the job "status" before merging.
 # With the repository variable GPU_RUNNERS set to true, tests run on your GPU runners. Without
 # it, as in a fork, their CPU part runs on GitHub's own.
@@ -73,7 +74,7 @@ jobs:
             3.13
           allow-prereleases: true
       - *install
-      - name: Keep the toolkits and build requirements
+      - name: Cache the toolkits and build requirements
         uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: |
@@ -82,7 +83,7 @@ jobs:
           key: wheelweld-downloads-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-${{ hashFiles('ci/versions.yml', '**/pyproject.toml') }}
           restore-keys: wheelweld-downloads-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-
       # GitHub never writes a key twice, so each commit has its own, and starts from the latest.
-      - name: Keep the compiled steps
+      - name: Cache the compiled steps
         uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: ${{ runner.temp }}/wheelweld/v*/*/*/steps

@@ -1,3 +1,4 @@
+# From wheelweld 0.2.0 (sha256 64ff91d787bd). `init --refresh` updates it unless you edit it.
 # Tests the wheels of the last green ci run on the default branch. It builds nothing, so a
 # failure here comes from a new release of PyTorch, the bindings or another dependency.
 # A job that fails names that release, and the run ends with one table of what broke.

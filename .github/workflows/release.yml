@@ -1,3 +1,4 @@
+# From wheelweld 0.2.0 (sha256 d58df0632c2e). `init --refresh` updates it unless you edit it.
 # Builds, verifies and tests a release. It is a dry run unless it is started on a tag with
 # "publish" ticked. On PyPI, add this file and the environment "pypi" as a trusted publisher.
 name: release

@@ -87,7 +87,3 @@ def test_a_file_that_changed_after_the_join_stops_everything(repo, resume):
     status, said, left = resume()
     assert (status, left) == (1, [])
     assert "core-1.0.tar.gz has changed since it was verified" in said
-
-
-def test_the_default_index_is_pips():
-    assert resume_upload.default_index().startswith("https://")

@@ -1,4 +1,4 @@
-"""The copied back end cannot import wheelweld, so these tests hold it to the same facts."""
+"""The copied backend cannot import wheelweld, so these tests hold it to the same facts."""
 
 import os
 
@@ -15,7 +15,7 @@ from wheelweld.scaffolding import backend
 
 @pytest.fixture
 def toolkit(tmp_path, monkeypatch):
-    """CUDA_PATH at 13.5. The back end changes this process's variables, so they are a copy."""
+    """CUDA_PATH at 13.5. The backend changes this process's variables, so they are a copy."""
     root = write(tmp_path / "cuda", {"include/cuda.h": "#define CUDA_VERSION 13050\n"})
     for folder in ("include/cccl", "lib", "lib64/stubs", "bin"):
         (root / folder).mkdir(parents=True)

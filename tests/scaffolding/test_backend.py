@@ -1,4 +1,4 @@
-"""The copied back end, called as front ends call it, with real toolkits and bindings."""
+"""The copied backend, called as frontends call it, with real toolkits and bindings."""
 
 import json
 import os
@@ -200,12 +200,12 @@ def seen_by(package):
     return json.loads((package / "seen.json").read_text())
 
 
-def test_an_in_tree_back_end_keeps_its_own_requirements(in_tree):
+def test_an_in_tree_backend_keeps_its_own_requirements(in_tree):
     asked = asked_for(in_tree, python=python_for(12), CUDA_PATH=toolkit(12))
     assert asked == ["for-cuda-12", "cuda-bindings==12.9.*"]
 
 
-def test_an_in_tree_back_end_may_ask_setuptools_before_there_is_a_toolkit(in_tree):
+def test_an_in_tree_backend_may_ask_setuptools_before_there_is_a_toolkit(in_tree):
     copy_project(in_tree, "overlays/probe-setuptools", "overlays/probe-asks-setuptools")
     asked = asked_for(in_tree, python=environment("setuptools"))
     assert asked == ["extra", "cuda-bindings==13.5.*", "cuda-toolkit[cudart]==13.5.1"]

@@ -60,7 +60,7 @@ def test_a_single_package_gets_everything(ready):
     assert init(ready, "--check") == 0
 
 
-def test_a_monorepo_gets_the_back_end_in_its_compiled_packages(tmp_path):
+def test_a_monorepo_gets_the_backend_in_its_compiled_packages(tmp_path):
     def package(name, *requires):
         return f'[build-system]\nrequires = {list(requires)}\n[project]\nname = "{name}"\n'
 
@@ -219,7 +219,7 @@ def test_a_reformatted_copy_is_current(ready):
     assert init(ready, "--check") == 0
 
 
-def test_check_and_refresh_leave_a_package_that_does_without_the_back_end(single):
+def test_check_and_refresh_leave_a_package_that_does_without_the_backend(single):
     before = snapshot(single)
     assert init(single, "--check") == init(single, "--refresh") == 0
     assert snapshot(single) == before
@@ -229,7 +229,7 @@ def test_check_and_refresh_leave_a_package_that_does_without_the_back_end(single
     ("old", "new", "message"),
     [
         ("format = 1", "format = 2", "a newer wheelweld wrote"),
-        ('build-backend = "setuptools.build_meta"\n', "", "no back end to wrap"),
+        ('build-backend = "setuptools.build_meta"\n', "", "no backend to wrap"),
         ('[".wheelweld"]', '".wheelweld"', "backend-path must be a list"),
         ("[tool.black]", "[tool.black", "not valid TOML"),
     ],

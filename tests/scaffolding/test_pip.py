@@ -25,7 +25,7 @@ print(*(line for line in metadata.requires("weldgpu-core") if "cuda" in line))
 
 
 def variables(cuda, named=False):
-    """Unless it is `named`, the newest major is left to the back end to fetch."""
+    """Unless it is `named`, the newest major is left to the backend to fetch."""
     env = {k: v for k, v in os.environ.items() if k not in ("CUDA_PATH", "CUDA_HOME")}
     env |= {"CFLAGS": "-O0 -g0", "CXXFLAGS": "-O0 -g0"}
     if cuda == NEWEST and not named:

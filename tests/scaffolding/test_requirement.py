@@ -1,31 +1,15 @@
 """Generated files install wheelweld from where the user says, and never by its name unasked."""
 
-import json
-
 import pytest
 from packaging.requirements import Requirement
 
 from support.adopted import init
-from support.projects import snapshot, write
+from support.projects import snapshot
 from wheelweld.cli import main
 
 
 def installed_by(root):
     return Requirement((root / "ci/wheelweld-requirements.txt").read_text().splitlines()[-1])
-
-
-@pytest.fixture
-def install(tmp_path_factory, monkeypatch):
-    """Put a record of wheelweld's origin ahead of the real one."""
-
-    def record(origin):
-        files = {"METADATA": "Name: wheelweld\nVersion: 1\n"}
-        files |= {"direct_url.json": json.dumps(origin)} if origin else {}
-        site = tmp_path_factory.mktemp("site")
-        write(site / "wheelweld-1.dist-info", files)
-        monkeypatch.syspath_prepend(site)
-
-    return record
 
 
 @pytest.mark.parametrize(

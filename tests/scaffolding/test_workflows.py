@@ -14,10 +14,9 @@ from support.adopted import init
 from support.projects import write
 from wheelweld.buildcache.build_dir import CachedBuildDir
 from wheelweld.cli import main, make_parser
-from wheelweld.config.versions import Versions
 from wheelweld.environments.cache import cache_folder
 from wheelweld.environments.containers import ReleaseSlot
-from wheelweld.scaffolding.starters import UPLOAD_SCRIPT, WORKFLOWS, starter_files
+from wheelweld.scaffolding.starters import UPLOAD_SCRIPT, WORKFLOWS, Script, scripts
 
 pytestmark = pytest.mark.skipif(os.name == "nt" or not shutil.which("bash"), reason="needs bash")
 
@@ -51,8 +50,9 @@ def arguments(job, step, values):
 
 @pytest.mark.parametrize("path", [*WORKFLOWS, UPLOAD_SCRIPT], ids=str)
 def test_ours_are_those_that_init_writes(path):
-    assert (REPOSITORY / path).read_text() == starter_files(Versions())[path], (
-        "edit the template in tools/wheelweld/scaffolding/templates, and copy it here"
+    ours, written = (Script.parse(t) for t in ((REPOSITORY / path).read_text(), scripts()[path]))
+    assert ours.digest == ours.template_digest == written.digest, (
+        "edit the template in tools/wheelweld/scaffolding, and run `wheelweld init --refresh`"
     )
 
 
@@ -112,13 +112,13 @@ def test_the_status_job_passes_only_if_every_other_job_did(result):
     assert (done.returncode == 0) == (result == "success")
 
 
-def test_ci_keeps_its_steps_for_each_commit_and_a_release_keeps_nothing(tmp_path, monkeypatch):
+def test_ci_caches_its_steps_for_each_commit_and_a_release_caches_nothing(tmp_path, monkeypatch):
     caches = [(job, s["with"]) for job, s in STEPS if s.get("uses", "").startswith("actions/cache")]
     assert not [job for job, _ in caches if job.startswith("release/")]
     downloads, steps = (cache for job, cache in caches if job == "ci/build")
     assert steps["key"] == steps["restore-keys"] + "${{ github.sha }}"
 
-    def is_kept(folder, cache):
+    def is_cached(folder, cache):
         folder.mkdir(parents=True)
         patterns = cache["path"].replace("${{ runner.temp }}/", "").split()
         return any(folder in tmp_path.glob(pattern) for pattern in patterns)
@@ -126,10 +126,10 @@ def test_ci_keeps_its_steps_for_each_commit_and_a_release_keeps_nothing(tmp_path
     (build,) = (step for job, step in COMMANDS if job == "ci/build")
     home = build["env"]["WHEELWELD_CACHE_DIR"].replace("${{ runner.temp }}", str(tmp_path))
     monkeypatch.setenv("WHEELWELD_CACHE_DIR", home)
-    assert is_kept(ReleaseSlot.of("demo cu13", windows=False).steps, steps)
-    assert is_kept(CachedBuildDir(cache_folder("builds") / "demo-sdist", Path()).steps, steps)
-    assert is_kept(cache_folder("toolkits"), downloads)
-    assert is_kept(cache_folder("wheels"), downloads)
+    assert is_cached(ReleaseSlot.of("demo cu13", windows=False).steps, steps)
+    assert is_cached(CachedBuildDir(cache_folder("builds") / "demo-sdist", Path()).steps, steps)
+    assert is_cached(cache_folder("toolkits"), downloads)
+    assert is_cached(cache_folder("wheels"), downloads)
 
 
 def test_no_value_is_pasted_into_a_script():

@@ -4,4 +4,4 @@ The public surface is the command line and `wheelweld.sessions.register`. Every 
 this package is private and may change in any release.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

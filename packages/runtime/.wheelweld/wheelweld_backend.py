@@ -5,8 +5,8 @@ Written by `wheelweld init`. Do not edit it: `wheelweld init --refresh` replaces
 The major is that of CUDA_PATH. With none, it is that of the environment, or else the newest in
 [tool.wheelweld.majors], and the toolkit comes from NVIDIA's wheels. The work is done by the
 `build-backend` named in [tool.wheelweld].
-A front end calls each hook in a process of its own, so nothing here restores what it changes.
-There are no metadata hooks: the front end reads the wheel instead, and Cython runs only once.
+A frontend calls each hook in a process of its own, so nothing here restores what it changes.
+There are no metadata hooks: the frontend reads the wheel instead, and Cython runs only once.
 """
 
 import base64
@@ -83,7 +83,7 @@ def build_sdist(sdist_directory: str, config_settings: _Settings = None) -> str:
 
 
 class _Build:
-    """The major that this build is for, and the package's own back end."""
+    """The major that this build is for, and the package's own backend."""
 
     def __init__(self, kind: str, config_settings: _Settings) -> None:
         self.kind = kind
@@ -94,7 +94,7 @@ class _Build:
         if majors.pop("format", None) != TABLE_FORMAT or not majors:
             _fail(f"[tool.wheelweld.majors] is missing, or not of format {TABLE_FORMAT}")
         if settings.get("build-backend", __name__) == __name__:
-            _fail("no back end to wrap", "name the package's own build-backend in [tool.wheelweld]")
+            _fail("no backend to wrap", "name the package's own build-backend in [tool.wheelweld]")
 
         asked = os.environ.get(_MAJOR_VARIABLE)
         self.toolkit, declared = _local_toolkit()
@@ -120,7 +120,7 @@ class _Build:
         self.backend_name = settings["build-backend"]
         os.environ[_MAJOR_VARIABLE] = self.major
         # wheelweld has applied the major's own table to a build that it prepared.
-        self.own = {} if self.prepared else settings.get(f"cu{self.major}", {})
+        self.own = {} if self.prepared else settings.get(_label(self.major), {})
         os.environ.update(_as_text(self.own.get("environment", {})))
         if own_settings := _as_text(self.own.get("config-settings", {})):
             self.config_settings = own_settings | (config_settings or {})
@@ -152,7 +152,7 @@ class _Build:
 
     @contextmanager
     def run(self, directory: str) -> Iterator[tuple[Path, Path]]:
-        """Yield what the package's back end built, and where to write its finished form."""
+        """Yield what the package's backend built, and where to write its finished form."""
         kind = self.kind
         if self.uses_bindings:
             self._check_bindings()
@@ -167,7 +167,7 @@ class _Build:
             if _tree_saw_another(self.major) or not self.prepared:
                 self._reuse_nothing(scratch)
             if not (hook := getattr(self._backend(), f"build_{kind}", None)):
-                _fail(f"{self.backend_name} has no build_{kind}", "use a back end that has")
+                _fail(f"{self.backend_name} has no build_{kind}", "use a backend that has")
             (scratch / "built").mkdir()
             built = scratch / "built" / hook(str(scratch / "built"), self.config_settings)
             yield built, scratch / built.name
@@ -193,16 +193,16 @@ class _Build:
         if "CUDACXX" not in os.environ:
             _fail(f"this package has kernels, and CUDA {self.version} has no nvcc here", fix)
         if nvcc := shutil.which(os.environ["CUDACXX"]):
-            said = subprocess.run([nvcc, "--version"], capture_output=True).stdout
-            if b", release " in said and f", release {self.version},".encode() not in said:
+            banner = subprocess.run([nvcc, "--version"], capture_output=True).stdout
+            if b", release " in banner and f", release {self.version},".encode() not in banner:
                 _fail(f"CUDACXX is {nvcc}, which is not of CUDA {self.version}", "unset CUDACXX")
 
     def _join_toolkit(self, root: Path) -> Path:
         """Lay NVIDIA's wheels out as a toolkit: 12 has a folder for each part, 13 one for all."""
-        pattern = "[!_]*" if self.major == "12" else f"cu{self.major}"
+        pattern = "[!_]*" if self.major == "12" else _label(self.major)
         for entry in sys.path:
             for part in sorted(Path(entry, "nvidia").glob(pattern)):
-                if self.major != "12" or not re.fullmatch(r"cu\d+", part.name):
+                if self.major != "12" or not re.fullmatch(_label(r"\d+"), part.name):
                     for file in filter(Path.is_file, part.glob("[!_]*/**/*")):
                         _link(file, root / file.relative_to(part))
         if _declared_version(root) != self.version:
@@ -230,16 +230,21 @@ class _Build:
             config.write(stream)
         os.environ["DIST_EXTRA_CONFIG"] = stream.name
 
-        if kept := (
+        if build_dir := (
             os.environ.get("SKBUILD_BUILD_DIR")
             or (self.config_settings or {}).get("build-dir")
             or self.tools.get("scikit-build", {}).get("build-dir")
         ):
-            os.environ["SKBUILD_BUILD_DIR"] = f"{kept}/cuda-{self.version}"
+            os.environ["SKBUILD_BUILD_DIR"] = f"{build_dir}/cuda-{self.version}"
 
 
 def _fail(cause: str, fix: str = "run `wheelweld init --refresh`") -> NoReturn:
     raise SystemExit(f"error: {cause}\n  fix: {fix}")
+
+
+def _label(major: str) -> str:
+    """As in [tool.wheelweld.cu12], and in the folders of NVIDIA's wheels."""
+    return f"cu{major}"
 
 
 def _as_text(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -314,7 +319,7 @@ def _put_on_search_paths(toolkit: Path, *, with_cccl: bool) -> None:
     headers, libraries = ("INCLUDE", "LIB") if os.name == "nt" else ("CPATH", "LIBRARY_PATH")
     stubs = existing("lib64/stubs", "lib/stubs")[:1]
     search_paths = {
-        headers: existing("include", *["include/cccl"] * with_cccl),
+        headers: existing("include", "include/cccl") if with_cccl else existing("include"),
         libraries: existing("lib/x64", "lib64", "lib")[:1] + stubs,
     }
     programs = (toolkit.parent.parent if toolkit.parent.name == "targets" else toolkit) / "bin"
@@ -330,8 +335,8 @@ def _tree_saw_another(major: str) -> bool:
     with suppress(OSError):  # a read-only tree holds no earlier build either
         _HISTORY.mkdir(parents=True, exist_ok=True)
         (_HISTORY / ".gitignore").write_text("*\n")
-        (_HISTORY / f"cu{major}").touch()
-    return any(mark.name != f"cu{major}" for mark in _HISTORY.glob("cu*"))
+        (_HISTORY / _label(major)).touch()
+    return any(mark.name != _label(major) for mark in _HISTORY.glob(_label("*")))
 
 
 def _modules_in_tree() -> set[tuple[Path, int]]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from wheelweld.config.project import Project, find_project
 from wheelweld.errors import UsageError, WheelweldError, combined
 from wheelweld.scaffolding.changes import Change, Outcome, apply
-from wheelweld.scaffolding.plan import plan_refresh, plan_setup, warnings_about
+from wheelweld.scaffolding.plan import plan_generated, plan_refresh, plan_setup, warnings_about
 from wheelweld.scaffolding.requirement import parse_requirement
 
 _REFRESH = "run `wheelweld init --refresh`"
@@ -33,10 +33,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     mode.add_argument(
         "--refresh",
         action="store_true",
-        help="only update each package's copy of the back end and its table of majors",
+        help="upgrade to this wheelweld: the pin, the workflows and scripts that you never edited, "
+        "and each package's build backend and table of majors",
     )
     mode.add_argument(
-        "--check", action="store_true", help="write nothing; fail if --refresh would change a file"
+        "--check",
+        action="store_true",
+        help="write nothing; fail if a package's build backend or table of majors is stale",
     )
     mode.add_argument(
         "--force",
@@ -48,19 +51,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.path.is_dir():
         raise UsageError(f"{args.path} is not a folder")
-    if args.requirement is not None and (args.check or args.refresh):
-        raise UsageError("--check and --refresh touch no file that --requirement goes into")
+    if args.requirement is not None and args.check:
+        raise UsageError("--check writes nothing, so it takes no --requirement")
     project = find_project(args.path)
     if args.check:
         return _check(project)
+    requirement = None if args.requirement is None else parse_requirement(args.requirement)
     if args.refresh:
-        changes = plan_refresh(project, overwrite=True)
+        changes = plan_refresh(project, requirement)
     else:
-        requirement = None if args.requirement is None else parse_requirement(args.requirement)
         changes = plan_setup(project, requirement, force=args.force)
     apply(changes)
     _report(project, changes)
-    warnings = [] if args.refresh else list(warnings_about(project))
+    warnings = [change.warning for change in changes if change.warning]
+    if not args.refresh:
+        warnings += warnings_about(project)
     if any(change.outcome is Outcome.STALE for change in changes):
         warnings.append(f"to update what is stale, {_REFRESH}")
     for warning in warnings:
@@ -69,7 +74,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(project: Project) -> int:
-    changes = plan_refresh(project, overwrite=False)
+    changes = plan_generated(project, overwrite=False)
     if faults := [change for change in changes if change.outcome is not Outcome.UNCHANGED]:
         raise combined(
             WheelweldError(fault.note or "is missing", fix=_REFRESH, file=fault.path)
@@ -84,4 +89,4 @@ def _report(project: Project, changes: list[Change]) -> None:
         note = f"  ({change.note})" if change.note else ""
         print(f"{change.outcome:<9}  {os.path.relpath(change.path, project.root)}{note}")
     if not changes:
-        print(f"no package of {project.root} uses the back end")
+        print(f"no package of {project.root} uses wheelweld's build backend")

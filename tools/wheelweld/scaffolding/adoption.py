@@ -1,4 +1,4 @@
-"""A package's copy of the back end, and the parts of its pyproject.toml that go with it."""
+"""A package's copy of the build backend, and the parts of its pyproject.toml that go with it."""
 
 import ast
 from collections.abc import Mapping
@@ -42,7 +42,7 @@ def uses_backend(package: Package) -> bool:
 
 
 def adopt(project: Project, package: Package, *, overwrite: bool) -> list[Change]:
-    """Put the back end in front of the package's own."""
+    """Put the build backend in front of the package's own."""
     edit = TomlEdit(package.pyproject_file)
     system = package.pyproject.get("build-system", {})
     requires = system.get("requires") or _implied_requirements(package)
@@ -56,14 +56,14 @@ def adopt(project: Project, package: Package, *, overwrite: bool) -> list[Change
     edit.set((*_SETTINGS, "build-backend"), system.get("build-backend", _DEFAULT_BACKEND))
     _set_majors(edit, project, package)
     outcome = Outcome.EDITED if package.pyproject_file.exists() else Outcome.CREATED
-    note = f"the back end now chooses {', '.join(dropped)} for the build" if dropped else ""
+    note = f"the build backend now chooses {', '.join(dropped)} for the build" if dropped else ""
     return [Change(edit.path, outcome, edit.text(), note), _copy(package, overwrite)]
 
 
 def refresh(project: Project, package: Package, *, overwrite: bool) -> list[Change]:
-    """Bring the generated parts of a package that uses the back end up to date."""
+    """Bring the generated parts of a package that uses the build backend up to date."""
     if package.settings.build_backend in (None, BACKEND_FILE.stem):
-        cause = f"{BACKEND_FILE.stem} has no back end to wrap"
+        cause = f"{BACKEND_FILE.stem} has no backend to wrap"
         fix = 'name it in [tool.wheelweld], as in build-backend = "setuptools.build_meta"'
         raise key_error(package.pyproject_file, "build-backend", cause, fix)
     edit = TomlEdit(package.pyproject_file)
@@ -132,7 +132,7 @@ def _copy(package: Package, overwrite: bool) -> Change:
         return Change(path, Outcome.UNCHANGED)
     if overwrite:
         return Change(path, Outcome.REPLACED, text)
-    return Change(path, Outcome.STALE, note="is not this wheelweld's back end")
+    return Change(path, Outcome.STALE, note="is not this wheelweld's build backend")
 
 
 def _same_program(copy: bytes, original: str) -> bool:

@@ -26,6 +26,7 @@ class Change:
     outcome: Outcome
     text: str | None = None  # what to write, if anything
     note: str = ""
+    warning: str = ""  # what is left for the user to do
 
 
 def apply(changes: Iterable[Change]) -> None:

@@ -26,7 +26,7 @@ from wheelweld.sources.listing import is_built, source_files
 
 _DECLARATION = re.compile(r"^cp?def (?:class (\w+)|[^(\n]*?(\w+)(\([^)]*\)))", re.MULTILINE)
 _CUDA_NAME = re.compile(r"\b(?:cu|CU|nv|NV)\w+")  # of types and constants too
-_WORD = re.compile(r"\w+")
+_IDENTIFIER = re.compile(r"\w+")
 
 
 def with_floors(versions: Versions, packages: Sequence[Package]) -> tuple[Versions, list[str]]:
@@ -36,23 +36,23 @@ def with_floors(versions: Versions, packages: Sequence[Package]) -> tuple[Versio
     if not using:
         return versions, []
     built = (file for p in using for file in sources[p] if is_built(p.path, file))
-    words = {word for text in code_in(built) for word in _WORD.findall(text)}
-    if "cuda" not in words:  # then nothing imports them, and there is nothing to look up
-        words.clear()
+    identifiers = {name for text in code_in(built) for name in _IDENTIFIER.findall(text)}
+    if "cuda" not in identifiers:  # then nothing imports them, and there is nothing to look up
+        identifiers.clear()
     target = Target(PLATFORMS["linux-64"], versions.pythons[0])
-    decided = [_decide(cuda, using, words, target) for cuda in versions.cuda]
+    decided = [_decide(cuda, using, identifiers, target) for cuda in versions.cuda]
     notes = [f"CUDA {cuda.major}: {why}" for cuda, why in decided]
     return replace(versions, cuda=tuple(cuda for cuda, _ in decided)), notes
 
 
 def _decide(
-    cuda: Cuda, packages: Sequence[Package], words: set[str], target: Target
+    cuda: Cuda, packages: Sequence[Package], identifiers: set[str], target: Target
 ) -> tuple[Cuda, str]:
     pin = torchs_pin(cuda.major, cuda.toolkit)
     if pin is None:
         return cuda, "no floor is stated, as torch pins no bindings that are as old"
     try:
-        obstacle = _excluding(packages, pin) or _lacking(cuda, pin, words, target)
+        obstacle = _excluding(packages, pin) or _lacking(cuda, pin, identifiers, target)
     except WheelweldError:
         obstacle = "they could not be fetched"
     if obstacle:
@@ -70,28 +70,28 @@ def _excluding(packages: Sequence[Package], pin: str) -> str:
     return ""
 
 
-def _lacking(cuda: Cuda, pin: str, words: set[str], target: Target) -> str:
-    """A name among `words` that the pin lacks, or declares otherwise."""
-    if not words or Version(pin) >= Version(floor_of(cuda)):
+def _lacking(cuda: Cuda, pin: str, identifiers: set[str], target: Target) -> str:
+    """A name among `identifiers` that the pin lacks, or declares otherwise."""
+    if not identifiers or Version(pin) >= Version(floor_of(cuda)):
         return ""
     from wheelweld.environments.downloads import fetch_wheel
 
     old, new = (
-        _declarations(fetch_wheel(f"cuda-bindings=={release}", target), words)
+        _declarations(fetch_wheel(f"cuda-bindings=={release}", target), identifiers)
         for release in (pin, f"{cuda.minor_release}.*")
     )
-    newer = sorted(name for _, name, _ in new - old if name in words)
+    newer = sorted(name for _, name, _ in new - old if name in identifiers)
     return f"the sources use {newer[0]}, which is newer" if newer else ""
 
 
-def _declarations(wheel: Path, words: set[str]) -> set[tuple[str, str, str]]:
-    """The module, name and parameters of what the public modules that `words` name declare."""
+def _declarations(wheel: Path, identifiers: set[str]) -> set[tuple[str, str, str]]:
+    """(module, name, parameters) for each declaration of the modules among `identifiers`."""
     found = set()
     with zipfile.ZipFile(wheel) as archive:
         for path in map(PurePosixPath, archive.namelist()):
             is_public = path.parent == PurePosixPath("cuda/bindings") and path.suffix == ".pxd"
             # `driver` wraps `cydriver`, whose .pxd lists its functions.
-            if is_public and {path.stem, path.stem.removeprefix("cy")} & words:
+            if is_public and {path.stem, path.stem.removeprefix("cy")} & identifiers:
                 text = archive.read(str(path)).decode()
                 names = {path.stem, path.stem.removeprefix("cy"), *_CUDA_NAME.findall(text)}
                 found |= {(path.stem, name, "") for name in names}

@@ -1,23 +1,86 @@
-"""The files that init gives a repository to start from. From then on they are the user's."""
+"""The starter files that init writes, and how to tell later whether the user has edited one.
 
+The versions file and the test matrix are settings, which no upgrade touches. The others are
+scripts. A script's first line holds a digest of the rest, so that any later release can tell that
+it is unedited, without knowing the template that it was written from.
+"""
+
+import hashlib
+import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 
-from packaging.requirements import Requirement
+from packaging.version import Version
 
+from wheelweld import __version__
 from wheelweld.config.project import Package, default_pythons
 from wheelweld.config.versions import VERSIONS_FILE, Cuda, Versions, admits_python
 
 NOXFILE = Path("noxfile.py")
-REQUIREMENTS_FILE = Path("ci/wheelweld-requirements.txt")
 WORKFLOWS = tuple(Path(f".github/workflows/{name}.yml") for name in ("ci", "nightly", "release"))
 UPLOAD_SCRIPT = Path("ci/resume_upload.py")
+_MATRIX_FILE = Path("ci/test-matrix.yml")
 
 # cuda-bindings has no wheels for it after these toolkits, and none at all for older Pythons.
 _OLDEST_PYTHON = "3.10"
 _ITS_TOOLKITS = {13: "13.4.3"}
+
+_HEADER = "# From wheelweld {} (sha256 {}). `init --refresh` updates it unless you edit it.\n"
+_HEADER_PATTERN = re.compile(
+    r"^# From wheelweld (\d+(?:\.\d+)*)\S* \(sha256 ([0-9a-f]+)\).*\n", re.MULTILINE
+)
+# The two releases before 0.2.0 wrote no header. No later one needs an entry.
+_DIGESTS_WITHOUT_HEADER = {
+    "72a049e3939a",  # ci.yml of 926991e
+    "e547a2e2c330",  # nightly.yml of 926991e
+    "60e25ef7e6d0",  # release.yml of 926991e
+    "48b88b101176",  # noxfile.py of 926991e and b18d13e
+    "0cdd48ec2116",  # ci.yml of b18d13e
+    "64ff91d787bd",  # nightly.yml of b18d13e
+    "d58df0632c2e",  # release.yml of b18d13e
+    "563eff1d345f",  # resume_upload.py of b18d13e
+}
+
+
+@dataclass(frozen=True)
+class Script:
+    """A workflow, the noxfile or the upload script."""
+
+    digest: str  # of its text without the header
+    template_digest: str | None = None  # the digest that it had when it was written
+    written_by: Version | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Script":
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        if header := _HEADER_PATTERN.search(text):
+            body = text[: header.start()] + text[header.end() :]
+            return cls(_digest(body), header[2], Version(header[1]))
+        digest = _digest(text)
+        return cls(digest, digest if digest in _DIGESTS_WITHOUT_HEADER else None)
+
+    @property
+    def is_edited(self) -> bool:
+        return self.digest != self.template_digest
+
+
+def scripts() -> dict[Path, str]:
+    """They are the same in every repository."""
+    bodies = {path: _resource(f"templates/{path.name}") for path in WORKFLOWS}
+    bodies[UPLOAD_SCRIPT] = _resource(UPLOAD_SCRIPT.name)
+    bodies[NOXFILE] = _resource("templates/noxfile.py.in")
+    return {
+        path: _HEADER.format(__version__, _digest(body)) + body for path, body in bodies.items()
+    }
+
+
+def settings_files(versions: Versions) -> dict[Path, str]:
+    return {
+        VERSIONS_FILE: _versions_file(versions),
+        _MATRIX_FILE: _resource(f"templates/{_MATRIX_FILE.name}"),
+    }
 
 
 def starter_versions(packages: Sequence[Package]) -> Versions:
@@ -30,33 +93,19 @@ def starter_versions(packages: Sequence[Package]) -> Versions:
     return Versions(majors, pythons)
 
 
-def starter_files(versions: Versions) -> dict[Path, str]:
-    """All but the versions file are the same in every repository."""
-    copied = (Path("ci/test-matrix.yml"), *WORKFLOWS)
-    return {
-        VERSIONS_FILE: _versions(versions),
-        **{path: _template(path.name) for path in copied},
-        UPLOAD_SCRIPT: resources.files(__package__).joinpath(UPLOAD_SCRIPT.name).read_text("utf-8"),
-        NOXFILE: _template("noxfile.py.in"),
-    }
-
-
-def requirements_file(requirement: Requirement) -> str:
-    """The one starter with the user's text in it, which pip alone reads."""
-    extended = Requirement(str(requirement))
-    extended.extras = {*requirement.extras, "nox", "release"}
-    return f"# The wheelweld that noxfile.py and the workflows install.\n{extended}\n"
-
-
-def _versions(versions: Versions) -> str:
+def _versions_file(versions: Versions) -> str:
     lines = [
         "# What is built. After a change to `cuda`, run `wheelweld init --refresh`.",
         "cuda:",
         "  # A bindings-floor is the oldest cuda-bindings that a build may run with.",
-        *map(_major, versions.cuda),
+        *map(_cuda_entry, versions.cuda),
         "",
-        *[f"# cuda-bindings for a later toolkit has no wheels for Python {_OLDEST_PYTHON}."]
-        * (_OLDEST_PYTHON in versions.pythons),
+    ]
+    if _OLDEST_PYTHON in versions.pythons:
+        lines.append(
+            f"# cuda-bindings for a later toolkit has no wheels for Python {_OLDEST_PYTHON}."
+        )
+    lines += [
         f"python: [{', '.join(versions.pythons)}]",
         "",
         f"platforms: [{', '.join(versions.platforms)}]",
@@ -64,10 +113,14 @@ def _versions(versions: Versions) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _major(cuda: Cuda) -> str:
+def _cuda_entry(cuda: Cuda) -> str:
     floor = f", bindings-floor: {cuda.floor}" if cuda.floor else ""
     return f"  {cuda.major}: {{ toolkit: {cuda.toolkit}{floor} }}"
 
 
-def _template(name: str) -> str:
-    return resources.files(__package__).joinpath("templates", name).read_text(encoding="utf-8")
+def _resource(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.rstrip().encode()).hexdigest()[:12]

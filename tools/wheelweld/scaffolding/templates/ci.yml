@@ -73,7 +73,7 @@ jobs:
             3.13
           allow-prereleases: true
       - *install
-      - name: Keep the toolkits and build requirements
+      - name: Cache the toolkits and build requirements
         uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: |
@@ -82,7 +82,7 @@ jobs:
           key: wheelweld-downloads-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-${{ hashFiles('ci/versions.yml', '**/pyproject.toml') }}
           restore-keys: wheelweld-downloads-${{ matrix.PLATFORM }}-${{ matrix.PY_VER }}-
       # GitHub never writes a key twice, so each commit has its own, and starts from the latest.
-      - name: Keep the compiled steps
+      - name: Cache the compiled steps
         uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: ${{ runner.temp }}/wheelweld/v*/*/*/steps
