@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from merge_wheels import Variant
-from wheelweld.config.major_settings import MajorSettings
 from wheelweld.config.platforms import Platform
 from wheelweld.config.project import Package
+from wheelweld.config.settings import VariantSettings
 from wheelweld.config.targets import Target
 from wheelweld.environments.pythons import Python, find_python
 
@@ -28,11 +28,11 @@ class BuildSpec:
         return Target(self.platform, self.python) if self.platform else None
 
     @property
-    def settings(self) -> MajorSettings:
+    def settings(self) -> VariantSettings:
         """What the package gives this major alone."""
         if self.variant is None:
-            return MajorSettings()
-        return self.package.settings.of_major.get(self.variant.major, MajorSettings())
+            return VariantSettings()
+        return self.package.settings.of_variant.get(self.variant, VariantSettings())
 
     @property
     def label(self) -> str:

@@ -127,7 +127,7 @@ def _expectations(
         majors = ()
     elif majors is None:
         declared = (project.versions if project else Versions()).cuda
-        served = [cuda.major for cuda in declared if not package or package.serves(cuda.major)]
+        served = [cuda.major for cuda in declared if not package or package.serves(cuda.variant)]
         majors = served if _is_per_major(wheel, package) else ()
     if package is None:
         return Expectations(tuple(majors))

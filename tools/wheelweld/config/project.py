@@ -14,6 +14,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
+from merge_wheels import Variant
 from wheelweld.config.settings import Settings, key_error, read_pyproject, read_settings
 from wheelweld.config.versions import VERSIONS_FILE, Cuda, Versions, admits_python, load_versions
 from wheelweld.errors import UsageError, WheelweldError, suggest
@@ -33,11 +34,11 @@ class Package:
     def pyproject_file(self) -> Path:
         return self.path / "pyproject.toml"
 
-    def serves(self, major: int) -> bool:
-        return self.settings.cuda_majors is None or major in self.settings.cuda_majors
+    def serves(self, variant: Variant) -> bool:
+        return self.settings.cuda_majors is None or variant.major in self.settings.cuda_majors
 
     def majors_among(self, declared: Iterable[Cuda]) -> list[Cuda]:
-        served = [cuda for cuda in declared if self.serves(cuda.major)]
+        served = [cuda for cuda in declared if self.serves(cuda.variant)]
         if self.is_the_bindings and len(served) > 1:
             raise WheelweldError(
                 "cuda-bindings has a release for each CUDA major, and cannot be welded",
@@ -126,8 +127,8 @@ class Project:
 
     def only(self, names: Collection[str]) -> "Project":
         """The project as if its other packages were on the index, and not here."""
-        kept = (package for package in self.packages if package.name in names)
-        return replace(self, packages=_in_build_order(kept))
+        named = (package for package in self.packages if package.name in names)
+        return replace(self, packages=_in_build_order(named))
 
 
 def find_project(start: Path) -> Project:
@@ -181,13 +182,13 @@ def load_package(path: Path) -> Package:
 
 
 def _refuse_what_installers_refuse(file: Path) -> None:
-    """wheelweld could read these. pip and the back ends cannot, so the package would not build."""
+    """wheelweld could read these. pip and the backends cannot, so the package would not build."""
     data = file.read_bytes()
     if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        cause = "starts with a byte-order mark, which pip and the build back ends refuse"
+        cause = "starts with a byte-order mark, which pip and the build backends refuse"
         raise WheelweldError(cause, file=file, fix="save it as UTF-8 without a BOM")
     if re.search(rb"\r(?!\n)", data):
-        cause = "has lines that end in CR alone, which pip and the build back ends refuse"
+        cause = "has lines that end in CR alone, which pip and the build backends refuse"
         raise WheelweldError(cause, file=file, fix="save it with LF or CRLF line ends")
 
 

@@ -6,13 +6,14 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from merge_wheels import Variant
 from wheelweld.config.project import Package
 from wheelweld.config.settings import key_error
 
 
-def names_for_tests(major: int) -> list[str]:
+def names_for_tests(variant: Variant) -> list[str]:
     """The extras and dependency groups that hold a package's test requirements."""
-    return ["test", "tests", f"test-cu{major}"]
+    return ["test", "tests", f"test-{variant}"]
 
 
 def declared_requirements(package: Package, extra: str = "") -> list[Requirement]:

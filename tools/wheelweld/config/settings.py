@@ -2,16 +2,31 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from wheelweld.config.major_settings import MAJOR_TABLE, MajorSettings, read_major_settings
+from packaging.requirements import InvalidRequirement, Requirement
+
+from merge_wheels import Variant
 from wheelweld.config.text import odd_space_error, read_text, refuse_code_fence, with_plain_spaces
+from wheelweld.config.versions import Versions
 from wheelweld.errors import WheelweldError, suggest
+
+_VARIANT_KEYS = ("build-requires", "config-settings", "environment")
+_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class VariantSettings:
+    """A table such as `[tool.wheelweld.cu12]`: what one variant's builds get and others do not."""
+
+    build_requires: tuple[str, ...] = ()
+    config_settings: Mapping[str, str | list[str]] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -32,7 +47,7 @@ class Settings:
     upload_limit_mib: int = 100  # PyPI's, until it grants a project more
     build_backend: str | None = None
     majors: Mapping[str, Any] = field(default_factory=dict)
-    of_major: Mapping[int, MajorSettings] = field(default_factory=dict)
+    of_variant: Mapping[Variant, VariantSettings] = field(default_factory=dict)
 
 
 def _is_text(value: object) -> bool:
@@ -93,20 +108,67 @@ def read_settings(pyproject: Mapping[str, Any], path: Path) -> Settings:
     table = pyproject.get("tool", {}).get("wheelweld", {})
     if not isinstance(table, dict):
         raise key_error(path, "wheelweld", "'tool.wheelweld' must be a table")
-    values: dict[str, Any] = {"of_major": {}}
+    values: dict[str, Any] = {"of_variant": {}}
     for key, value in table.items():
-        if major := MAJOR_TABLE.fullmatch(key):
-            own = read_major_settings(key, value, partial(key_error, path))
-            values["of_major"][int(major[1])] = own
+        variant = Variant.parse(key)
+        if variant and key == variant.label:  # cu128 would seem to hold for that minor alone
+            values["of_variant"][variant] = _read_variant_settings(key, value, path)
             continue
         if key not in _KINDS:
             cause = f"unknown key '{key}' in [tool.wheelweld]"
-            raise key_error(path, key, cause, suggest(key, [*_KINDS, "cu12", "cu13"]))
+            labels = [cuda.variant.label for cuda in Versions.cuda]
+            raise key_error(path, key, cause, suggest(key, [*_KINDS, *labels]))
         expected, accepts = _KINDS[key]
         if not accepts(value):
             raise key_error(path, key, f"'{key}' in [tool.wheelweld] must be {expected}")
         values[key.replace("-", "_")] = tuple(value) if isinstance(value, list) else value
     return Settings(**values)
+
+
+def _read_variant_settings(name: str, table: object, path: Path) -> VariantSettings:
+    error = partial(key_error, path)
+    where = f"[tool.wheelweld.{name}]"
+    if not isinstance(table, dict):
+        raise error(name, f"'{name}' in [tool.wheelweld] must be a table")
+    for key, value in table.items():
+        if key not in _VARIANT_KEYS:
+            raise error(key, f"unknown key '{key}' in {where}", suggest(key, _VARIANT_KEYS))
+        kind, noun = (list, "list") if key == "build-requires" else (dict, "table")
+        if not isinstance(value, kind):
+            raise error(key, f"'{key}' in {where} must be a {noun}")
+
+    requirements = tuple(table.get("build-requires", ()))
+    for line in requirements:
+        try:
+            Requirement(line)
+        except (InvalidRequirement, TypeError):
+            raise error("build-requires", f"{line!r} in {where} is no requirement") from None
+
+    def text(key: str, value: object) -> str:
+        if isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, str | int) and "\0" not in str(value):
+            return str(value)
+        raise error(key, f"'{key}' in {where} must be a string", "put its value in quotes")
+
+    config_settings = {
+        key: [text(key, item) for item in value] if isinstance(value, list) else text(key, value)
+        for key, value in _flattened(table.get("config-settings", {}))
+    }
+    environment = {key: text(key, value) for key, value in table.get("environment", {}).items()}
+    for key in environment:
+        if not _VARIABLE.fullmatch(key):
+            raise error(key, f"'{key}' in {where} is not the name of a variable")
+    return VariantSettings(requirements, config_settings, environment)
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads `cmake.define.X = 1` as three tables, where a backend expects one key."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def key_error(path: Path, key: str, cause: str, fix: str = "") -> WheelweldError:

@@ -62,13 +62,13 @@ def _admits_one(allowed: SpecifierSet, start: str, local: str) -> bool:
 
 def _requirements(job: Job, mode: Mode, project: Project) -> Iterator[tuple[str, Requirement]]:
     """All that the job would install for its packages and its mode, and who asks for each."""
-    major = major_of(job["CUDA_VER"])
-    by_name = {package.name: package for package in project.packages if package.serves(major)}
+    variant = job.variant
+    by_name = {package.name: package for package in project.packages if package.serves(variant)}
     chosen = [by_name[name] for name in job.packages] or packages_in(job, mode, project)
     pending = [(f"MODE {job['MODE']}", Requirement(line)) for line in mode.requires]
-    pending += [("", Requirement(f"{p.name}[cu{major}]")) for p in project.with_siblings(chosen)]
+    pending += [("", Requirement(f"{p.name}[{variant}]")) for p in project.with_siblings(chosen)]
     for package in () if mode.suites else chosen:
-        for name in names_for_tests(major):
+        for name in names_for_tests(variant):
             pending.append(("", Requirement(f"{package.name}[{name}]")))
             who = f"the group {name} of {package.name}"
             pending += [(who, one) for one in group_requirements(package, name)]

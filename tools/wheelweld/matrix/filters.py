@@ -7,7 +7,7 @@ from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.project import Package, Project
 from wheelweld.errors import UsageError, WheelweldError, suggest
 from wheelweld.matrix.jobs import Job
-from wheelweld.matrix.keys import major_of, without_defaults
+from wheelweld.matrix.keys import without_defaults
 from wheelweld.matrix.model import Matrix
 from wheelweld.matrix.modes import Mode
 
@@ -43,7 +43,7 @@ def packages_of(mode: Mode, project: Project) -> list[str]:
 def packages_in(job: Job, mode: Mode, project: Project) -> list[Package]:
     """Those of the job's mode that serve its major."""
     packages = map(project.package, packages_of(mode, project))
-    return [package for package in packages if package.serves(major_of(job["CUDA_VER"]))]
+    return [package for package in packages if package.serves(job.variant)]
 
 
 def with_something_to_test(jobs: Iterable[Job], matrix: Matrix, project: Project) -> list[Job]:

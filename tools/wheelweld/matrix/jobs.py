@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from merge_wheels import Variant
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.yamlfile import Node
 from wheelweld.matrix.keys import (
@@ -17,6 +18,7 @@ from wheelweld.matrix.keys import (
     PER_THREAD_VARIABLE,
     Values,
     key_order,
+    major_of,
     or_default,
     without_defaults,
 )
@@ -63,6 +65,11 @@ class Job:
     @property
     def arch(self) -> str:
         return PLATFORMS[self["PLATFORM"]].arch
+
+    @property
+    def variant(self) -> Variant:
+        """The build of a merged wheel that the job tests."""
+        return Variant(major_of(self["CUDA_VER"]))
 
     @cached_property
     def id(self) -> str:

@@ -44,7 +44,7 @@ def import_everything(
             continue
         paths = {terms.project.package(wheel.name): wheel.path for wheel in fitting}
         for cuda in terms.project.versions.cuda:
-            serving = {p: wheel for p, wheel in paths.items() if p.serves(cuda.major)}
+            serving = {p: wheel for p, wheel in paths.items() if p.serves(cuda.variant)}
             try:
                 beside = _import_at_both_ends(serving, cuda, python, progress) if serving else []
             except WheelweldError as error:
@@ -67,7 +67,7 @@ def _import_at_both_ends(
     trial = Trial(wheels, replace(cuda, floor=floor_of(cuda)))
     outcomes = []
     for end in ("newest", "floor") if trial.floor else (trial.bindings,):
-        label = f"cu{cuda.major} {python.tag}: import"
+        label = f"{cuda.variant} {python.tag}: import"
         with progress.task(f"{label} beside the {end} bindings" if trial.floor else label):
             outcomes.append(try_trial(replace(trial, bindings=end), python, Progress()))
     for note in dict.fromkeys(note for outcome in outcomes for note in outcome.notes):

@@ -117,7 +117,7 @@ def trials_of(
     """One for each major that was built."""
     stamps = [stamp for wheel in built for stamp in stamps_of(wheel.path)]
     for cuda in project.versions.select(options.cuda):
-        if serving := {w.package: w.path for w in built if w.package.serves(cuda.major)}:
+        if serving := {w.package: w.path for w in built if w.package.serves(cuda.variant)}:
             # A toolkit at CUDA_PATH may be of another minor than the versions file's.
             toolkits = (stamp.toolkit for stamp in stamps if stamp.variant == cuda.variant)
             as_built = replace(cuda, toolkit=max(toolkits, key=Version, default=cuda.toolkit))

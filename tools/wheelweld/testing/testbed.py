@@ -89,7 +89,7 @@ class Trial:
         return [
             DeclaredRequirement(f"the group {name} of {package.name}", requirement)
             for package in self.tested
-            for name in names_for_tests(self.cuda.major)
+            for name in names_for_tests(self.cuda.variant)
             for requirement in group_requirements(package, name)
         ]
 
@@ -122,7 +122,7 @@ def install(
     bindings_pin: SpecifierSet | None = None,
 ) -> list[DeclaredRequirement]:
     """Install the trial's bindings and wheels, and `more`. Returns all that was asked for."""
-    major, wanted, asked = trial.cuda.major, [], [*more, *trial.group_requirements]
+    wanted, asked = [], [*more, *trial.group_requirements]
     if (allowed := trial.bindings_range(bindings_pin)) is not None:
         # First in the list, because uv gives the first its newest release.
         bindings = f"cuda-bindings{allowed}"
@@ -130,7 +130,7 @@ def install(
             install_oldest_bindings(testbed, bindings) if trial.bindings == "floor" else bindings
         )
     for package, wheel in trial.wheels.items():
-        for_tests = names_for_tests(major) if package in trial.tested else []
+        for_tests = names_for_tests(trial.cuda.variant) if package in trial.tested else []
         offered = read_metadata(wheel).get_all("Provides-Extra", [])
         extras = [extra for extra in (trial.cuda.variant.label, *for_tests) if extra in offered]
         wanted.append(pinned_by_file(wheel, extras))
@@ -138,7 +138,7 @@ def install(
         wanted.append("pytest")
     asked = [*declared_by("the job", wanted), *asked]
     lines = (str(declared.requirement) for declared in asked)
-    testbed.install(lines, *uv_options, purpose=f"install under CUDA {major}")
+    testbed.install(lines, *uv_options, purpose=f"install under CUDA {trial.cuda.major}")
     return asked
 
 

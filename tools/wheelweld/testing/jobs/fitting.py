@@ -62,12 +62,12 @@ class Fitter:
 
     def with_own_siblings(self, job: Job, packages: Sequence[Package]) -> list[Package]:
         """`packages`, and those of their siblings that do not come from the index."""
-        major, released = major_of(job["CUDA_VER"]), self.options.released
+        released = self.options.released
         return [
             package
             for package in self.project.with_siblings(packages)
             if package in packages
-            or (package.serves(major) and (package.name in released or not released))
+            or (package.serves(job.variant) and (package.name in released or not released))
         ]
 
     def ready(self, job: Job, wheels: Mapping[Package, Path], progress: Progress) -> ReadyJob:

@@ -20,9 +20,8 @@ from wheelweld.building.builders.cibuildwheel.container_hooks import IN_CONTAINE
 from wheelweld.building.builders.cibuildwheel.index import hand_in_index
 from wheelweld.building.builders.cibuildwheel.wheelhouse import Wheelhouse
 from wheelweld.building.hook_setup import build_folder_settings, build_folder_variables
-from wheelweld.config.major_settings import MajorSettings
 from wheelweld.config.project import Package
-from wheelweld.config.settings import read_pyproject
+from wheelweld.config.settings import VariantSettings, read_pyproject
 from wheelweld.config.targets import Target
 from wheelweld.config.text import read_text
 from wheelweld.cuda import libraries as provided
@@ -57,7 +56,7 @@ class Inputs:
     wheelhouse: Wheelhouse
     siblings: Sequence[Path]
     hooks: ContainerHooks | None = None
-    settings: MajorSettings = field(default_factory=MajorSettings)
+    settings: VariantSettings = field(default_factory=VariantSettings)
     kernels: Kernels | None = None
 
     @property
