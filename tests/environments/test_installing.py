@@ -8,7 +8,9 @@ import pytest
 from support.projects import write
 from support.wheels import make_wheel
 from wheelweld.environments.cached import CachedEnvironment
+from wheelweld.environments.installing import install_verified
 from wheelweld.environments.pythons import find_python
+from wheelweld.environments.uv import UnreadableCacheError, run_uv
 from wheelweld.environments.virtual import pinned_by_file, temporary_environment
 from wheelweld.errors import WheelweldError
 from wheelweld.testing.jobs.lock import install_lock, lock_installed
@@ -78,6 +80,22 @@ def test_damage_that_reached_uvs_cache_does_not_come_back(name):
     with temporary_environment(find_python()) as environment:
         environment.install(["helper"], "--link-mode=hardlink", purpose="install")
         assert file.read_bytes() == sound
+
+
+def test_damage_that_a_failed_install_has_put_in_is_replaced():
+    calls = []
+
+    def install(*options):
+        calls.append(options)
+        if len(calls) == 1:
+            raise UnreadableCacheError("Failed to install: demo")
+        run_uv("pip", "install", "-p", environment.python, *options, "helper", purpose="install")
+
+    with temporary_environment(find_python()) as environment:
+        environment.install(["helper"], purpose="install")
+        (environment.site_packages / "helper.py").write_text("damaged")
+        install_verified(environment.site_packages, install)
+        assert (environment.site_packages / "helper.py").read_text() == "WORD = 'index'"
 
 
 @pytest.mark.parametrize("seen_before", [False, True])

@@ -69,7 +69,7 @@ def install_verified(
     try:
         install()
     except UnreadableCacheError:
-        install("--no-cache")
+        install("--no-cache", "--reinstall")  # what it did install may be damaged too
         return
     new = [record for record, date in _records(site_packages).items() if before.get(record) != date]
     if damaged := _damaged_distributions(new, only_links):
