@@ -1,15 +1,17 @@
 """Each verdict is compared with what happens to a real module that was built before the change."""
 
+import re
 import subprocess
 import sys
 import sysconfig
 
 import pytest
 
-from support.audits import make_wheel
+from support.audits import elf, make_wheel
 from support.cache import environment
 from support.projects import copy_project
 from support.tiny_c import SUFFIX, needs_compiler
+from support.wheels import contents
 from wheelweld.checking.flow import check
 from wheelweld.cli import main
 
@@ -25,9 +27,13 @@ def swapped(lines):
     return {lines: "".join(reversed(lines.splitlines(keepends=True)))}
 
 
-def build(project, package, *flags, python=sys.executable):
+def build(project, package, *flags, python=sys.executable, edits=()):
     source = project / package / "m.pyx"
     subprocess.run([python, "-m", "cython", "-3", source], cwd=project, check=True)
+    code = source.with_suffix(".c").read_text()
+    for pattern, replacement in edits:
+        code = re.sub(pattern, replacement, code)
+    source.with_suffix(".c").write_text(code)
     command = ["gcc", "-shared", "-fPIC", "-s", "-w", f"-I{sysconfig.get_path('include')}", *flags]
     subprocess.run(
         [*command, source.with_suffix(".c"), "-o", source.with_suffix(SUFFIX)], check=True
@@ -114,9 +120,14 @@ def assert_both_comparisons_name_each_break(old, new, user):
     assert f"since 1.0, base.m {expected}" in said(new, "abi-break", since=[old])
 
 
-def test_what_fails_at_import_is_found_from_both_sides(released, tmp_path):
+@pytest.fixture(scope="module")
+def broken(tmp_path_factory):
+    return next_release(tmp_path_factory.mktemp("broken"), AT_IMPORT)
+
+
+def test_what_fails_at_import_is_found_from_both_sides(released, broken):
     old, user = released
-    assert_both_comparisons_name_each_break(old, next_release(tmp_path, AT_IMPORT), user)
+    assert_both_comparisons_name_each_break(old, broken, user)
 
 
 @slow
@@ -189,6 +200,144 @@ def test_a_module_that_cannot_be_followed_does_not_pass(released, tmp_path):
     files = {f"user/m{SUFFIX}": module.replace(b"PyModuleDef_Init", b"PyModuleDef_Anew")}
     wheel = make_wheel(tmp_path, files, name="user", tag=TAG)
     assert "start-up code was not found" in said(wheel, "unread-abi", against=[old])
+
+
+def verdict(wheel, **options):
+    """One of unread and ok, or broken if each of the breaks in AT_IMPORT is named."""
+    (report,) = check([wheel], **options)
+    if any(finding.code == "unread-abi" for finding in report.findings):
+        return "unread"
+    text = " ".join(finding.message for finding in report.findings)
+    if all(name in text for name in ("counter", "twice", "checked (", "bytes are now")):
+        return "broken"
+    return text or "ok"
+
+
+def verdicts(old, new, user):
+    """Of --against, and of --since. A pair that works is never called broken."""
+    assert verdict(user, against=[old]) in ("ok", "unread")
+    return verdict(user, against=[new]), verdict(new, since=[old])
+
+
+def repacked(wheel, folder, edit):
+    name, version = wheel.name.split("-")[:2]
+    files = {path: data for path, data in contents(wheel).items() if ".dist-info" not in path}
+    edited = {path: data for path in files if (data := edit(path, files[path])) is not None}
+    return make_wheel(folder, edited, name=name, version=version, tag=TAG)
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        ("has wrong signature", ("unread", "broken")),
+        ("size changed", ("unread", "broken")),
+        ("has wrong signature|size changed", ("unread", "broken")),
+        ("PyErr_Format", ("unread", "broken")),
+        ("PyImport_ImportModule", ("unread", "broken")),
+        ("PyModule_GetName", ("unread", "broken")),
+        ("PyCapsule_New", ("unread", "unread")),
+        ("PyDict_SetItemString", ("unread", "unread")),
+        ("PyBytes_FromStringAndSize", ("unread", "unread")),
+        (r"base\.m\.Shape", ("unread", "unread")),
+        ("cython|__pyx_", ("unread", "broken")),
+        ("cython_runtime|_cython_", ("broken", "broken")),
+        ("(?<=Py)Capsule_IsValid|does not export", ("broken", "broken")),
+    ],
+)
+def test_a_text_or_symbol_that_has_changed_never_passes(
+    released, broken, tmp_path, texts, expected
+):
+    def reworded(path, data):
+        if not path.endswith(SUFFIX):
+            return data
+        return re.sub(texts.encode(), lambda text: text[0].swapcase(), data)
+
+    old, user = released
+    wheels = (repacked(wheel, tmp_path, reworded) for wheel in (old, broken, user))
+    assert verdicts(*wheels) == expected
+
+
+@pytest.mark.parametrize("symbol", [b"PyCapsule_New", b"PyDict_SetItemString"])
+def test_unread_exports_need_no_pxd_file_to_be_noticed(released, tmp_path, symbol):
+    def changed(path, data):
+        return None if path.endswith(".pxd") else data.replace(symbol, symbol.swapcase())
+
+    old, user = released
+    assert verdict(user, against=[repacked(old, tmp_path, changed)]) == "unread"
+
+
+def test_a_provider_that_is_not_recognised_as_cythons_does_not_pass(released, tmp_path):
+    files = {"base/__init__.py": "", f"base/m{SUFFIX}": elf(exports="PyInit_m")}
+    provider = make_wheel(tmp_path, files, name="base", tag=TAG)
+    assert "not recognised as Cython's" in said(released[1], "unread-abi", against=[provider])
+
+
+def test_exports_that_are_handed_on_are_compared_at_their_source(released, broken, tmp_path):
+    old, user = released
+    files = {"base/__init__.py": "", "base/m.py": "from base.inner.m import __pyx_capi__, Shape"}
+    provider = make_wheel(tmp_path, files, name="base", tag=TAG)
+    assert "source of __pyx_capi__" in said(user, "unread-abi", against=[provider])
+    for wheel, message in ((old, ""), (broken, "lacks counter, twice")):
+        files[f"base/inner/m{SUFFIX}"] = contents(wheel)[f"base/m{SUFFIX}"]
+        provider = make_wheel(tmp_path, files, name="base", tag=TAG)
+        found = said(user, "broken-cimport", against=[provider])
+        assert message in found if message else not found
+
+
+def redefined(function, parameters, body):
+    """Edits by which the generated code calls something else in place of one of Python's."""
+    macro = f"#undef {function}\n#define {function}({parameters}) {body}"
+    return [(r'(?m)^#include "Python.h"$', rf"\g<0>\n{macro}")]
+
+
+def hidden(step):
+    """Edits that call one step of the start-up code through a pointer that cannot be followed."""
+    opaque = r"((int (*)())PyLong_AsVoidPtr(PyLong_FromVoidPtr(\1)))("
+    return [(rf"(?<!int )(__Pyx_modinit_{step}_code)\(", opaque)]
+
+
+# How a new Cython might write its code. Each module still works.
+NEW_CODE = {
+    "function message": [(r"C (function|%.8s) %.200s.%.200s has wrong", r"C \1 %s.%s has a bad")],
+    "variable message": [(r"C (variable|%.8s) %.200s.%.200s has wrong", r"C \1 %s.%s has a bad")],
+    "type message's values": [("module_name, class_name, size,", "class_name, module_name, size,")],
+    "size in the message": [("class_name, size, basicsize", "class_name, basicsize, basicsize")],
+    "no messages": redefined("PyErr_Format", "type, ...", 'PyErr_SetString(type, "")'),
+    "import": redefined(
+        "PyImport_ImportModule", "name", "PyImport_Import(PyUnicode_FromString(name))"
+    ),
+    "export": redefined(
+        "PyDict_SetItemString", "d, k, v", "PyDict_SetItem(d, PyUnicode_FromString(k), v)"
+    ),
+    "hidden function imports": hidden("function_import"),
+    "hidden variable imports": hidden("variable_import"),
+    "hidden type imports": hidden("type_import"),
+    "hidden function exports": hidden("function_export"),
+    "hidden variable exports": hidden("variable_export"),
+    "table of types": [
+        (
+            r'(\S+) = (__Pyx_ImportType\w*\(\w+, "base.m"), "Shape", ',
+            r'static const char *names[] = {"Other", "Shape", 0}; int i;'
+            r" for (i = !PyErr_Occurred(); names[i]; i++) \1 = \2, names[i], ",
+        )
+    ],
+    "type's name": [('"base.m.""?Shape"|"base.m.Shape"', '"Shape"')],
+}
+
+
+@slow
+@pytest.mark.parametrize("cython", ["3.0.*", "3.3.*"])
+@pytest.mark.parametrize("change", NEW_CODE)
+def test_code_that_has_changed_never_passes(tmp_path, cython, change):
+    options = {"python": environment(f"cython=={cython}"), "edits": NEW_CODE[change]}
+    old, user = first_release(tmp_path / "old", "-O1", **options)
+    new = next_release(tmp_path / "new", AT_IMPORT, "-O1", **options)
+    assert imports(old, user)
+    assert not imports(new, user)
+    found = verdicts(old, new, user)
+    assert {*found} <= {"unread", "broken"}
+    # The edit took effect. Type imports that no path leads to are still read.
+    assert "unread" in found or change == "hidden type imports"
 
 
 def test_the_command_refuses_another_project_as_the_older_release(released, capsys, monkeypatch):

@@ -1,5 +1,8 @@
 """Finer points of comparing .pxd files. test_cython_abi.py runs a module for each kind of break."""
 
+import subprocess
+import sys
+
 import pytest
 
 from support.wheels import make_wheel
@@ -24,6 +27,7 @@ def said(tmp_path, old, new):
         ("cdef struct S:\n int a", "cdef struct S:\n int a, b", "gains the field b"),
         ("cdef struct S:\n int a, b", "cdef struct S:\n int a", "loses the field b"),
         ("cdef struct S:\n int a[2]", "cdef struct S:\n int a[1 + 2]", "from int[2] to int[3]"),
+        ("cdef enum: N = sizeof(int)", "cdef enum: N = sizeof(long)", "changes N from sizeof(int)"),
         ("cdef struct S:\n int a", "cdef packed struct S:\n int a", "is now a packed struct"),
         ("cdef struct S:\n int (*f)(int a)", "cdef struct S:\n int (*f)(int b)", ""),
         ("cdef union U:\n int a\n float b", "cdef union U:\n float b\n int a, c", ""),
@@ -97,6 +101,41 @@ def test_includes_and_conditions_are_read_as_each_major_reads_them(tmp_path):
     only_13 = {name: text for name, text in release("float").items() if "13" in name}
     later = only_13 | {name.replace("13", "14"): text for name, text in only_13.items()}
     assert said(tmp_path, release("float"), later) == "since 1, the build for CUDA 12 is gone"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del TreeFragment.parse_from_strings",
+        "Nodes.CPtrDeclaratorNode.__name__ = 'PointerDeclaratorNode'",
+        *(
+            pytest.param(change, marks=pytest.mark.tier("slow"))
+            for change in (
+                "del Errors.local_errors",
+                "del ExprNodes.compile_time_binary_operators",
+                "Nodes.CStructOrUnionDefNode.__name__ = 'CStructDefNode'",
+                "Nodes.CFuncDeclaratorNode.nogil = property(lambda node: None, lambda *_: None)",
+            )
+        ),
+    ],
+)
+def test_a_private_name_that_cython_has_changed_never_passes(tmp_path, change):
+    old, new = (
+        make_wheel(tmp_path, {"demo/m.pxd": f"cdef struct S:\n {field}"}, version=version)
+        for version, field in (("1", "int a"), ("2", "int *a"))
+    )
+    code = f"""
+from Cython.Compiler import Errors, ExprNodes, Nodes, TreeFragment
+from wheelweld.cli import main
+{change}
+raise SystemExit(main(["check", {str(new)!r}, "--since", {str(old)!r}]))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 1, done.stderr
+    assert "unread-abi: demo/m.pxd: was not compared: this Cython's parser differs" in done.stdout
+    assert "fix: install 'cython==" in done.stdout
 
 
 def test_hundreds_of_changes_are_cut_short_in_the_text_only(tmp_path, capsys, monkeypatch):

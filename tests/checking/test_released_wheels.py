@@ -40,9 +40,41 @@ def test_cuda_core_hides_its_types_and_pxd_files_and_has_no_other_fault(platform
 def test_a_module_whose_start_up_code_pushes_arguments_is_read():
     with open_archive(released("cuda-core==0.4.2", PLATFORMS[0])) as archive:
         modules = Modules(archive, read_wheel(archive).view_for(13))
-        imports = modules.compiled("cuda/core/experimental/_memoryview").imports
+        imports = modules.compiled("cuda/core/experimental/_memoryview").start_up.imports
     (symbols,) = imports.values()
     assert symbols.by_name(()) == {"CU_CONTEXT_INVALID": "CUcontext"}
+
+
+@pytest.mark.parametrize(
+    ("requirement", "platform"),
+    [
+        ("preshed==3.0.8", "manylinux2014_x86_64"),  # Cython 0.29
+        ("lxml==4.9.3", "win_amd64"),  # 0.29, with an _api.h file
+        ("cuda-core==1.0.0", PLATFORMS[0]),  # 3.2
+        ("h5py==3.16.0", PLATFORMS[1]),  # 3.2
+        ("numpy==2.4.6", "win_amd64"),  # 3.2
+        ("av==18.1.1", PLATFORMS[0]),  # 3.3, for the limited API
+        ("gevent==26.9.0", PLATFORMS[0]),  # 3.3, with assertions
+        ("gevent==26.9.0", "win_amd64"),
+    ],
+)
+def test_every_module_is_read_and_finds_what_it_cimports_in_its_own_wheel(requirement, platform):
+    compared = 0
+    with open_archive(released(requirement, platform)) as archive:
+        view = read_wheel(archive).views[-1]
+        modules = Modules(archive, view)
+        for module in filter(modules.compiled, view.extension_modules):
+            modules.require_read(module, 13)
+            start_up = modules.compiled(module).start_up
+            assert not start_up.has_unknown_sources
+            for source in {*start_up.imports, *start_up.imported_types}:
+                if (path := source.replace(".", "/")) in view.extension_modules:
+                    assert source not in start_up.unread_sources
+                    symbols = start_up.imports[source].by_name(modules.exports(path))
+                    types = start_up.imported_types[source]
+                    assert not modules.mismatch(path, symbols, types, archive)
+                    compared += 1
+    assert compared
 
 
 def test_no_symbol_of_torchs_cpu_library_is_taken_for_one_of_its_cuda_library():

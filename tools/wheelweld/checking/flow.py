@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheelweld.checking.archive import ArchiveError, open_archive
 from wheelweld.checking.audit import audit, audit_cython_abi, installs_beside, unreadable
-from wheelweld.checking.cython.compiled import is_cython
+from wheelweld.checking.cython.modules import Modules
 from wheelweld.checking.findings import UNWAIVABLE, Code, Report, some
 from wheelweld.checking.gpu_targets import GpuTargets
 from wheelweld.checking.subject import Expectations
@@ -85,9 +85,10 @@ class CythonUse:
 def cython_use(wheel: Path) -> CythonUse:
     with open_archive(wheel) as archive:
         offers = any(member.endswith((".pxd", "_api.h")) for member in archive.members)
-        binaries = (archive.read(m) for m in archive.members if m.endswith((".so", ".pyd")))
-        naming = [b"cuda.bindings" in content for content in binaries if is_cython(content)]
-    return CythonUse(offers or bool(naming), any(naming), offers)
+        variants = [Modules(archive, view) for view in read_wheel(archive).views]
+        has_cython = offers or any(modules.has_cython for modules in variants)
+        names = has_cython and any(modules.may_mention("cuda.bindings") for modules in variants)
+    return CythonUse(has_cython, names, offers)
 
 
 def require_passed(reports: Iterable[Report]) -> None:

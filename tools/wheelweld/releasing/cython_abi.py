@@ -96,6 +96,10 @@ def _since(wheel: Distribution, older: Path, project: Project) -> tuple[Report, 
     if announces_a_break(old, wheel.version):
         is_broken = any(f.code is Code.ABI_BREAK for f in (*report.findings, *report.waived))
         told = [f"{breaks}, as its version says"] if is_broken else []
+        if unread := [f.file for f in report.findings if f.code is Code.UNREAD_ABI]:
+            told.append(
+                f"{unread[0]} was not compared with {old}, whose ABI this version may break"
+            )
         return replace(report, findings=()), told
     notes = [
         f"{breaks}, which is waived: {why}"

@@ -1,21 +1,58 @@
 """What a .pxd file fixes in the modules that are compiled against it, read by Cython's parser.
 
+Cython has no public parser. Every private name of it that `check` uses is in this file: those that
+are imported, the classes of the nodes, and their attributes. Before any file is trusted, a sample
+that uses them all must give the known result.
+
 Types are written from the inside out, so that `int *a[3]` is `int*[3]`, and with no module names.
 """
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
+
+TESTED_CYTHONS = ("3.1", "3.2", "3.3")
 
 _CONDITION = re.compile(r"^\s*(?:EL)?IF\b(.*)", re.M)
 _BASIC_TYPES = {"bint": "int"}
 _LENGTHS = {-1: "short ", 0: "", 1: "long ", 2: "long long "}
+# Any other statement that the reader does not handle makes the file unread.
+_NOT_COMPARED = {
+    "CImportStatNode",
+    "FromCImportStatNode",
+    "FromImportStatNode",
+    "SingleAssignmentNode",
+    "ExprStatNode",
+    "PassStatNode",
+    "CompilerDirectivesNode",
+    "CFuncDefNode",
+    "DefNode",
+    "PropertyNode",
+    "CppClassNode",
+    "FusedTypeNode",
+}
+_DECLARATIONS = {
+    "CStructOrUnionDefNode",
+    "CEnumDefNode",
+    "CClassDefNode",
+    "CVarDefNode",
+}
 
 
 class PxdError(Exception):
     """Cython cannot parse the file."""
+
+
+class ParserChangedError(Exception):
+    """The installed Cython's parser is not as this file expects."""
+
+    fix = f"install 'cython=={TESTED_CYTHONS[-1]}.*' beside wheelweld"
+
+    def __init__(self, cause: str) -> None:
+        tested = ", ".join(TESTED_CYTHONS)
+        super().__init__(f"this Cython's parser differs from those of {tested}: {cause}")
 
 
 class Member(NamedTuple):
@@ -54,9 +91,95 @@ class Declarations:
     headers: dict[str, str] = field(default_factory=dict)
 
 
+_SAMPLE = """
+cimport a.b
+IF MAJOR == 12:
+    ctypedef unsigned long long count
+ELSE:
+    ctypedef short count
+cdef enum E:
+    A = -(1 << 2)
+    B
+    C = <int>c'a' + True
+    D = b.B * OTHER
+    F = sizeof(short)
+cdef packed struct S:
+    const int *a[A + 7], b
+    (int, bint) pair
+    int (*callback)(char &, long &&)
+cdef extern from "s.h":
+    union U:
+        vector[long].iterator i
+    int in_c()
+cdef double[:, :] view
+cdef int f(int, name, double x=*) except? B nogil
+cdef void g() noexcept
+cdef class T(b.Base):
+    cdef public b.S s
+    cpdef h(self)
+    cdef inline int i(self):
+        return 0
+"""
+_SAMPLE_DECLARES = Declarations(
+    structs={
+        "S": (
+            "packed struct",
+            [
+                Member("a", "int*[3]"),
+                Member("b", "int"),
+                Member("pair", "(int, int)"),
+                Member("callback", "int(char&, long int&)*"),
+            ],
+        ),
+        "U": ("union", [Member("i", "vector[long int].iterator")]),
+    },
+    enums={"E": {"A": -4, "B": -3, "C": 98, "D": "*(-3, OTHER)", "F": "sizeof(short int)"}},
+    typedefs={"count": "unsigned long long int"},
+    types={
+        "T": ExtensionType(
+            "Base",
+            [Member("s", "S")],
+            [Member("h", "cpdef object(object)"), Member("i", "int(object)")],
+        )
+    },
+    functions={
+        "f": Function("except -3", True, ("double",), "B"),
+        "g": Function("noexcept", False, (), None),
+        "T.h": Function(None, False, (), None),
+        "T.i": Function(None, False, (), None),
+    },
+    variables={"view": "double[:, :]"},
+    headers={"U": "s.h"},
+)
+
+
+def has_conditions(text: str) -> bool:
+    return _CONDITION.search(text) is not None
+
+
 @lru_cache(maxsize=512)  # Most files are the same in both releases.
 def read_declarations(text: str, major: int | None) -> Declarations:
     """In an IF, a name with MAJOR in it stands for `major`, and any other unknown one for 0."""
+    if fault := _parser_fault():
+        raise ParserChangedError(fault)
+    try:
+        return _read(text, major)
+    except PxdError:
+        raise
+    except Exception as error:  # The parser lets odd input raise nearly anything.
+        raise PxdError(f"{type(error).__name__}: {error}") from error
+
+
+@cache
+def _parser_fault() -> str | None:
+    try:
+        found = _read(_SAMPLE, 12)
+    except Exception as error:  # A name that is gone may raise anything.
+        return f"{type(error).__name__}: {error}"
+    return None if found == _SAMPLE_DECLARES else "it reads a known file in another way"
+
+
+def _read(text: str, major: int | None) -> Declarations:
     reader = _Reader()
     reader.read(_parse(text, major), header=None)
     return reader.found
@@ -67,8 +190,9 @@ def _parse(text: str, major: int | None) -> Any:
 
     names = {name for line in _CONDITION.findall(text) for name in re.findall(r"\w+", line)}
     unknown = {name for name in names if not name.startswith("UNAME_")}
-    constants = {name: (major or 0) * ("MAJOR" in name.upper()) for name in unknown}
+    constants = {name: major if major and "MAJOR" in name.upper() else 0 for name in unknown}
     context = TreeFragment.StringParseContext("pxd")
+    context.cpp = True  # or `T&&` is an error
     context.options = Options.CompilationOptions(Options.default_options)
     context.options.compile_time_env = constants
     Errors.init_thread()
@@ -114,6 +238,8 @@ class _Reader:
                             found.functions[member.name] = function
                         else:
                             found.variables[member.name] = member.type
+                case kind if kind not in _DECLARATIONS | _NOT_COMPARED:
+                    raise PxdError(f"a statement of the kind {kind} is not read")
             if name and header:
                 found.headers[name] = header
 
@@ -126,13 +252,17 @@ class _Reader:
                     (made.methods if function else made.fields).append(member)
                     if function:
                         self.found.functions[f"{node.class_name}.{member.name}"] = function
+            elif _kind(statement) not in _NOT_COMPARED:
+                raise PxdError(f"a member of the kind {_kind(statement)} is not read")
         return made
 
     def _all(self, node: Any) -> Iterator[tuple[Member, Function | None]]:
         for declarator in getattr(node, "declarators", None) or [node.declarator]:
             member, function = self._declared(node.base_type, declarator)
             # A cpdef method takes one more argument than a cdef one.
-            yield Member(member.name, "cpdef " * bool(node.overridable) + member.type), function
+            if node.overridable:
+                member = Member(member.name, f"cpdef {member.type}")
+            yield member, function
 
     def _declared(self, base: Any, declarator: Any) -> tuple[Member, Function | None]:
         written, function = self._type(base), None
@@ -148,7 +278,8 @@ class _Reader:
                 case "CFuncDeclaratorNode":
                     required = [self._argument(a) for a in declarator.args if not a.default]
                     optional = tuple(self._argument(a) for a in declarator.args if a.default)
-                    written += f"({', '.join(required + ['...'] * bool(optional))})"
+                    arguments = [*required, "..."] if optional else required
+                    written += f"({', '.join(arguments)})"
                     error, value = self._error(declarator), declarator.exception_value
                     named = getattr(value, "attribute", None) or getattr(value, "name", None)
                     function = Function(error, bool(declarator.nogil), optional, named)
@@ -173,7 +304,8 @@ class _Reader:
         match _kind(node):
             case "CSimpleBaseTypeNode":
                 name = _BASIC_TYPES.get(node.name, node.name or "object")
-                return f"{'unsigned ' * (not node.signed)}{_LENGTHS[node.longness]}{name}"
+                sign = "" if node.signed else "unsigned "
+                return f"{sign}{_LENGTHS[node.longness]}{name}"
             case "CComplexBaseTypeNode":
                 return self._declared(node.base_type, node.declarator)[0].type
             case "CNestedBaseTypeNode":
@@ -217,6 +349,10 @@ class _Reader:
                 return self._constants.get(node.attribute, str(node.attribute))
             case "TypecastNode":
                 return self._value(node.operand)
+            case "SizeofTypeNode":
+                return f"sizeof({self._declared(node.base_type, node.declarator)[0].type})"
+            case "SizeofVarNode":
+                return f"sizeof({self._value(node.operand)})"
         operands = [self._value(getattr(node, name)) for name in node.subexprs if "operand" in name]
         if operands and all(isinstance(operand, int) for operand in operands):
             return _calculated(node.operator, operands)

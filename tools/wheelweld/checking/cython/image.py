@@ -2,7 +2,6 @@
 
 import io
 import struct
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wheelweld.checking.binaries import ELF_MAGIC
@@ -38,12 +37,6 @@ class Image:
             return None
         start = address - self.base
         return self.memory[start : self.memory.find(0, start)].decode("utf-8", "replace")
-
-    def find(self, content: bytes) -> Iterator[int]:
-        """Each address that holds `content`."""
-        start = -1
-        while (start := self.memory.find(content, start + 1)) >= 0:
-            yield self.base + start
 
 
 def load_image(content: bytes) -> Image:

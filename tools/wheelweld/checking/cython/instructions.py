@@ -47,6 +47,9 @@ class Machine:
     arguments: tuple[str | Memory, ...]
     result: str
     clobbered: frozenset[str]  # the registers that a call may change
+    # Found by a search of the bytes: each call's offset, and that of its target or import slot.
+    calls: Callable[[bytearray], Iterator[tuple[int, int]]]
+    stub: re.Pattern[bytes]  # the code that only jumps on to an imported function
 
     def decode(self, code: bytes, address: int) -> Iterator[tuple[int, int, tuple[Effect, ...]]]:
         """The address, the next address and the effects of each instruction in `code`."""
@@ -60,7 +63,15 @@ STACK_REGISTERS = (*STACK_POINTERS, "rbp", "x29")
 _OPERANDS = re.compile(r", (?![^\[]*\])")
 _NUMBER = re.compile(r"#?(-?(?:0x[0-9a-f]+|\d+))")
 _X86_MEMORY = re.compile(r"(?:[qd]word ptr )?\[(\w+)(?: ([+-]) (0x[0-9a-f]+|\d+))?\]")
+_X86_INDEXED = re.compile(r"\[(\w+) \+ (\w+)(?:\*\d)? \+ (0x[0-9a-f]+)\]")
 _ARM_MEMORY = re.compile(r"\[(\w+)(?:, #(-?\w+))?\]")
+# call, call [rip + n], and mov register, [rip + n]. Matches may overlap, so each takes one byte.
+_X86_CALL = re.compile(
+    rb"\xe8(?=(.{4}))|\xff(?=\x15(.{4}))|[HL](?=\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](.{4}))", re.S
+)
+_X86_STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25")  # endbr64, bnd, jmp [rip + n]
+_ARM_CALL = re.compile(rb"[\x94-\x97]")  # the last byte of bl
+_ARM_STUB = re.compile(rb"(?:.{4}){2,4}[\x00\x20]\x02\x1f\xd6", re.S)  # up to br x16 or br x17
 _X86_REGISTERS = {
     name: f"r{stem}"
     for stem in ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp", *map(str, range(8, 16)))
@@ -99,6 +110,10 @@ def _x86_effects(name: str, texts: list[str], following: int) -> tuple[Effect, .
         return (Move(first, first, last),)
     if name == "sub" and isinstance(last, int):
         return (Move(first, first, -last),)
+    if name == "movzx" and (indexed := _X86_INDEXED.search(texts[-1])):
+        # MSVC reads a table of bytes as [start of the image + index + offset of the table].
+        tables = (Move(None, register, int(indexed[3], 0)) for register in indexed.group(1, 2))
+        return (*tables, Move(first))
     return (Move(first, 0 if name == "xor" and first == last else None),)
 
 
@@ -107,6 +122,22 @@ def _x86_operand(text: str, following: int) -> Operand:
         offset = int(place[2] + place[3], 0) if place[2] else 0
         return Memory(None, following + offset) if place[1] == "rip" else Memory(place[1], offset)
     return _X86_REGISTERS.get(text) or _number(text)
+
+
+def _x86_calls(memory: bytearray) -> Iterator[tuple[int, int]]:
+    for call in _X86_CALL.finditer(memory):
+        operand = call.lastindex or 0
+        distance = int.from_bytes(call[operand], "little", signed=True)
+        yield call.start(), call.end(operand) + distance
+
+
+def _arm_calls(memory: bytearray) -> Iterator[tuple[int, int]]:
+    for call in _ARM_CALL.finditer(memory[3::4]):
+        start = 4 * call.start()
+        distance = int.from_bytes(memory[start : start + 4], "little") % (1 << 26)
+        if distance >= 1 << 25:
+            distance -= 1 << 26
+        yield start, start + 4 * distance
 
 
 def _arm_effects(name: str, texts: list[str], _following: int) -> tuple[Effect, ...]:
@@ -155,6 +186,8 @@ _ARM = Machine(
     arguments=tuple(f"x{n}" for n in range(7)),
     result="x0",
     clobbered=frozenset(f"x{n}" for n in range(18)),
+    calls=_arm_calls,
+    stub=_ARM_STUB,
 )
 # By the names that `Binary.machine` has.
 MACHINES = {
@@ -164,6 +197,8 @@ MACHINES = {
         arguments=("rdi", "rsi", "rdx", "rcx", "r8", "r9"),
         result="rax",
         clobbered=_X86_CLOBBERED | {"rdi", "rsi"},
+        calls=_x86_calls,
+        stub=_X86_STUB,
     ),
     "IMAGE_FILE_MACHINE_AMD64": Machine(
         _X86,
@@ -171,6 +206,8 @@ MACHINES = {
         arguments=("rcx", "rdx", "r8", "r9", Memory("rsp", 0x20), Memory("rsp", 0x28)),
         result="rax",
         clobbered=_X86_CLOBBERED,
+        calls=_x86_calls,
+        stub=_X86_STUB,
     ),
     "EM_AARCH64": _ARM,
     "IMAGE_FILE_MACHINE_ARM64": _ARM,

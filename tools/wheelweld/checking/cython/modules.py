@@ -1,30 +1,42 @@
 """The Cython modules of a wheel, as one major sees them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from wheelweld.checking.archive import Archive
 from wheelweld.checking.binaries import BinaryError
-from wheelweld.checking.cython.compiled import CompiledModule, read_compiled
-from wheelweld.checking.findings import Code, Finding
+from wheelweld.checking.cython.compiled import CompiledModule, is_cython, read_compiled
+from wheelweld.checking.cython.declarations import (
+    Declarations,
+    ParserChangedError,
+    PxdError,
+    has_conditions,
+    read_declarations,
+)
+from wheelweld.checking.findings import Code, Finding, some
 from wheelweld.checking.include_lines import with_includes
 from wheelweld.checking.views import View
 
 # A specialisation of a fused function goes by two names: `f[int]`, and the older `__pyx_fuse_0f`.
 _SPECIALISATION = re.compile(r"^__pyx_fuse_[\d_]*|\[.*")
-# The majors share modules, and a provider serves many wheels.
+_FUNCTION_SIGNATURE = re.compile(r"[^(]*\((?!\s*\*).*")  # and not a pointer to a function
+_API_FUNCTION = re.compile(r"^#define \w+ __pyx_api_f", re.M)
+# The variants share modules, and a provider serves many wheels.
 _TRACED: WeakKeyDictionary[Archive, dict[str, CompiledModule | None]] = WeakKeyDictionary()
 
 
 class UnreadError(Exception):
     """A file's part of the ABI cannot be read, so no verdict on it would be true."""
 
+    def __init__(self, cause: str, fix: str = "test it by importing, and waive this code") -> None:
+        super().__init__(cause)
+        self._fix = fix
+
     def finding(self, file: str) -> Finding:
-        fix = "test it by importing, and waive this code"
-        return Finding(Code.UNREAD_ABI, file, f"was not compared: {self}", fix)
+        return Finding(Code.UNREAD_ABI, file, f"was not compared: {self}", self._fix)
 
 
 @dataclass
@@ -77,9 +89,60 @@ class Modules:
 
     def exports(self, module: str) -> dict[str, str]:
         """The signature of each function and variable, by name."""
-        declared = re.findall(r"\w+", self.pxd_text(module)) if module in self.pxds else ()
         compiled = self.compiled(module)
-        return compiled.exports.by_name({*declared}) if compiled else {}
+        return compiled.start_up.exports.by_name(self._declared_names(module)) if compiled else {}
+
+    def _declared_names(self, module: str) -> set[str]:
+        """Every identifier in its .pxd file and its _api.h file."""
+        text = self.pxd_text(module) if module in self.pxds else ""
+        if header := self.view.files.get(f"{module}_api.h"):
+            text += self.archive.text(header)
+        return set(re.findall(r"\w+", text))
+
+    def declarations(self, module: str, major: int | None) -> Declarations:
+        """Those of its .pxd file, as a build for that CUDA major reads them."""
+        try:
+            return read_declarations(self.pxd_text(module), major)
+        except PxdError as error:
+            where = f"{self.pxds[module]} of {self.archive.path.name}"
+            raise UnreadError(f"Cython cannot parse {where}: {error}") from error
+        except ParserChangedError as error:
+            raise UnreadError(str(error), error.fix) from error
+
+    def require_read(self, module: str, major: int | None) -> None:
+        """Raise unless the binary was read in full, as far as its .pxd file or header can tell."""
+        if module not in self.view.extension_modules:
+            return
+        compiled = self.compiled(module)
+        if header := self.view.files.get(f"{module}_api.h"):
+            functions = _API_FUNCTION.findall(self.archive.text(header))
+            if not compiled or len(self.exports(module)) < len(functions):
+                raise self._unread(module, f"some of what {header} declares was not found")
+        if module in self.pxds:
+            if missing := self._declared_and_not_found(module, major):
+                names = some(sorted(missing))
+                raise self._unread(module, f"{names}, which its .pxd declares, was not found")
+        elif compiled and compiled.start_up.has_unread_capsules:
+            raise self._unread(module, "some exports were not found in the code")
+
+    def _declared_and_not_found(self, module: str, major: int | None) -> set[str]:
+        declared, compiled = self.declarations(module, major), self.compiled(module)
+        missing = {name for name in declared.functions if "." not in name}
+        missing |= {*declared.variables, *declared.types}
+        if compiled and missing:
+            offered = self._offered(module)
+            missing -= {*offered, *compiled.types}
+            missing = {name for name in missing if not _may_be_fused(name, offered)}
+            if compiled.start_up.exports.unnamed:
+                missing -= {name for name in declared.variables if compiled.mentions(name)}
+        if has_conditions(text := self.pxd_text(module)):
+            # Which branch of an IF was compiled is only a guess.
+            unindented = re.findall(r"^\S.*", text, re.M)
+            missing &= set(re.findall(r"\w+", " ".join(unindented)))
+        return missing
+
+    def _unread(self, module: str, cause: str) -> UnreadError:
+        return UnreadError(f"in {dotted(module)} of {self.archive.path.name}, {cause}")
 
     def mismatch(
         self,
@@ -89,24 +152,100 @@ class Modules:
         user: Archive,
     ) -> Mismatch:
         """How `module` fails the wheel `user`, which counts on these signatures and type sizes."""
+        if not (symbols or types):
+            return Mismatch()
         if not (compiled := self.compiled(module)):
-            return Mismatch(is_gone=bool(symbols or types) and self._is_gone(module, bool(symbols)))
-        found = _symbol_mismatch(symbols, self.exports(module), compiled)
+            return self._mismatch_without_cython(module, symbols)
+        found = self._symbol_mismatch(module, symbols)
         # Every object is larger in a free-threaded Python.
         sizes_compare = user.free_threaded == self.archive.free_threaded
         for name, size in types.items():
             if not (home := self._home_of(name, compiled)):
                 found.lacking.add(f"the type {name}")
-            elif sizes_compare and size and home.types[name] not in (size, None):
+            elif sizes_compare and size not in (0, home.types[name]):
+                if size is None or (size < 0) != (home.types[name] < 0):
+                    raise self._unread(module, f"the size of the type {name} cannot be compared")
                 found.changed[f"the type {name}"] = f"{size} bytes are now {home.types[name]}"
+        if found.lacking:
+            self.require_read(module, self.view.major)  # or it only seems to lack them
         return found
 
-    def _is_gone(self, module: str, must_export: bool) -> bool:
-        """A Python module can stand in: it can import types, and hand on another's exports."""
-        for path in (f"{module}.py", f"{module}/__init__.py"):
-            if member := self.view.files.get(path):
-                return must_export and "__pyx_capi__" not in self.archive.text(member)
-        return module not in self.view.extension_modules
+    def is_foreign(self, module: str) -> bool:
+        """Whether it is here, and offers nothing to cimport."""
+        is_here = module in self.view.extension_modules or self._python_source(module) is not None
+        return is_here and module not in self.pxds and not self.compiled(module)
+
+    def may_mention(self, name: str) -> bool:
+        """Whether a Cython module has the text `name`, or may have it where it cannot be read."""
+        binaries = map(self.archive.read, self.view.extension_modules.values())
+        if any(name.encode() in content and is_cython(content) for content in binaries):
+            return True
+        try:
+            modules = map(self.compiled, self.view.extension_modules)
+            return any(module and module.may_mention(name) for module in modules)
+        except UnreadError:
+            return True
+
+    @cached_property
+    def has_cython(self) -> bool:
+        binaries = map(self.archive.read, self.view.extension_modules.values())
+        return bool(self.pxds) or any(map(is_cython, binaries))
+
+    def _mismatch_without_cython(self, module: str, symbols: Mapping[str, str]) -> Mismatch:
+        """Any module can hold a type, and a Python one can also hand on another's exports."""
+        if module in self.view.extension_modules:
+            if symbols:
+                raise self._unread(module, "the code is not recognised as Cython's")
+            self.require_read(module, self.view.major)
+            return Mismatch()
+        source = self._python_source(module)
+        if source is None or (symbols and "__pyx_capi__" not in source):
+            return Mismatch(is_gone=True)
+        return self._symbol_mismatch(module, symbols)
+
+    def _python_source(self, module: str) -> str | None:
+        members = map(self.view.files.get, (f"{module}.py", f"{module}/__init__.py"))
+        return next((self.archive.text(member) for member in members if member), None)
+
+    def _offered(self, module: str) -> dict[str, str]:
+        """Its exports. If it hands on another's, those of the modules that it names."""
+        compiled = self.compiled(module)
+        if compiled and not compiled.may_borrow_exports:
+            return self.exports(module)
+        text = compiled.strings if compiled else (self._python_source(module) or "").encode()
+        offered = {}
+        for other in self.view.extension_modules:
+            if other.rpartition("/")[2].encode() in text:
+                offered.update(self.exports(other))
+        return offered
+
+    def _symbol_mismatch(self, module: str, wanted: Mapping[str, str]) -> Mismatch:
+        found = Mismatch()
+        if not wanted:
+            return found
+        compiled, offered = self.compiled(module), self._offered(module)
+        if not offered and (not compiled or compiled.may_borrow_exports):
+            raise self._unread(module, "the source of __pyx_capi__ was not found")
+        met = {(_unspecialised(n), s) for n, s in wanted.items() if offered.get(n) == s}
+        for name, signature in wanted.items():
+            if (_unspecialised(name), signature) in met:
+                continue
+            if name in offered:
+                found.changed[name] = f"`{signature}` is now `{offered[name]}`"
+            elif compiled and signature in compiled.start_up.exports.unnamed:
+                if _FUNCTION_SIGNATURE.fullmatch(signature):
+                    raise self._unread(module, "the names of some exports were not found")
+                if not compiled.mentions(f"{name}\0"):
+                    found.lacking.add(name)
+            else:
+                found.lacking.add(name)
+        if found.lacking and compiled and not self._declared_names(module):
+            for listed in compiled.start_up.exports.lists:
+                if unsure := found.lacking.intersection(listed.last):
+                    raise self._unread(
+                        module, f"only a .pxd file could tell if it has {min(unsure)}"
+                    )
+        return found
 
     def _home_of(self, name: str, module: CompiledModule) -> CompiledModule | None:
         """The module that defines the type: `module`, or one that it may import the type from."""
@@ -136,20 +275,10 @@ def dotted(module: str) -> str:
     return module.replace("/", ".")
 
 
-def _symbol_mismatch(
-    wanted: Mapping[str, str], offered: Mapping[str, str], module: CompiledModule
-) -> Mismatch:
-    found = Mismatch()
-    met = {(_unspecialised(n), s) for n, s in wanted.items() if offered.get(n) == s}
-    for name, signature in wanted.items():
-        may_be_unnamed = signature in module.exports.unnamed and module.mentions(f"{name}\0")
-        if (_unspecialised(name), signature) in met or may_be_unnamed or module.borrows_exports:
-            continue
-        if name in offered:
-            found.changed[name] = f"`{signature}` is now `{offered[name]}`"
-        else:
-            found.lacking.add(name)
-    return found
+def _may_be_fused(name: str, exports: Iterable[str]) -> bool:
+    """Whether one of `exports` is a specialisation of the function `name`."""
+    specialisations = filter(_SPECIALISATION.search, exports)
+    return any(_unspecialised(export) == name.lstrip("_") for export in specialisations)
 
 
 def _unspecialised(name: str) -> str:

@@ -10,13 +10,17 @@ import zlib
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 
 from wheelweld.checking.cython.image import Image
 
-_IN_EVERY_MODULE = b"__main__"
+IN_EVERY_MODULE = b"__main__"
 _NAME = re.compile(rb"(?!\d)\w+(?:\[(?:[^\0\[\]]|\[[^\0\[\]]*\])*\])?")  # as in `f[double[:]]`
 _SIGNATURES = re.compile(rb"[ -~][\0 -~]*")
 _POINTER_SIZE = 8
+_PLACES_TRIED = 8
+_OBJECT_FORMAT = "O"  # a constant of memoryviews, which Cython 3.2 can put after any list
 
 
 @dataclass(frozen=True)
@@ -37,23 +41,22 @@ def find_string_table(image: Image, addresses: Iterable[int], sizes: Iterable[in
     memory = memoryview(image.memory)
     for address in sorted(addresses):
         for table in _unpacked(memory[address - image.base :], sizes):
-            if _IN_EVERY_MODULE in table:
+            if IN_EVERY_MODULE in table:
                 return table
-    plain = re.search(_IN_EVERY_MODULE + rb"[^\0]", image.memory)
+    plain = re.search(IN_EVERY_MODULE + rb"[^\0]", image.memory)
     return bytes(memory[plain.start() :]) if plain else b""
 
 
 def symbol_lists(table: bytes, lengths: dict[int, int]) -> dict[int, SymbolList]:
     """The lists, by the variable that holds each. `lengths` are those of their signatures.
 
-    The variables are an array, in the order of the table. A list that is not found is left out.
+    The variables are an array, in the order of the table. Gives none unless all are found.
     """
-    found, position = [], 0
-    for variable, length in sorted(lengths.items()):
-        if not (place := _next_list(table, position, length)):
-            break
-        found.append((variable, place))
-        position = place.last_name + 1
+    variables = sorted(lengths)
+    places = _place_all(table, lengths, strict=True) or _place_all(table, lengths, strict=False)
+    if not places:
+        return {}
+    found = list(zip(variables, places, strict=True))
     lists = {}
     for index, (variable, place) in enumerate(found):
         following = found[index + 1] if index + 1 < len(found) else None
@@ -64,8 +67,22 @@ def symbol_lists(table: bytes, lengths: dict[int, int]) -> dict[int, SymbolList]
             # Constants are sorted, so whatever follows this one cannot sort before it.
             cuts = () if name.endswith("]") else range(len(name) - 1, 0, -1)
             last += [name[:cut] for cut in cuts if rest[cut:] > place.signatures[0].encode()]
+            if name.endswith(_OBJECT_FORMAT):
+                last.append(name.removesuffix(_OBJECT_FORMAT))
         lists[variable] = SymbolList(place.signatures, place.names, last)
     return lists
+
+
+def literal_list(image: Image, signatures: object, names: object) -> SymbolList | None:
+    """A list that is a C string of its own, as in an `_api.h` file, by the address of each half."""
+    if not (isinstance(signatures, int) and isinstance(names, int) and signatures < names):
+        return None
+    place = _list_at(image.memory, signatures - image.base, names - image.base - 1)
+    if not place:
+        return None
+    return SymbolList(
+        place.signatures, place.names, [image.text(image.base + place.last_name) or ""]
+    )
 
 
 @dataclass(frozen=True)
@@ -76,7 +93,36 @@ class _Place:
     last_name: int
 
 
-def _next_list(table: bytes, position: int, length: int) -> _Place | None:
+def _place_all(table: bytes, lengths: dict[int, int], strict: bool) -> list[_Place] | None:
+    """Other text can pass for a list, so a place is given up if the later lists then have none.
+
+    If `strict`, so is one whose last name is the start of a signature that belongs to no list.
+    """
+    variables = sorted(lengths)
+
+    @cache
+    def from_here(index: int, position: int, latest: int) -> list[_Place] | None:
+        variable, following = variables[index], variables[index + 1 : index + 2]
+        for place in islice(_places(table, position, lengths[variable]), _PLACES_TRIED):
+            if place.start > latest:
+                continue
+            end = place.last_name + len(_leading_name(table[place.last_name :]))
+            runs_into_list = following == [variable + _POINTER_SIZE] or (
+                strict and table[end : end + 2] in (b" (", b" *")
+            )
+            if not following:
+                if not runs_into_list:
+                    return [place]
+            elif rest := from_here(
+                index + 1, place.last_name + 1, end if runs_into_list else len(table)
+            ):
+                return [place, *rest]
+        return None
+
+    return from_here(0, 0, len(table)) if variables else None
+
+
+def _places(table: bytes, position: int, length: int) -> Iterator[_Place]:
     while (first_end := table.find(0, position)) >= 0:
         # The signatures end at this NUL or a later one. The first of several would pass for a list.
         ends = [
@@ -85,12 +131,11 @@ def _next_list(table: bytes, position: int, length: int) -> _Place | None:
         for end in reversed(ends):
             start = end + 1 - length
             if start >= position and (place := _list_at(table, start, end)):
-                return place
+                yield place
         position = first_end + 1
-    return None
 
 
-def _list_at(table: bytes, start: int, end: int) -> _Place | None:
+def _list_at(table: bytes | bytearray, start: int, end: int) -> _Place | None:
     if not _SIGNATURES.fullmatch(table, start, end):
         return None
     written = table[start:end].decode().split("\0")

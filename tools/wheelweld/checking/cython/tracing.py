@@ -3,8 +3,10 @@
 Nothing is run: both ways of every branch are followed, and a value that cannot be known is None.
 """
 
-from collections import Counter
-from collections.abc import Callable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from wheelweld.checking.cython.image import Image
@@ -23,7 +25,10 @@ from wheelweld.checking.cython.instructions import (
 # Paths that meet with different addresses in their arguments are each followed, up to this many.
 _VISITS = 32
 _DEEPEST = 12
-_NEVER_RETURN = {"__stack_chk_fail", "__assert_fail", "abort", "_Unwind_Resume"}
+_NEVER_RETURNS = re.compile(
+    r"__(?:stack_chk|chk|assert)_fail|abort|exit|_Unwind_Resume|Py_FatalError|_Py_FatalErrorFunc"
+    r"|__cxa_(?:re)?throw\w*|_ZSt9terminatev|_ZSt\d+__throw_\w+|_CxxThrowException|\w+_noreturn"
+)
 
 
 class Variable(NamedTuple):
@@ -33,50 +38,103 @@ class Variable(NamedTuple):
     offset: int = 0
 
 
-# A number or an address, the name of an imported function, a variable, or an unknown.
-Value = int | str | Variable | None
+class Result(NamedTuple):
+    """What the imported `function` returned to the address `site`, for this `argument`."""
+
+    function: str
+    site: int
+    argument: "Value"
+
+
+# A number or an address, the name of an imported function, a variable, a result, or an unknown.
+Value = int | str | Variable | Result | None
 _State = dict[str | Memory, Value]
 
 
 class Tracer:
-    """`on_call` gets each imported function's name and arguments, and gives its result.
+    """`on_call` gets each imported function's name, arguments and call site, and gives its result.
 
-    It calls `keep_watching` if the call was of interest. A local function in which none was is not
-    entered a second time. `addresses` are all those that the code was seen to form.
+    It calls `note` if the call was of interest. A local function in which none was is not entered
+    a second time. `addresses` are all those that the code was seen to form. A loop is not followed
+    to its end, so `in_loops` has the notes that were made inside one.
     """
 
     def __init__(
-        self, image: Image, machine: Machine, on_call: Callable[[str, list[Value]], Value]
+        self, image: Image, machine: Machine, on_call: Callable[[str, list[Value], int], Value]
     ) -> None:
         self.addresses: set[int] = set()
+        self.in_loops: set[Value] = set()
         self._image = image
         self._machine = machine
         self._on_call = on_call
         self._decoded: dict[int, tuple[int, tuple[Effect, ...]]] = {}
+        self._reached: set[int] = set()
         self._stubs: dict[int, Value] = {}
         self._entered: set[tuple[Value, ...]] = set()
         self._matters: dict[int, bool] = {}
-        self._interest = 0
+        self._never_return: set[Value] = set()  # local functions
+        self._notes: list[Value] = []
 
-    def keep_watching(self) -> None:
-        self._interest += 1
+    def note(self, subject: Value = None) -> None:
+        self._notes.append(subject)
 
     def trace(self, function: int, state: _State | None = None, depth: int = 0) -> None:
         paths = [(function, state or {})]
         visits: Counter[int] = Counter()
         seen = set()
+        can_return = False
+        successors: dict[int, set[int]] = defaultdict(set)
+        notes: dict[int, list[Value]] = defaultdict(list)
         while paths:
             address, state = paths.pop()
             passed = (state.get(place) for place in self._machine.arguments)
-            key = (address, *(v for v in passed if isinstance(v, int) and self._image.holds(v)))
-            if key not in seen and visits[address] < _VISITS:
-                seen.add(key)
-                visits[address] += 1
-                paths += self._run_block(address, state, depth)
+            key = (address, *filter(self._is_address_or_result, passed))
+            if key in seen or visits[address] >= _VISITS:
+                continue
+            seen.add(key)
+            visits[address] += 1
+            noted_before = len(self._notes)
+            following, leaves = self._run_block(address, state, depth)
+            can_return |= leaves
+            paths += following
+            successors[address].update(block for block, _ in following)
+            if len(self._notes) > noted_before:
+                notes[address] += self._notes[noted_before:]
+        if not can_return:
+            self._never_return.add(function)
+        if notes:
+            for block in notes.keys() & _on_cycles(successors):
+                self.in_loops.update(notes[block])
 
-    def _run_block(self, address: int, state: _State, depth: int) -> list[tuple[int, _State]]:
-        """Go as far as the next call or jump, and return the ways on from there."""
+    def unreached_calls(self, function: str) -> list[int]:
+        """The calls of an imported function, anywhere in the file, that no trace has come to."""
+        image, machine = self._image, self._machine
+        if function not in image.symbols.values():
+            return []
+
+        @cache
+        def leads_to_it(offset: int) -> bool:
+            if machine.stub.match(image.memory, offset):
+                return self._through_stub(image.base + offset) == function
+            return image.symbols.get(image.base + offset) == function
+
+        return [
+            image.base + call
+            for call, target in machine.calls(image.memory)
+            if 0 <= target < len(image.memory)
+            and leads_to_it(target)
+            and image.base + call not in self._reached
+        ]
+
+    def _is_address_or_result(self, value: Value) -> bool:
+        return isinstance(value, Result) or (isinstance(value, int) and self._image.holds(value))
+
+    def _run_block(
+        self, address: int, state: _State, depth: int
+    ) -> tuple[list[tuple[int, _State]], bool]:
+        """Go up to the next call or jump, and say which blocks follow and whether it can return."""
         while True:
+            self._reached.add(address)
             address, effects = self._instruction(address)
             for effect in effects:
                 if isinstance(effect, Move):
@@ -84,18 +142,25 @@ class Tracer:
                     continue
                 target = self._through_stub(self._value(effect.target, state))
                 if isinstance(effect, Call):
-                    self._call(target, state, depth)
-                    return [] if target in _NEVER_RETURN else [(address, state)]
-                if isinstance(target, str):  # a call that is the function's last act
-                    self._call(target, dict(state), depth)
-                ways = [target] if isinstance(target, int) else []
-                return [(way, dict(state)) for way in ways + [address] * effect.conditional]
+                    self._call(target, state, depth, address)
+                    return ([(address, state)] if self._returns(target) else []), False
+                if isinstance(target, str):  # a tail call
+                    self._call(target, dict(state), depth, address)
+                blocks = [target] if isinstance(target, int) else []
+                if effect.conditional:
+                    blocks.append(address)
+                return [(block, dict(state)) for block in blocks], not isinstance(target, int)
 
-    def _call(self, target: Value, state: _State, depth: int) -> None:
+    def _returns(self, function: Value) -> bool:
+        if isinstance(function, str):
+            return not _NEVER_RETURNS.fullmatch(function)
+        return function not in self._never_return
+
+    def _call(self, target: Value, state: _State, depth: int, site: int) -> None:
         machine, result = self._machine, None
         arguments = [state.get(place) for place in machine.arguments]
         if isinstance(target, str):
-            result = self._on_call(target, arguments)
+            result = self._on_call(target, arguments, site)
         elif isinstance(target, int):
             self._enter(target, arguments, depth + 1)
             # Without optimisation, even PyBytes_AS_STRING is a function.
@@ -109,13 +174,13 @@ class Tracer:
         if is_new or (self._matters[function] and (function, *arguments) not in self._entered):
             self._entered.add((function, *arguments))
             self._matters.setdefault(function, False)
-            before = self._interest
+            before = len(self._notes)
             pairs = zip(self._machine.arguments, arguments, strict=True)
             if depth < _DEEPEST:
                 self.trace(function, {at: v for at, v in pairs if isinstance(at, str)}, depth)
-            self._matters[function] |= self._interest > before
+            self._matters[function] |= len(self._notes) > before
         if self._matters[function]:
-            self.keep_watching()
+            self.note()
 
     def _through_stub(self, target: Value) -> Value:
         """The imported function that the code at `target` goes straight on to, or else `target`."""
@@ -174,6 +239,34 @@ class Tracer:
                 if following in self._decoded:
                     break
         return self._decoded.get(address, (address, (Jump(),)))
+
+
+def _on_cycles(successors: Mapping[int, set[int]]) -> set[int]:
+    """The blocks that can lead back to themselves (Kosaraju). The first key is the entry."""
+    entry = next(iter(successors))
+    finished, seen, stack = [], {entry}, [(entry, iter(successors[entry]))]
+    predecessors = defaultdict(list)
+    while stack:
+        block, following = stack[-1]
+        if (successor := next(following, None)) is None:
+            finished.append(stack.pop()[0])
+            continue
+        predecessors[successor].append(block)
+        if successor not in seen:
+            seen.add(successor)
+            stack.append((successor, iter(successors.get(successor, ()))))
+    cyclic: set[int] = set()
+    assigned: set[int] = set()
+    for root in reversed(finished):
+        # Of the blocks that are left, those that lead to `root` are on a cycle with it.
+        pending = [root]
+        while pending:
+            found = set(predecessors[pending.pop()]) - assigned
+            assigned |= found
+            cyclic |= found
+            pending += found
+        assigned.add(root)
+    return cyclic
 
 
 def _shift_stack(state: _State, pointer: Operand, by: Operand) -> None:

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from wheelweld.checking.cython.declarations import Declarations, PxdError, read_declarations
+from wheelweld.checking.cython.declarations import Declarations
 from wheelweld.checking.cython.layouts import Release, layout_changes
 from wheelweld.checking.cython.modules import Modules, UnreadError, dotted
 from wheelweld.checking.findings import Code, Finding
@@ -41,20 +41,23 @@ class _Comparison:
         self._old = old
         self._new = new
         self._unread: dict[str, UnreadError] = {}
-        major = new.view.major or old.view.major
-        self._was = self._declarations(old, major)
-        self._now = self._declarations(new, major)
+        self._major = new.view.major or old.view.major
+        self._was = self._declarations(old)
+        self._now = self._declarations(new)
 
     def findings(self, since: str) -> Iterator[Finding]:
         old = self._old
         with_headers = (m for m in old.view.extension_modules if f"{m}_api.h" in old.view.files)
         for module in sorted({*old.pxds, *with_headers}):
             file = self._file_of(module)
+            faults = list(self._layout_faults(module))
             try:
-                for fault in (*self._binary_faults(module), *self._layout_faults(module)):
-                    yield Finding(Code.ABI_BREAK, file, f"{since}, {fault}", _FIX)
+                faults += self._binary_faults(module)
             except UnreadError as error:
                 self._unread[file] = error
+            yield from (
+                Finding(Code.ABI_BREAK, file, f"{since}, {fault}", _FIX) for fault in faults
+            )
         yield from (error.finding(file) for file, error in self._unread.items())
 
     def _file_of(self, module: str) -> str:
@@ -64,13 +67,20 @@ class _Comparison:
         return next(filter(None, (*binaries, *pxds)))
 
     def _binary_faults(self, module: str) -> Iterator[str]:
-        if self._is_same_binary(module) or not (old := self._old.compiled(module)):
+        if self._is_same_binary(module):
+            return
+        self._old.require_read(module, self._major)
+        if not (old := self._old.compiled(module)):
             return
         declared = self._was.get(module, Declarations())
         symbols = self._old.exports(module)
         types = {name: size for name, size in old.types.items() if name in declared.types}
         mismatch = self._new.mismatch(module, symbols, types, self._old.archive)
-        if old.exports.unnamed and module in self._now:
+        # Before Cython 3.2, only the .pxd file has the names of the variables.
+        has_unnamed = old.start_up.exports.unnamed and declared.variables
+        if has_unnamed and module not in self._now and not mismatch:
+            raise UnreadError(f"the variables of {dotted(module)} need its .pxd file")
+        if has_unnamed and module in self._now:
             variables = self._now[module].variables
             for name, written in declared.variables.items():
                 if name not in variables:
@@ -109,12 +119,11 @@ class _Comparison:
         )
         return bool(was and now and was != now)
 
-    def _declarations(self, modules: Modules, major: int | None) -> dict[str, Declarations]:
+    def _declarations(self, modules: Modules) -> dict[str, Declarations]:
         found = {}
         for module, path in modules.pxds.items():
             try:
-                found[module] = read_declarations(modules.pxd_text(module), major)
-            except PxdError as error:
-                cause = f"Cython cannot parse {path} of {modules.archive.path.name}: {error}"
-                self._unread[modules.view.files[path]] = UnreadError(cause)
+                found[module] = modules.declarations(module, self._major)
+            except UnreadError as error:
+                self._unread[modules.view.files[path]] = error
         return found

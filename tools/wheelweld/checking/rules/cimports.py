@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from wheelweld.checking.archive import parents_of
-from wheelweld.checking.cython.compiled import CompiledModule
 from wheelweld.checking.cython.modules import Mismatch, Modules, UnreadError, dotted
 from wheelweld.checking.findings import Code, Finding
 from wheelweld.checking.subject import Subject
@@ -33,10 +32,32 @@ def _findings(ours: Modules, theirs: Modules) -> Iterator[Finding]:
     members = defaultdict(list)
     packages = _outermost_names(theirs)
     for module, member in ours.view.extension_modules.items():
-        content = ours.archive.read(member)
-        if any(package in content for package in packages):
+        try:
+            consumer = ours.compiled(module)
+        except UnreadError as error:
+            content = ours.archive.read(member)
+            if theirs.has_cython or any(package.encode() in content for package in packages):
+                yield error.finding(member)
+            continue
+        if not consumer:
+            continue
+        start_up = consumer.start_up
+        if start_up.has_unknown_sources and any(map(consumer.may_mention, packages)):
+            yield UnreadError("some imports were not found in the code").finding(member)
+        for source in sorted(
+            {*start_up.imports, *start_up.imported_types, *start_up.unread_sources}
+        ):
+            path = source.replace(".", "/")
+            if path in ours.view.extension_modules or not theirs.view.owns(path):
+                continue
             try:
-                for source, mismatch in _mismatches(ours, module, theirs):
+                if source in start_up.unread_sources and not theirs.is_foreign(path):
+                    cause = f"some of what it takes from {source} was not found in the code"
+                    yield UnreadError(cause).finding(member)
+                imports = start_up.imports.get(source)
+                symbols = imports.by_name(theirs.exports(path)) if imports else {}
+                types = start_up.imported_types.get(source, {})
+                if mismatch := theirs.mismatch(path, symbols, types, ours.archive):
                     mismatches[source].update(mismatch)
                     members[source].append(member)
             except UnreadError as error:
@@ -47,20 +68,8 @@ def _findings(ours: Modules, theirs: Modules) -> Iterator[Finding]:
         yield from (Finding(Code.BROKEN_CIMPORT, m, message, _FIX) for m in members[source])
 
 
-def _outermost_names(provider: Modules) -> set[bytes]:
+def _outermost_names(provider: Modules) -> set[str]:
     """What the name of any module that the provider answers for starts with."""
     packages = (path.rpartition("/")[0] for path in provider.view.files if "/__init__." in path)
     modules = {*packages, *provider.view.extension_modules}
-    return {dotted(m).encode() for m in modules if modules.isdisjoint(parents_of(m))}
-
-
-def _mismatches(ours: Modules, module: str, theirs: Modules) -> Iterator[tuple[str, Mismatch]]:
-    consumer = ours.compiled(module) or CompiledModule()
-    for source in sorted({*consumer.imports, *consumer.imported_types}):
-        path = source.replace(".", "/")
-        if path not in ours.view.extension_modules and theirs.view.owns(path):
-            imports = consumer.imports.get(source)
-            symbols = imports.by_name(theirs.exports(path)) if imports else {}
-            types = consumer.imported_types.get(source, {})
-            if mismatch := theirs.mismatch(path, symbols, types, ours.archive):
-                yield source, mismatch
+    return {dotted(m) for m in modules if modules.isdisjoint(parents_of(m))}
