@@ -293,7 +293,7 @@ def redefined(function, parameters, body):
 def hidden(step):
     """Edits that call one step of the start-up code through a pointer that cannot be followed."""
     opaque = r"((int (*)())PyLong_AsVoidPtr(PyLong_FromVoidPtr(\1)))("
-    return [(rf"(?<!int )(__Pyx_modinit_{step}_code)\(", opaque)]
+    return [(rf"(?i)(?<!int )(__Pyx_modinit_{step}_code)\(", opaque)]
 
 
 # How a new Cython might write its code. Each module still works.
@@ -316,9 +316,9 @@ NEW_CODE = {
     "hidden variable exports": hidden("variable_export"),
     "table of types": [
         (
-            r'(\S+) = (__Pyx_ImportType\w*\(\w+, "base.m"), "Shape", ',
-            r'static const char *names[] = {"Other", "Shape", 0}; int i;'
-            r" for (i = !PyErr_Occurred(); names[i]; i++) \1 = \2, names[i], ",
+            r'(\S+) = (__Pyx_ImportType\w*\(\w+, "base.m"), "Shape",',
+            r'static const char *names[] = {"Shape", "Shape", 0}; const char **name;'
+            r" for (name = names; *name; name++) \1 = \2, *name,",
         )
     ],
     "type's name": [('"base.m.""?Shape"|"base.m.Shape"', '"Shape"')],
@@ -326,8 +326,16 @@ NEW_CODE = {
 
 
 @slow
-@pytest.mark.parametrize("cython", ["3.0.*", "3.3.*"])
-@pytest.mark.parametrize("change", NEW_CODE)
+@pytest.mark.parametrize(
+    ("cython", "change"),
+    [
+        *(("3.3.*", change) for change in NEW_CODE if change != "variable message"),
+        # Before 3.2, functions and variables have separate code, and there are no lists.
+        *(("3.0.*", change) for change in ("function message", "variable message", "export")),
+        ("3.0.*", "hidden variable imports"),
+        ("3.0.*", "hidden variable exports"),
+    ],
+)
 def test_code_that_has_changed_never_passes(tmp_path, cython, change):
     options = {"python": environment(f"cython=={cython}"), "edits": NEW_CODE[change]}
     old, user = first_release(tmp_path / "old", "-O1", **options)

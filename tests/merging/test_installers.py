@@ -12,7 +12,7 @@ from uv import find_uv_bin
 from wheel.wheelfile import WheelFile
 
 from merge_wheels import merge
-from merge_wheels._read.checksums import digest_text
+from merge_wheels._read.verification import digest_text
 from merge_wheels._write import archive as zip_writer
 from support.cache import environment
 from support.merging import SIMPLE, make_inputs, make_wheel, merged

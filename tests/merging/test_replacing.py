@@ -3,7 +3,7 @@
 import zipfile
 
 from merge_wheels import merge
-from merge_wheels._replacing import replace_members
+from merge_wheels._editing import replace_members
 from support.merging import SIMPLE, make_wheel
 from support.wheels import Executable, contents
 

@@ -7,13 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from merge_wheels._editing import stamp_wheel
     from merge_wheels._errors import MergeError
-    from merge_wheels._formats.manifest import Manifest
-    from merge_wheels._formats.stamp import Stamp
+    from merge_wheels._formats.documents import Manifest, Stamp
     from merge_wheels._formats.variant import Variant
     from merge_wheels._inspection import files_under, read_manifest, read_stamp
     from merge_wheels._merge import MergeResult, merge
-    from merge_wheels._stamping import stamp_wheel
 
 __all__ = [
     "Manifest",
@@ -29,16 +28,16 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Manifest": "_formats.manifest",
+    "Manifest": "_formats.documents",
     "MergeError": "_errors",
     "MergeResult": "_merge",
-    "Stamp": "_formats.stamp",
+    "Stamp": "_formats.documents",
     "Variant": "_formats.variant",
     "files_under": "_inspection",
     "merge": "_merge",
     "read_manifest": "_inspection",
     "read_stamp": "_inspection",
-    "stamp_wheel": "_stamping",
+    "stamp_wheel": "_editing",
 }
 
 if not TYPE_CHECKING:

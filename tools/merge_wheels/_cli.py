@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     """Print the wheel's path on stdout and the summary on stderr. A refusal raises."""
     gc.disable()  # a merge makes many objects and no garbage, so collections only cost time
     try:
-        from merge_wheels._formats.names import list_majors
+        from merge_wheels._formats.names import list_variants
         from merge_wheels._merge import merge
 
         result = merge(args.inputs, args.output_dir, name=args.name)
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         fields = {"majors": result.majors, "notes": result.notes, "faults": []}
         print(json.dumps({"wheel": str(result.wheel), **fields}))
     else:
-        heading = f"merged {list_majors(result.majors)}: {result.wheel.stat().st_size:,} bytes"
+        heading = f"merged {list_variants(result.variants)}: {result.wheel.stat().st_size:,} bytes"
         print(heading, *result.notes, sep="\n  ", file=sys.stderr)
         print(result.wheel)
     return 0

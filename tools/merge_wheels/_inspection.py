@@ -4,10 +4,16 @@ import re
 from pathlib import Path
 
 from merge_wheels._errors import MergeError
-from merge_wheels._formats.documents import MANIFEST_FILE, STAMP_FILE, decode_document
-from merge_wheels._formats.manifest import Manifest, manifest_from_json
-from merge_wheels._formats.names import list_majors
-from merge_wheels._formats.stamp import Stamp, stamp_from_json
+from merge_wheels._formats.documents import (
+    MANIFEST_FILE,
+    STAMP_FILE,
+    Manifest,
+    Stamp,
+    decode_document,
+    manifest_from_json,
+    stamp_from_json,
+)
+from merge_wheels._formats.names import list_variants
 from merge_wheels._formats.variant import Variant
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.modules import BINARY_SUFFIX, dotted_name, init_symbols, module_stem
@@ -29,8 +35,8 @@ def read_manifest(wheel: Path) -> Manifest | None:
     return decode_document(*found, manifest_from_json) if found else None
 
 
-def files_under(wheel: Path, major: int) -> dict[str, str]:
-    """Each file of `major`'s own wheel, by its name there, and the member that now holds it.
+def files_under(wheel: Path, major: Variant | int) -> dict[str, str]:
+    """Each file of one build's own wheel, by its name there, and the member that now holds it.
 
     A wheel that is not merged gives every member under its own name.
     """
@@ -39,16 +45,19 @@ def files_under(wheel: Path, major: int) -> dict[str, str]:
         names = [member.name for member in archive.members() if not member.name.endswith("/")]
     if manifest is None:
         return {name: name for name in names}
-    if major not in manifest.majors:
-        raise MergeError(f"{wheel}: has builds for {list_majors(manifest.majors)}, not cu{major}")
+    variant = major if isinstance(major, Variant) else Variant(major)
+    if variant not in manifest.variants:
+        raise MergeError(
+            f"{wheel}: has builds for {list_variants(manifest.variants)}, not {variant}"
+        )
     unshared = set(manifest.added).union(*(files.values() for files in manifest.files.values()))
     shared = {name: name for name in names if name not in unshared}
-    return dict(sorted({**shared, **manifest.files[major]}.items()))
+    return dict(sorted({**shared, **manifest.files[variant.major]}.items()))
 
 
 def modules_under(wheel: Path, variant: Variant) -> list[str]:
     """The dotted names of what a merge takes for a module in `variant`'s own wheel."""
-    files = files_under(wheel, variant.major)
+    files = files_under(wheel, variant)
     modules = set()
     with Archive(Path(wheel)) as archive:
         members = {member.name: member for member in archive.members()}

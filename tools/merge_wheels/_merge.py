@@ -6,9 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._formats.documents import MANIFEST_FILE, OWN_ENTRY_POINTS_FILE
-from merge_wheels._formats.manifest import Manifest, encode_manifest
+from merge_wheels._formats.documents import (
+    MANIFEST_FILE,
+    OWN_ENTRY_POINTS_FILE,
+    Manifest,
+    encode_manifest,
+)
 from merge_wheels._formats.names import WheelName, canonical, is_project_name
+from merge_wheels._formats.variant import Variant
 from merge_wheels._plan import metadata
 from merge_wheels._plan.contents import Contents
 from merge_wheels._plan.layout import lay_out
@@ -18,8 +23,7 @@ from merge_wheels._plan.selector_package import selector_files
 from merge_wheels._plan.site_tree import Tree
 from merge_wheels._read import agreement
 from merge_wheels._read.archive import Archive
-from merge_wheels._read.inputs import Input, label, split_input
-from merge_wheels._read.single_build import unmerge_single_build
+from merge_wheels._read.inputs import Input, identify, split_input, unmerge_single_build
 from merge_wheels._read.verification import verify
 from merge_wheels._read.wheel import Wheel, open_wheel
 from merge_wheels._write.wheel import Content, write_wheel
@@ -30,6 +34,10 @@ class MergeResult:
     wheel: Path
     majors: tuple[int, ...]
     notes: tuple[str, ...]  # the lines of the summary
+
+    @property
+    def variants(self) -> tuple[Variant, ...]:
+        return tuple(map(Variant, self.majors))
 
 
 def merge(
@@ -54,35 +62,35 @@ def merge(
             faults.append(f"{target}: the result would replace this input; choose another folder")
         faults.raise_any()
         wheel = write_wheel(target.parent, merged, members, [b.wheel.archive for b in builds])
-    return MergeResult(wheel, tuple(build.major for build in builds), tuple(notes))
+    return MergeResult(wheel, tuple(build.variant.major for build in builds), tuple(notes))
 
 
 def _read_builds(
     inputs: Sequence[Path | str], name: str | None, archives: ExitStack, faults: Faults
 ) -> list[Input]:
     """The inputs in order of major. Raises unless they are fit to be laid out."""
-    opened: list[tuple[Wheel, int | None]] = []
-    for path, major in map(split_input, inputs):
+    opened: list[tuple[Wheel, Variant | None]] = []
+    for path, variant in map(split_input, inputs):
         with faults.gathering():
             wheel = open_wheel(archives.enter_context(Archive(path)), faults)
             unmerge_single_build(wheel)
             agreement.refuse_if_merged(wheel)
-            opened.append((wheel, major))
+            opened.append((wheel, variant))
     verify((member for wheel, _ in opened for member in wheel.members()), faults)
     intact = not faults
 
     builds = []
-    for wheel, major in opened:
+    for wheel, variant in opened:
         with faults.gathering():
-            builds.append(label(wheel, major, faults))
-    builds.sort(key=lambda build: build.major)
+            builds.append(identify(wheel, variant, faults))
+    builds.sort(key=lambda build: build.variant)
     if name is not None and not is_project_name(name):
         faults.append(f"{name!r} is not a valid project name")
         intact = False
     agreement.check_agreement([wheel for wheel, _ in opened], name, faults)
     agreement.check_distinct(builds, faults)
     agreement.check_bindings_use(builds, faults)
-    if not intact or len({build.major for build in builds}) < len(inputs):
+    if not intact or len({build.variant for build in builds}) < len(inputs):
         faults.raise_any()
     return builds
 
@@ -101,11 +109,11 @@ def _assemble(
         return {}
 
     dist_info = f"{name.stem}.dist-info"
-    contents = Contents(tree.majors, faults)
+    contents = Contents(tree.variants, faults)
     contents.add_installed_files(layout)
     notes += layout_notes(builds, layout, preloads, contents)
     if differing := contents.add_dist_info_files(builds, dist_info):
-        notes.append(f"kept for each major in .dist-info: {some(differing)}")
+        notes.append(f"stored for each major in .dist-info: {some(differing)}")
     if len(builds) == 1:
         own = metadata.encode_entry_points(entry_points)
         contents.add(f"{dist_info}/{OWN_ENTRY_POINTS_FILE}", own)
@@ -118,11 +126,11 @@ def _assemble(
 
     contents.added.append(f"{dist_info}/{MANIFEST_FILE}")
     manifest = Manifest(
-        majors=tuple(tree.majors),
-        stamps={build.major: build.stamp for build in builds},
-        floors={build.major: build.floor for build in builds},
-        files=contents.files,
-        preloads={major: own_libraries(plan) for major, plan in preloads.items()},
+        majors=tuple(variant.major for variant in tree.variants),
+        stamps={build.variant.major: build.stamp for build in builds},
+        floors={build.variant.major: build.floor for build in builds},
+        files={variant.major: files for variant, files in contents.files.items()},
+        preloads={variant.major: own_libraries(plan) for variant, plan in preloads.items()},
         added=tuple(contents.added),
     )
     rewritten = {

@@ -43,7 +43,7 @@ def read_metadata(wheel: Path) -> Message:
     """The wheel's METADATA."""
     try:
         with zipfile.ZipFile(wheel) as archive:
-            for member in filter(_METADATA.fullmatch, archive.namelist()):
+            if member := next(filter(_METADATA.fullmatch, archive.namelist()), None):
                 return HeaderParser().parsestr(archive.read(member).decode("utf-8-sig"))
     except _DAMAGE as error:
         raise WheelweldError(f"is damaged: {error}", file=wheel, fix="build it again") from error

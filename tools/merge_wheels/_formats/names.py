@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# cu12, and with the minor as in cu128
-_LABEL = re.compile(r"cu([1-9]\d)\d?", re.IGNORECASE | re.ASCII)
-_NAME_LABEL = re.compile(r"(.+)[-_.]cu(?:da)?([1-9]\d)[\dx]?", re.IGNORECASE | re.ASCII)
+from merge_wheels._formats.variant import Variant
+
+_LAST_PART = re.compile(r"(.+)[-_.]([^-_.]+)")
 _PROJECT = re.compile(r"[a-z0-9]([a-z0-9._-]*[a-z0-9])?", re.IGNORECASE | re.ASCII)
 _NORMAL_VERSION = re.compile(
     r"N(\.N)*((a|b|rc)N)?(\.postN)?(\.devN)?(\+[a-z][a-z0-9]*)?".replace("N", "(0|[1-9][0-9]*)")
@@ -34,13 +34,13 @@ class WheelName(NamedTuple):
         return "-".join(filter(None, parts)) + ".whl"
 
 
-def parse_file_name(name: str) -> tuple[WheelName, int | None] | None:
-    """The parts of a wheel's file name, and the major of a `NAME.cu12.whl`."""
+def parse_file_name(name: str) -> tuple[WheelName, Variant | None] | None:
+    """The parts of a wheel's file name, and the variant of a `NAME.cu12.whl`."""
     match = _FILE_NAME.fullmatch(name)
     if match is None:
         return None
     *parts, label = match.groups("")
-    return WheelName(*parts), major_of_label(label)
+    return WheelName(*parts), Variant.parse(label)
 
 
 def canonical(name: str) -> str:
@@ -51,26 +51,22 @@ def is_project_name(name: str) -> bool:
     return _PROJECT.fullmatch(name) is not None
 
 
-def major_of_label(label: str) -> int | None:
-    match = _LABEL.fullmatch(label)
-    return int(match[1]) if match else None
+def split_project(name: str) -> tuple[str, Variant | None]:
+    """`foo-cu12` and `foo-cuda12x` give `foo` and cu12."""
+    if (match := _LAST_PART.fullmatch(name)) and (variant := Variant.parse_suffix(match[2])):
+        return match[1], variant
+    return name, None
 
 
-def split_project(name: str) -> tuple[str, int | None]:
-    """`foo-cu12` and `foo-cuda12x` give `foo` and 12."""
-    match = _NAME_LABEL.fullmatch(name)
-    return (match[1], int(match[2])) if match else (name, None)
-
-
-def split_version(version: str) -> tuple[str, int | None]:
-    """`1.0+cu12` gives `1.0` and 12. The rest of a local version stays."""
+def split_version(version: str) -> tuple[str, Variant | None]:
+    """`1.0+cu12` gives `1.0` and cu12. The rest of a local version stays."""
     public, _, local = version.partition("+")
     parts = local.split(".")
     for at, part in enumerate(parts):
-        if major := major_of_label(part):
-            minor_follows = parts[at + 1 : at + 2] and re.fullmatch(r"\d", parts[at + 1])
+        if variant := Variant.parse(part):
+            minor_follows = at + 1 < len(parts) and re.fullmatch(r"\d", parts[at + 1])
             rest = ".".join(parts[:at] + parts[at + (2 if minor_follows else 1) :])
-            return f"{public}+{rest}" if rest else public, major
+            return f"{public}+{rest}" if rest else public, variant
     return version, None
 
 
@@ -94,6 +90,6 @@ def release_of(version: str) -> tuple[int, ...]:
     return tuple(map(int, match[0].split("."))) if match else ()
 
 
-def list_majors(majors: Iterable[int]) -> str:
-    *others, last = (f"cu{major}" for major in majors)
+def list_variants(variants: Iterable[Variant]) -> str:
+    *others, last = map(str, variants)
     return f"{', '.join(others)} and {last}" if others else last

@@ -5,9 +5,10 @@ from copy import copy
 
 from merge_wheels._errors import Faults
 from merge_wheels._formats.documents import STAMP_FILE
+from merge_wheels._formats.variant import Variant
 from merge_wheels._plan.layout import CYTHON_SUFFIXES, HEADER_SUFFIXES, Layout, is_typing_file
+from merge_wheels._plan.selector_package import stub_source
 from merge_wheels._plan.site_tree import folders_of
-from merge_wheels._plan.stubs import stub_source
 from merge_wheels._read.archive import Member
 from merge_wheels._read.inputs import Input
 from merge_wheels._read.modules import labelled
@@ -17,9 +18,9 @@ _REWRITTEN = ("METADATA", "WHEEL", "entry_points.txt", STAMP_FILE)
 
 
 class Contents:
-    def __init__(self, majors: Sequence[int], faults: Faults) -> None:
+    def __init__(self, variants: Sequence[Variant], faults: Faults) -> None:
         self.members: dict[str, Content] = {}
-        self.files: dict[int, dict[str, str]] = {major: {} for major in majors}
+        self.files: dict[Variant, dict[str, str]] = {variant: {} for variant in variants}
         self.added: list[str] = []
         self.made_executable: list[str] = []
         self._faults = faults
@@ -32,11 +33,11 @@ class Contents:
     def add_installed_files(self, layout: Layout) -> None:
         tree = layout.tree
         for path in tree.paths:
-            variants = tree.variants(path)
-            newest = variants[max(variants)]
+            members = tree.files_at(path)
+            *_, newest = members.values()
             prefix = tree.member_name("", newest)
-            places = {major: prefix + layout.place(major, path) for major in variants}
-            self._keep(prefix + path, variants, places)
+            places = {variant: prefix + layout.place(variant, path) for variant in members}
+            self._add_original(prefix + path, members, places)
             if layout.whole and layout.in_whole(path) and _tools_look_for(layout, path):
                 self.add(prefix + path, newest)
         for stem in layout.stubbed:
@@ -52,37 +53,41 @@ class Contents:
             if path in _REWRITTEN:
                 continue
             name = f"{dist_info}/{path}"
-            variants = {b.major: b.wheel.info[path] for b in builds if path in b.wheel.info}
-            places = dict.fromkeys(variants, name)
-            if len({member.digest for member in variants.values()}) > 1:
+            members = {b.variant: b.wheel.info[path] for b in builds if path in b.wheel.info}
+            places = dict.fromkeys(members, name)
+            if len({member.digest for member in members.values()}) > 1:
                 differing.append(path)
-                places.update({major: labelled(name, f"cu{major}") for major in [*variants][:-1]})
-            self._keep(name, variants, places)
+                places.update(
+                    {variant: labelled(name, variant.label) for variant in [*members][:-1]}
+                )
+            self._add_original(name, members, places)
         return differing
 
     def check_names(self) -> None:
         for name in sorted(folders_of(self.members).intersection(self.members)):
             self._faults.append(f"{name} would be both a file and a folder in the merged wheel")
 
-    def _keep(self, original: str, variants: dict[int, Member], places: dict[int, str]) -> None:
-        chosen = {places[major]: member for major, member in variants.items()}
-        for major, member in variants.items():
-            name = places[major]
+    def _add_original(
+        self, original: str, members: dict[Variant, Member], places: dict[Variant, str]
+    ) -> None:
+        chosen = {places[variant]: member for variant, member in members.items()}
+        for variant, member in members.items():
+            name = places[variant]
             if member.executable != chosen[name].executable:
                 chosen[name] = copy(chosen[name])
                 chosen[name].executable = True
                 self.made_executable.append(name)
         for name, member in chosen.items():
             self._put(name, member)
-        if len(variants) < len(self.files) or chosen.keys() != {original}:
-            for major, name in places.items():
-                self.files[major][original] = name
+        if len(members) < len(self.files) or chosen.keys() != {original}:
+            for variant, name in places.items():
+                self.files[variant][original] = name
 
     def _add_include_folders(self, layout: Layout) -> None:
         # A .pxd names headers and includes relative to itself, so those come along.
-        for major, files in layout.tree.files.items():
+        for variant, files in layout.tree.files.items():
             for path, member in files.items():
-                name = f"{layout.include_folder(major)}/{path}"
+                name = f"{layout.include_folder(variant)}/{path}"
                 if path.endswith(CYTHON_SUFFIXES + HEADER_SUFFIXES) and name not in self.members:
                     self.add(name, member)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from merge_wheels._errors import Faults
+from merge_wheels._formats.variant import Variant
 from merge_wheels._plan.site_tree import Tree, ancestors
 from merge_wheels._read.modules import labelled, split_suffix
 
@@ -26,28 +27,27 @@ class Layout:
     typing_files: set[str] = field(default_factory=set)  # differing; the newest stays
     cython_files: set[str] = field(default_factory=set)  # differing; none stays
 
-    def place(self, major: int, path: str) -> str:
-        """Where `major`'s file at `path` is installed."""
-        label = f"cu{major}"
+    def place(self, variant: Variant, path: str) -> str:
+        """Where `variant`'s file at `path` is installed."""
         if self.whole and (root := self.tree.root_of(path)) in self.whole:
-            return f"{root}.{label}{path.removeprefix(root)}"
+            return f"{root}.{variant}{path.removeprefix(root)}"
         stem = split_suffix(path)[0]
         if stem in self.stubbed and path in self.tree.modules[stem]:
-            return labelled(path, SHARED if self.is_shared(stem) else label)
+            return labelled(path, SHARED if self.is_shared(stem) else variant.label)
         if path in self.libraries:
-            return labelled(path, label)
-        if path in self.typing_files and major != max(self.tree.variants(path)):
-            return labelled(path, label)
+            return labelled(path, variant.label)
+        if path in self.typing_files and variant != max(self.tree.files_at(path)):
+            return labelled(path, variant.label)
         if path in self.cython_files:
-            return f"{self.include_folder(major)}/{path}"
+            return f"{self.include_folder(variant)}/{path}"
         return path
 
-    def include_folder(self, major: int) -> str:
-        return f"{self.selector}/include/cu{major}"
+    def include_folder(self, variant: Variant) -> str:
+        return f"{self.selector}/include/{variant}"
 
     def is_shared(self, stem: str) -> bool:
         tree = self.tree
-        return len(tree.majors) > 1 and all(map(tree.is_common, tree.modules[stem]))
+        return len(tree.variants) > 1 and all(map(tree.is_common, tree.modules[stem]))
 
     def in_whole(self, path: str) -> bool:
         return self.tree.root_of(path) in self.whole
@@ -61,11 +61,12 @@ def lay_out(tree: Tree, selector: str, *, ignore_case: bool, faults: Faults) -> 
             faults.append(reason)
     for stem in changed:
         layout.stubbed.add(stem)
-        if tree.majors_with(stem) != tree.majors:
+        if tree.variants_with(stem) != tree.variants:
             layout.stubbed.update(_hiding_package(tree, stem))
     # Python lets one thread import a submodule while another still runs the package's stub.
     # It then looks in the old folder, so each module there has to lead to the right copy.
-    layout.stubbed.update(filter(layout.in_whole, tree.modules if layout.whole else ()))
+    if layout.whole:
+        layout.stubbed.update(filter(layout.in_whole, tree.modules))
     return layout
 
 
@@ -74,8 +75,8 @@ def is_typing_file(path: str) -> bool:
 
 
 def _changed_modules(tree: Tree) -> list[str]:
-    if len(tree.majors) == 1:
-        # With nothing to compare, every extension has to be kept from the other majors.
+    if len(tree.variants) == 1:
+        # With nothing to compare, no extension may be loaded under another major.
         compiled = (".so", ".pyd")
         return [s for s, paths in tree.modules.items() if any(p.endswith(compiled) for p in paths)]
     return [stem for stem, paths in tree.modules.items() if not all(map(tree.is_common, paths))]
@@ -84,7 +85,7 @@ def _changed_modules(tree: Tree) -> list[str]:
 def _hiding_package(tree: Tree, stem: str) -> list[str]:
     """The `__init__` that must run the selector for `find_spec` to miss a module."""
     inits = (f"{folder}/__init__" for folder in ancestors(stem))
-    common = [init for init in inits if tree.majors_with(init) == tree.majors]
+    common = [init for init in inits if tree.variants_with(init) == tree.variants]
     return list(filter(tree.root_of, common))[:1]
 
 
@@ -93,7 +94,9 @@ def _version_whole(layout: Layout, path: str) -> bool:
     root = tree.root_of(path)
     if root is None:
         return False
-    if tree.majors_with(f"{root}/__init__") != [m for m in tree.majors if root in tree.folders[m]]:
+    if tree.variants_with(f"{root}/__init__") != [
+        v for v in tree.variants if root in tree.folders[v]
+    ]:
         return False
     layout.whole.setdefault(root, path)
     return True
@@ -132,10 +135,10 @@ def _differing_shapes(tree: Tree, changed: list[str]) -> Iterator[tuple[str, str
     for stem in changed:
         path = tree.modules[stem][0]
         folder = stem.removesuffix("/__init__")
-        with_folder = [major for major in tree.majors if folder in tree.folders[major]]
-        if folder != stem and with_folder != tree.majors_with(stem):
+        with_folder = [variant for variant in tree.variants if folder in tree.folders[variant]]
+        if folder != stem and with_folder != tree.variants_with(stem):
             yield path, collision(tree, path, "makes a package of another input's plain folder")
-        elif folder == stem and with_folder and with_folder != tree.majors_with(stem):
+        elif folder == stem and with_folder and with_folder != tree.variants_with(stem):
             yield path, collision(tree, path, "is a module, and another input has a folder there")
         elif folder in tree.modules and f"{folder}/__init__" in tree.modules:
             yield path, collision(tree, path, "has the name of both a module and a package")
@@ -145,12 +148,12 @@ def _differing_case(tree: Tree) -> Iterator[tuple[str, str]]:
     seen = {folder.lower(): folder for own in tree.folders.values() for folder in sorted(own)}
     for path in tree.paths:
         if (other := seen.setdefault(path.lower(), path)) != path:
-            twin = tree.newest(other) if tree.variants(other) else f"the folder {other}"
+            twin = tree.newest(other) if tree.files_at(other) else f"the folder {other}"
             yield path, f"{twin} and {tree.newest(path)} differ only in case, which this OS ignores"
 
 
 def _is_elf_library(tree: Tree, path: str) -> bool:
-    binaries = [member.binary for member in tree.variants(path).values()]
+    binaries = [member.binary for member in tree.files_at(path).values()]
     in_site = not path.startswith(f"{tree.data_folder}/")
     return in_site and all(b and b.format == "ELF" and not b.is_program for b in binaries)
 
@@ -167,4 +170,4 @@ def linked_names(tree: Tree) -> set[str]:
 
 
 def collision(tree: Tree, path: str, cause: str) -> str:
-    return f"{' and '.join(map(str, tree.variants(path).values()))} {cause}"
+    return f"{' and '.join(map(str, tree.files_at(path).values()))} {cause}"

@@ -35,9 +35,9 @@ def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) 
 
     requirements = merge_requirements(
         name.project,
-        {build.major: _renamed_needs(build, name.project) for build in builds},
-        {build.major: build.floor for build in builds if build.floor},
-        {build.major: set(build.toolkit_libraries.values()) for build in builds},
+        {build.variant: _renamed_needs(build, name.project) for build in builds},
+        {build.variant: build.floor for build in builds if build.floor},
+        {build.variant: set(build.toolkit_libraries.values()) for build in builds},
     )
     extras: dict[str, str] = {}
     for extra in (*merged.all("Provides-Extra"), *requirements.new_extras):
@@ -52,7 +52,7 @@ def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) 
     if any(own.body != merged.body for own in inputs):
         differing.append("the description")
     if differing:
-        notes.append(f"METADATA differs in {', '.join(differing)}: kept cu{builds[-1].major}'s")
+        notes.append(f"METADATA differs in {', '.join(differing)}: kept {builds[-1].variant}'s")
     for old in dict.fromkeys(build.wheel.name.project for build in builds):
         if canonical(old) != canonical(name.project):
             notes.append(f"importlib.metadata now knows {old} as {name.project}")
@@ -113,9 +113,11 @@ def _flat(groups: EntryPoints) -> set[tuple[str, str, str]]:
 
 def _entry_points(build: Input) -> EntryPoints:
     member = build.wheel.info.get("entry_points.txt")
+    if member is None:
+        return {}
     groups: EntryPoints = {}
     group = None
-    for line in map(str.strip, member.text().splitlines() if member else ()):
+    for line in map(str.strip, member.text().splitlines()):
         name, equals, target = map(str.strip, line.partition("="))
         if not line or line.startswith(("#", ";")):
             continue

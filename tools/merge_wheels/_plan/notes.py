@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from merge_wheels._formats.names import list_majors
+from merge_wheels._formats.names import list_variants
+from merge_wheels._formats.variant import Variant
 from merge_wheels._plan.contents import Contents, needs_include_folders
 from merge_wheels._plan.layout import Layout
 from merge_wheels._plan.preloads import Preloads, own_libraries
@@ -14,7 +15,7 @@ from merge_wheels._read.modules import dotted_name
 def layout_notes(
     builds: Sequence[Input],
     layout: Layout,
-    preloads: Mapping[int, Mapping[str, Preloads]],
+    preloads: Mapping[Variant, Mapping[str, Preloads]],
     contents: Contents,
 ) -> Iterator[str]:
     tree = layout.tree
@@ -28,23 +29,24 @@ def layout_notes(
 
     for stem in sorted(layout.stubbed):
         name = stem.removesuffix("/__init__")
-        if (majors := tree.majors_with(stem)) != tree.majors and not _is_hidden(layout, name):
+        variants = tree.variants_with(stem)
+        if variants != tree.variants and not _is_hidden(layout, name):
             yield (
-                f"only {list_majors(majors)} can import {dotted_name(stem)}, but find_spec sees it "
-                "under every major, as it is in no package that all have"
+                f"only {list_variants(variants)} can import {dotted_name(stem)}, but find_spec "
+                "sees it under every major, as it is in no package that all have"
             )
     partial = [
         path
-        for major, files in contents.files.items()
+        for variant, files in contents.files.items()
         for path, member in files.items()
-        if path == member and ".libs/" not in path and 0 < len(tree.variants(path)) < len(builds)
+        if path == member and ".libs/" not in path and 0 < len(tree.files_at(path)) < len(builds)
     ]
     if partial:
         yield f"files that only some majors had, and all now see: {some(sorted(set(partial)))}"
     if layout.typing_files:
         yield f"type checkers see the newest of these, which differ: {some(layout.typing_files)}"
     if needs_include_folders(layout):
-        folders = ", ".join(map(layout.include_folder, tree.majors))
+        folders = ", ".join(map(layout.include_folder, tree.variants))
         differing = some(layout.cython_files) or "headers"
         yield f"{differing} differ, so Cython needs one of these on its include path: {folders}"
     if contents.made_executable:

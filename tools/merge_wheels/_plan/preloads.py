@@ -1,17 +1,18 @@
-"""Finding the libraries that an RPATH no longer reaches, so that the selector loads them first.
+"""The libraries that the selector loads first: the toolkit's, and those that an RPATH now misses.
 
 glibc satisfies a dependency with any loaded library of that SONAME before it searches a path.
 """
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from merge_wheels._errors import Faults
+from merge_wheels._formats.variant import Variant
 from merge_wheels._plan.layout import Layout, collision, linked_names
-from merge_wheels._plan.site_tree import parent
-from merge_wheels._plan.toolkit_libraries import toolkit_libraries_by_module
+from merge_wheels._plan.site_tree import Tree, parent
 from merge_wheels._read.archive import Member
 from merge_wheels._read.inputs import Input
 
@@ -36,13 +37,13 @@ class Preloads:
 
 def plan_preloads(
     layout: Layout, builds: Sequence[Input], faults: Faults
-) -> dict[int, dict[str, Preloads]]:
+) -> dict[Variant, dict[str, Preloads]]:
     """For each major, the modules that need any. Gives those modules a stub in `layout`."""
     tree = layout.tree
-    plans = {major: _Linker(layout, major, faults).plan() for major in tree.majors}
+    plans = {variant: _Linker(layout, variant, faults).plan() for variant in tree.variants}
     for build in builds:
         for stem, names in toolkit_libraries_by_module(tree, build).items():
-            plans[build.major].setdefault(stem, Preloads()).toolkit = names
+            plans[build.variant].setdefault(stem, Preloads()).toolkit = names
     stems = {stem for plan in plans.values() for stem in plan}
     linked = linked_names(tree) if stems else set()
     for stem in sorted(stems - layout.stubbed):
@@ -63,11 +64,11 @@ def own_libraries(plan: Mapping[str, Preloads]) -> tuple[str, ...]:
 class _Linker:
     """Follows one major's dependencies as they were, and as they are in the merged wheel."""
 
-    def __init__(self, layout: Layout, major: int, faults: Faults) -> None:
+    def __init__(self, layout: Layout, variant: Variant, faults: Faults) -> None:
         self._layout = layout
         self._tree = layout.tree
-        self._major = major
-        self._files = layout.tree.files[major]
+        self._variant = variant
+        self._files = layout.tree.files[variant]
         self._faults = faults
         self._reached: set[str] = set()
 
@@ -164,7 +165,7 @@ class _Linker:
     def _is_stranger(self, path: str) -> bool:
         """Whether the merged wheel has a file at `path` that only other majors had."""
         return path not in self._files and any(
-            self._layout.place(major, path) == path for major in self._tree.variants(path)
+            self._layout.place(variant, path) == path for variant in self._tree.files_at(path)
         )
 
     def _refuse_stranger(self, user: str, library: str) -> None:
@@ -179,12 +180,12 @@ class _Linker:
         if self._layout.in_whole(f"{folder}/"):
             return False
         is_private = ".libs" in folder or self._tree.root_of(f"{folder}/")
-        return not (is_private and folder in self._tree.folders[self._major])
+        return not (is_private and folder in self._tree.folders[self._variant])
 
     def _may_be_merged(self, path: str) -> bool:
         folder, _, name = path.rpartition("/")
         return not (
-            folder in self._tree.folders[self._major]
+            folder in self._tree.folders[self._variant]
             or path.partition("/")[0] in ("", "..", name, self._tree.data_folder, *_NEVER_MERGED)
             or _SYSTEM_LIBRARY.match(name)
         )
@@ -194,7 +195,7 @@ class _Linker:
         return bool(binary and binary.is_program and not binary.soname)
 
     def _place(self, path: str) -> str:
-        return self._layout.place(self._major, path)
+        return self._layout.place(self._variant, path)
 
 
 def _links(member: Member) -> bool:
@@ -217,3 +218,44 @@ def _folders(search_path: tuple[str, ...], path: str) -> list[str]:
         if (origin := _ORIGIN.match(entry)) or entry.startswith("/")
     )
     return ["" if folder == "." else folder for folder in folders]
+
+
+def toolkit_libraries_by_module(tree: Tree, build: Input) -> dict[str, list[str]]:
+    """By stem. What a library needs that no module links is loaded with its package."""
+    if not build.toolkit_libraries:
+        return {}
+    # By file name alone and in lower case, which serves for Windows too.
+    toolkit = {name.lower(): name for name in build.toolkit_libraries}
+    links = {
+        path: {_file_name(name) for name in member.binary.needed}
+        for path, member in tree.files[build.variant].items()
+        if member.binary
+    }
+    bundled: dict[str, set[str]] = defaultdict(set)
+    for path, names in links.items():
+        bundled[_file_name(path)] |= names
+
+    def reached_from(path: str) -> set[str]:
+        reached, new = set[str](), links[path]
+        while new:
+            reached |= new
+            new = set[str]().union(*(bundled.get(name, ()) for name in new)) - reached
+        return reached
+
+    stems = {path: stem for stem, paths in tree.modules.items() for path in paths}
+    needs: dict[str, set[str]] = defaultdict(set)
+    for path in links.keys() & stems:
+        needs[stems[path]] |= reached_from(path)
+    linked_by_modules = set[str]().union(*needs.values())
+    for path in links.keys() - stems:
+        if _file_name(path) not in linked_by_modules and (root := tree.root_of(path)):
+            needs[f"{root}/__init__"] |= reached_from(path)
+    return {
+        stem: sorted(toolkit[name] for name in wanted)
+        for stem, names in needs.items()
+        if (wanted := names.intersection(toolkit).difference(bundled))
+    }
+
+
+def _file_name(path: str) -> str:
+    return path.rpartition("/")[2].lower()

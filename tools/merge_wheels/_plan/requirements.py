@@ -1,13 +1,19 @@
-"""Merging the inputs' `Requires-Dist`."""
+"""Merging the inputs' `Requires-Dist`.
+
+The requirements of cuda-bindings admit no release that the selector would refuse.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from merge_wheels._errors import Faults
-from merge_wheels._formats.names import canonical
-from merge_wheels._plan.bindings import held_to_floors, plain_requirement, range_of
-from merge_wheels._read.requires_dist import BINDINGS, EXTRA, Need, parse_need
+from merge_wheels._formats.names import canonical, release_of
+from merge_wheels._formats.variant import Variant
+from merge_wheels._read.requires_dist import BINDINGS, EXTRA, Need, admits_major, parse_need
+
+# cuda-python installs the bindings of its own version.
+_BRING_BINDINGS = (BINDINGS, "cuda-python")
 
 
 class Requirements(NamedTuple):
@@ -18,9 +24,9 @@ class Requirements(NamedTuple):
 
 def merge_requirements(
     project: str,
-    needs: Mapping[int, Sequence[Need]],
-    floors: Mapping[int, str],
-    components: Mapping[int, set[str]],
+    needs: Mapping[Variant, Sequence[Need]],
+    floors: Mapping[Variant, str],
+    components: Mapping[Variant, set[str]],
 ) -> Requirements:
     """Keep what all majors share, and put the rest under an extra for each major.
 
@@ -30,39 +36,39 @@ def merge_requirements(
     merged = [need for need in needs[max(needs)] if need.meaning in shared]
     extras, notes = [], []
     faults = Faults()
-    for major, own in needs.items():
+    for variant, own in needs.items():
         differing = [need for need in own if need.meaning not in shared]
-        for need in (*differing, *_through_own_extras(project, own, differing, major)):
+        for need in (*differing, *_through_own_extras(project, own, differing, variant)):
             if not _can_move(need):
                 faults.append(
-                    f"only cu{major} requires '{need.text}', and that marker cannot be tied to one "
+                    f"only {variant} requires '{need.text}', and that marker cannot be tied to one "
                     "major; write one line for each `extra == ...` and one for the rest"
                 )
-            moved = _under_major(need, major)
+            moved = _under_variant(need, variant)
             merged.append(moved)
             extras += moved.extras
             if moved.marker != need.marker:
-                notes.append(f"only cu{major} requires '{need.text}': now '{moved.text}'")
+                notes.append(f"only {variant} requires '{need.text}': now '{moved.text}'")
     faults.raise_any()
 
-    for major, own_components in components.items():
+    for variant, own_components in components.items():
         if own_components:
             # Any minor: torch pins its own, and has to be installable beside this wheel.
-            text = f"cuda-toolkit[{','.join(sorted(own_components))}]=={major}.*"
-            merged.append(_under_major(parse_need(text), major))
-            notes.append(f"for the libraries that cu{major} links: '{merged[-1].text}'")
-            extras.append(f"cu{major}")
+            text = f"cuda-toolkit[{','.join(sorted(own_components))}]=={variant.major}.*"
+            merged.append(_under_variant(parse_need(text), variant))
+            notes.append(f"for the libraries that {variant} links: '{merged[-1].text}'")
+            extras.append(variant.label)
 
     if not floors:
-        extras += (f"cu{major}" for major in needs)  # so that `pkg[cu12]` is always right
+        extras += (variant.label for variant in needs)  # so that `pkg[cu12]` is always right
         notes.append(f"needs no {BINDINGS}: the driver, its libraries and torch pick the build")
-    elif plain := plain_requirement(needs, floors):
+    elif plain := _plain_requirement(needs, floors):
         merged.insert(0, plain)
         notes.append(f"a plain install requires '{plain.text}'")
-        merged += (_under_major(range_of(m, floors).but(marker=plain.marker), m) for m in floors)
-        extras += (f"cu{major}" for major in floors)
+        merged += (_under_variant(_range_of(v, floors).but(marker=plain.marker), v) for v in floors)
+        extras += (variant.label for variant in floors)
     else:
-        for need in held_to_floors(merged, floors):
+        for need in _held_to_floors(merged, floors):
             extras += need.extras
             merged.append(need)
             notes.append(f"added '{need.text}', as the selector refuses other bindings")
@@ -73,17 +79,19 @@ def merge_requirements(
 
 
 def _through_own_extras(
-    project: str, own: Sequence[Need], differing: Sequence[Need], major: int
+    project: str, own: Sequence[Need], differing: Sequence[Need], variant: Variant
 ) -> Iterator[Need]:
     """Where `all` requires `project[gpu]` and `gpu` differs, `all-cu12` needs `gpu-cu12`."""
     references = [need for need in own if need.project == canonical(project)]
     split: set[str] = set()
     reached = differing
-    while new := {e for need in reached for e in need.extras if _extra_of(e, major) != e} - split:
+    while new := {e for need in reached for e in need.extras if _extra_of(e, variant) != e} - split:
         split |= new
         reached = [need for need in references if new.intersection(need.features)]
     for need in references:
-        if features := tuple(_extra_of(extra, major) for extra in need.features if extra in split):
+        if features := tuple(
+            _extra_of(extra, variant) for extra in need.features if extra in split
+        ):
             yield need._replace(features=features).but()
 
 
@@ -101,16 +109,88 @@ def _can_move(need: Need) -> bool:
     return not need.extras or needs_extra(shape)
 
 
-def _extra_of(extra: str, major: int) -> str:
-    return extra if f"cu{major}" in extra.split("-") else f"{extra}-cu{major}"
+def _extra_of(extra: str, variant: Variant) -> str:
+    return extra if variant.label in extra.split("-") else f"{extra}-{variant}"
 
 
-def _under_major(need: Need, major: int) -> Need:
+def _under_variant(need: Need, variant: Variant) -> Need:
     def rename(match: re.Match[str]) -> str:
         extra = canonical(match[1] or match[2] or "")
-        return f'extra == "{_extra_of(extra, major)}"'
+        return f'extra == "{_extra_of(extra, variant)}"'
 
     if need.extras:
         return need.but(marker=EXTRA.sub(rename, need.marker))
     condition = f"({need.marker})" if " or " in need.marker else need.marker
-    return need.but(marker=" and ".join(filter(None, [condition, f'extra == "cu{major}"'])))
+    return need.but(marker=" and ".join(filter(None, [condition, f'extra == "{variant}"'])))
+
+
+def _plain_requirement(
+    needs: Mapping[Variant, Sequence[Need]], floors: Mapping[Variant, str]
+) -> Need | None:
+    """What an install with no extra takes. None where the inputs have bindings only in extras."""
+    bindings = [need for own in needs.values() for need in own if need.project == BINDINGS]
+    always = [need for need in bindings if not need.extras]
+    named = [need for own in needs.values() for need in own if need.project in _BRING_BINDINGS]
+    if named and all(need.extras for need in bindings or named):
+        return None
+    markers = {need.marker for need in always}
+    marker = markers.pop() if len(markers) == 1 else ""
+    newest = [need for need in needs[max(needs)] if need in always and need.marker in ("", marker)]
+    return parse_need(BINDINGS + _range(floors, newest)).but(marker=marker)
+
+
+def _range_of(variant: Variant, floors: Mapping[Variant, str]) -> Need:
+    return parse_need(f"{BINDINGS}>={floors[variant]},<{variant.major + 1}")
+
+
+def _held_to_floors(merged: Sequence[Need], floors: Mapping[Variant, str]) -> list[Need]:
+    """A narrower requirement beside each optional one that admits too much, under its marker."""
+    optional = [need for need in merged if need.project in _BRING_BINDINGS]
+    added = []
+    for need in optional:
+        labels = {part for extra in need.extras for part in extra.split("-")}
+        variants = [variant for variant in floors if variant.label in labels] or floors
+        allowed = {
+            variant: floors[variant] for variant in variants if admits_major(need, variant.major)
+        }
+        if allowed and _admits_others(need, allowed):
+            added.append(parse_need(BINDINGS + _range(allowed, [])).but(marker=need.marker))
+    for variant in floors:  # the selector's advice, `pkg[cu12]`, has to bring them
+        if not any(variant.label in need.extras for need in optional):
+            added.append(_range_of(variant, floors).but(marker=f'extra == "{variant}"'))
+    return added
+
+
+def _admits_others(need: Need, floors: Mapping[Variant, str]) -> bool:
+    by_major = _by_major(floors)
+    for major in range(min(by_major) - 1, max(by_major) + 2):
+        below = [("<", by_major[major])] if major in by_major else []
+        if admits_major(need._replace(clauses=(*need.clauses, *below)), major):
+            return True
+    return False
+
+
+def _by_major(floors: Mapping[Variant, str]) -> dict[int, str]:
+    """The floors by the major of cuda-bindings that each belongs to."""
+    return {variant.major: floor for variant, floor in floors.items()}
+
+
+def _range(floors: Mapping[Variant, str], newest: Sequence[Need]) -> str:
+    """A specifier that admits each major from its floor on, and nothing in between."""
+    by_major = _by_major(floors)
+    first, last = min(by_major), max(by_major)
+    clauses = [f">={by_major[first]}"]
+    for major in range(first + 1, last + 1):
+        if major not in by_major:
+            clauses.append(f"!={major}.*")
+            continue
+        _, minor, patch = (*release_of(by_major[major]), 0, 0)[:3]
+        clauses += (f"!={major}.{older}.*" for older in range(min(minor, 50)))
+        clauses += (f"!={major}.{minor}.{older}" for older in range(min(patch, 50)))
+    caps = [
+        operator + version
+        for need in newest
+        for operator, version in need.clauses
+        if operator in ("<", "<=") and release_of(version)[:1] == (last,)
+    ]
+    return ",".join([*clauses, *(caps or [f"<{last + 1}"])])

@@ -1,17 +1,23 @@
-"""The package that the merger adds: the selector, its tables, and what other tools need."""
+"""The code that the merger adds: the selector with its tables and hooks, and the stubs."""
 
+import io
 import re
+import warnings
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from merge_wheels._formats.documents import MANIFEST_FILE
+from merge_wheels._formats.variant import Variant
 from merge_wheels._plan.layout import Layout
 from merge_wheels._plan.metadata import EntryPoints
 from merge_wheels._plan.preloads import Preloads
 from merge_wheels._plan.site_tree import Tree, ancestors, parent
+from merge_wheels._read.archive import Member
 from merge_wheels._read.inputs import Input
 from merge_wheels._read.modules import split_suffix
 from merge_wheels._read.requires_dist import BINDINGS
+from merge_wheels._write.wheel import Script
 
 # These are joined into `__init__.py`: every import pays for them, and most of all for each file.
 _PARTS = ("builds.py", "finders.py", "machine.py", "choice.py", "__init__.py")
@@ -19,12 +25,20 @@ _IMPORT_OF_A_PART = re.compile(r"^from \.[a-z]+ import (\([^)]*\)|.*)\n", re.MUL
 _ON_DEMAND = ("__main__", "_advice", "_coverage", "_libraries", "_unittest", "_unmerged")
 _TEST_FILE = re.compile(r"(.*/)?(test[^/]*|[^/]*_test|conftest)\.py")
 
+_OTHERWISE = "else:  # pragma: no cover\n"
+
+# It may follow a semicolon. A match in a string or a comment does no harm, as the text never runs.
+_GAP = r"(?:[ \t]|\\\n)"
+_FUTURE_IMPORT = re.compile(
+    rf"from{_GAP}+__future__{_GAP}+import{_GAP}*+(\((?:[\w,\s\\]|#.*)*+\)|(?:[\w,]|{_GAP})+)"
+)
+
 
 def selector_files(
     layout: Layout,
     project: str,
     builds: Sequence[Input],
-    preloads: Mapping[int, Mapping[str, Preloads]],
+    preloads: Mapping[Variant, Mapping[str, Preloads]],
     entry_points: EntryPoints,
 ) -> dict[str, bytes]:
     """The selector's package. Registers its hooks for PyInstaller and pytest in `entry_points`."""
@@ -34,13 +48,13 @@ def selector_files(
     for build in builds:
         facts = {
             "project": project,
-            "major": build.major,
+            "major": build.variant.major,
             "toolkit": build.stamp and build.stamp.toolkit,
             "floor": build.floor,
             "install": _install_command(project, build, builds),
             "has_tests": has_tests,
         }
-        tables += _as_source(facts | _tables(layout, build.major, preloads[build.major]))
+        tables += _as_source(facts | _tables(layout, build.variant, preloads[build.variant]))
     files = {f"{name}.py": runtime_source(f"selector/{name}.py") for name in _ON_DEMAND}
     files["__init__.py"] = f"{_joined_parts()}\n\nselector = Selector(\n{tables})\n"
     files |= _for_pyinstaller(selector, project, entry_points)
@@ -88,19 +102,22 @@ def _has_doctests(tree: Tree) -> bool:
 
 def _install_command(project: str, build: Input, builds: Sequence[Input]) -> str:
     """What makes the selector pick `build`, with all that only this major needs."""
-    label = f"cu{build.major}"
+    label = build.variant.label
     shared = set.intersection(*({need.meaning for need in other.needs} for other in builds))
     needs_more = build.toolkit_libraries or any(
         label in need.extras or not (need.extras or need.meaning in shared)
         for need in build.needs
         if need.project != BINDINGS
     )
-    wanted = [f"{BINDINGS}>={build.floor},<{build.major + 1}"] if build.floor else []
-    wanted += [f"{project}[{label}]"] if needs_more or not wanted else []
+    wanted = [f"{BINDINGS}>={build.floor},<{build.variant.major + 1}"] if build.floor else []
+    if needs_more or not wanted:
+        wanted.append(f"{project}[{label}]")
     return "pip install " + " ".join(f'"{requirement}"' for requirement in wanted)
 
 
-def _tables(layout: Layout, major: int, preloads: Mapping[str, Preloads]) -> dict[str, object]:
+def _tables(
+    layout: Layout, variant: Variant, preloads: Mapping[str, Preloads]
+) -> dict[str, object]:
     """Where one major's modules are. `CudaBuild` says what each table means."""
     tree = layout.tree
     modules: dict[str, str | None] = {}
@@ -113,24 +130,25 @@ def _tables(layout: Layout, major: int, preloads: Mapping[str, Preloads]) -> dic
         for folder in set[str]().union(*tree.folders.values()):
             if layout.in_whole(f"{folder}/"):
                 watched.add(folder)
-                absent += [] if folder in tree.folders[major] else [folder]
-        lacked = (stem for stem in layout.stubbed if major not in tree.majors_with(stem))
+                if folder not in tree.folders[variant]:
+                    absent.append(folder)
+        lacked = (stem for stem in layout.stubbed if variant not in tree.variants_with(stem))
         absent += (stem.removesuffix("/__init__") for stem in lacked if layout.in_whole(stem))
     for stem in {*(stem for stem in layout.stubbed if not layout.in_whole(stem)), *preloads}:
-        own = [path for path in tree.modules[stem] if path in tree.files[major]]
+        own = [path for path in tree.modules[stem] if path in tree.files[variant]]
         watched.add(parent(stem.removesuffix("/__init__")))
         if own:
-            modules[stem] = layout.place(major, own[0]).removesuffix(split_suffix(own[0])[1])
+            modules[stem] = layout.place(variant, own[0]).removesuffix(split_suffix(own[0])[1])
             continue
         modules[stem] = None
         for folder in ancestors(stem):
-            if folder not in tree.folders[major] and tree.root_of(folder):
+            if folder not in tree.folders[variant] and tree.root_of(folder):
                 modules[folder] = None
                 watched.add(parent(folder))
 
     folders = {
-        parent(layout.place(major, f"{folder}/")): folder
-        for folder in watched & tree.folders[major]
+        parent(layout.place(variant, f"{folder}/")): folder
+        for folder in watched & tree.folders[variant]
         if tree.root_of(f"{folder}/")
     }
     return {
@@ -153,3 +171,61 @@ def _as_source(fields: Mapping[str, object]) -> str:
         elif value:
             lines.append(f"    {name}={value!r},")
     return "".join(f"    {line}\n" for line in (*lines, "),"))
+
+
+def stub_source(layout: Layout, stem: str) -> bytes:
+    tree, path = layout.tree, f"{stem}.py"
+    members = tree.files_at(path)
+    source = _decode(tree.newest(path).read()) if members else None
+    comment, call, for_tools = _template()
+    call = call.replace("_wheelweld_project", layout.selector)
+    call = call.replace('"path/of/the/stub.py"', repr(path))
+    future = ""
+    if tree.files_at(f"{stem}.pyi"):
+        for_tools = ""
+    elif source is not None and not (tree.differs(path) and _only_newest_is_broken(members)):
+        source = source.replace("\f", "")
+        if any("annotations" in match[1] for match in _FUTURE_IMPORT.finditer(source)):
+            future = "from __future__ import annotations  # pragma: no cover\n"
+        origin = ascii(layout.place(max(members), path))
+        lines = [
+            f"pass  # The rest never runs. It shows type checkers the source of {origin}.",
+            *_FUTURE_IMPORT.sub("pass", source).split("\n"),
+        ]
+        for_tools = _OTHERWISE + "\n".join(f"    {line}" if line else "" for line in lines)
+    shebang = source.partition("\n")[0] + "\n" if source and source.startswith("#!") else ""
+    stub = (shebang + comment + future + call + for_tools).encode()
+    return Script(stub) if any(member.executable for member in members.values()) else stub
+
+
+@cache
+def _template() -> tuple[str, str, str]:
+    """Its opening comment, the part that runs, and the part that only type checkers see."""
+    comment, _, code = runtime_source("stub.py").partition("\n")
+    call, _, for_tools = code.partition(_OTHERWISE)
+    return f"{comment}\n", call, _OTHERWISE + for_tools
+
+
+def _decode(source: bytes) -> str | None:
+    from tokenize import detect_encoding
+
+    try:
+        encoding, _ = detect_encoding(io.BytesIO(source).readline)
+        return io.TextIOWrapper(io.BytesIO(source), encoding).read() or "\n"
+    except (SyntaxError, UnicodeError, LookupError):
+        return None
+
+
+def _only_newest_is_broken(members: Mapping[Variant, Member]) -> bool:
+    """Then a stub that showed its source would break the other majors too."""
+    *older, newest = members.values()
+    return not _compiles(newest.read()) and any(_compiles(member.read()) for member in older)
+
+
+def _compiles(source: bytes) -> bool:
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            compile(source, "stub", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return False
+    return True

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from merge_wheels._errors import Faults
+from merge_wheels._formats.variant import Variant
 from merge_wheels._read.archive import Member
 from merge_wheels._read.inputs import Input
 from merge_wheels._read.modules import module_stem
@@ -17,24 +18,24 @@ class Tree:
     """Paths are relative to site-packages. What is installed elsewhere keeps its `.data` path."""
 
     def __init__(self, builds: Sequence[Input], data_folder: str, faults: Faults) -> None:
-        self.majors = [build.major for build in builds]
+        self.variants = [build.variant for build in builds]
         self.data_folder = data_folder
-        self.files = {build.major: self._installed(build, faults) for build in builds}
+        self.files = {build.variant: self._installed(build, faults) for build in builds}
         self.paths = sorted(dict.fromkeys(chain(*self.files.values())))
-        self.folders = {major: folders_of(files) for major, files in self.files.items()}
+        self.folders = {variant: folders_of(files) for variant, files in self.files.items()}
 
         # Several files can bear one module's name, such as a source and its compiled form.
         self.modules: dict[str, list[str]] = {}
         for path in self.paths:
             if path.endswith((".py", ".so", ".pyd", ".pyc")):
-                stems = {module_stem(path, file.binary) for file in self.variants(path).values()}
+                stems = {module_stem(path, file.binary) for file in self.files_at(path).values()}
                 if len(stems) == 1 and (stem := stems.pop()):
                     self.modules.setdefault(stem, []).append(path)
         self._roots: dict[str, str | None] = {"": None}
 
-    def variants(self, path: str) -> dict[int, Member]:
-        """The file at `path` in each major that has one, the newest last."""
-        return {major: files[path] for major, files in self.files.items() if path in files}
+    def files_at(self, path: str) -> dict[Variant, Member]:
+        """The file at `path` in each variant that has one, the newest last."""
+        return {variant: files[path] for variant, files in self.files.items() if path in files}
 
     def newest(self, path: str) -> Member:
         return next(files[path] for files in reversed(self.files.values()) if path in files)
@@ -43,12 +44,12 @@ class Tree:
         return len({files[path].digest for files in self.files.values() if path in files}) > 1
 
     def is_common(self, path: str) -> bool:
-        """Whether every major has the same file at `path`."""
+        """Whether every variant has the same file at `path`."""
         return all(path in files for files in self.files.values()) and not self.differs(path)
 
-    def majors_with(self, stem: str) -> list[int]:
+    def variants_with(self, stem: str) -> list[Variant]:
         paths = self.modules.get(stem, ())
-        return [m for m, files in self.files.items() if any(path in files for path in paths)]
+        return [v for v, files in self.files.items() if any(path in files for path in paths)]
 
     def root_of(self, path: str) -> str | None:
         """The outermost regular package around `path`. Folders above it may be shared."""
@@ -67,7 +68,7 @@ class Tree:
     def _owns(self, folder: str) -> bool:
         if f"{folder}/__init__" not in self.modules:
             return False
-        for init in self.variants(f"{folder}/__init__.py").values():
+        for init in self.files_at(f"{folder}/__init__.py").values():
             lines = [line for line in init.read().splitlines() if line.strip()[:1] not in b"#"]
             if len(lines) <= 6 and any(map(_OLD_STYLE_NAMESPACE.search, lines)):
                 return False

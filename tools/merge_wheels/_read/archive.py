@@ -85,7 +85,8 @@ class Member:
     def chunks(self) -> Iterator[bytes]:
         """The contents. Their size and CRC have been checked once the last chunk is past."""
         size = crc = 0
-        for chunk in self.packed_chunks() if self.method == fmt.STORED else self._inflate():
+        chunks = self.packed_chunks() if self.method == fmt.STORED else self._inflate()
+        for chunk in chunks:
             size += len(chunk)
             if size > self.size:
                 raise self.damaged(f"holds more than the {self.size} bytes that the zip declares")

@@ -1,25 +1,71 @@
-"""Checking every member against its CRC and its RECORD hash, on all cores."""
+"""Reading RECORD, and checking every member against its CRC and hash, on all cores."""
 
+import csv
 import hashlib
+import io
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from binascii import b2a_base64
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._read.archive import Member
+from merge_wheels._read.archive import Member, printable
 from merge_wheels._read.binaries import MAGIC, Binary, parse_binary
-from merge_wheels._read.checksums import digest_text
 from merge_wheels._read.modules import init_symbols
+
+SIGNATURE_SUFFIXES = (".jws", ".p7s")
+_STRONG_HASHES = {"sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b"}
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 _MAX_THREADS = 16  # each holds a few chunks, and by now the disk sets the pace
 # Below this size the work is mostly Python, and threads would only fight over the GIL.
 _WORTH_A_THREAD = 48 * 2**10
 
 _Task = TypeVar("_Task")
+
+
+class _Hasher(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def digest(self) -> bytes: ...
+
+
+def digest_text(hasher: _Hasher) -> str:
+    encoded = b2a_base64(hasher.digest(), newline=False).translate(_URL_SAFE, b"=")
+    return f"{hasher.name}={encoded.decode()}"
+
+
+def apply_record(record: Member, members: Mapping[str, Member], faults: Faults) -> None:
+    """Give each of `members` the digest that `record` promises for it."""
+    unlisted = dict(members)
+    unhashed = [record.name + suffix for suffix in ("", *SIGNATURE_SUFFIXES)]
+    lines = io.TextIOWrapper(io.BytesIO(record.read()), encoding="utf-8-sig", newline="")
+    try:
+        for row in csv.reader(lines):
+            if not row or row[0].endswith("/") or row[0] in unhashed:
+                continue
+            name, digest, size = row
+            member = members.get(name)
+            if member is None:
+                faults.append(f"{record} lists {printable(name)}, which is not in the wheel")
+            elif unlisted.pop(name, None) is None:
+                faults.append(f"{member} is in RECORD twice")
+            elif digest.partition("=")[0] not in _STRONG_HASHES:
+                faults.append(f"{member} has no SHA-256 or stronger hash in RECORD")
+            elif size and size != str(member.size):
+                faults.append(f"{member} has {member.size} bytes, but RECORD says {size}")
+            else:
+                member.digest = sys.intern(digest.rstrip("="))
+    except (csv.Error, ValueError):
+        faults.append(f"{record} is not a list of path, hash and size")
+        return
+    faults += (f"{member} is missing from RECORD" for member in unlisted.values())
 
 
 def verify(members: Iterable[Member], faults: Faults) -> None:
@@ -119,9 +165,9 @@ class _Contents:
         if offset < self._start:
             self._stream, self._window, self._start = self._member.chunks(), b"", 0
         while self._start + len(self._window) < end and (chunk := next(self._stream, b"")):
-            kept = self._window[max(0, offset - self._start) :]
-            self._start += len(self._window) - len(kept)
-            self._window = kept + chunk
+            rest = self._window[max(0, offset - self._start) :]
+            self._start += len(self._window) - len(rest)
+            self._window = rest + chunk
         return self._window[offset - self._start : end - self._start]
 
 

@@ -1,17 +1,19 @@
 """Opening a wheel, and refusing one whose structure is wrong."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from merge_wheels._errors import Faults, MergeError
 from merge_wheels._formats import names
+from merge_wheels._formats.documents import Stamp
 from merge_wheels._formats.names import WheelName
-from merge_wheels._formats.stamp import Stamp
+from merge_wheels._formats.variant import Variant
 from merge_wheels._read.archive import Archive, Member
-from merge_wheels._read.checksums import SIGNATURE_SUFFIXES, apply_record
-from merge_wheels._read.headers import Headers
+from merge_wheels._read.verification import SIGNATURE_SUFFIXES, apply_record
+
+_FIELD = re.compile(r"([!-9;-~]+):[ \t]*(.*)", re.DOTALL)
 
 # For a path between two slashes: an empty, `.` or `..` part, or a drive.
 _UNSAFE_PART = re.compile(r"/(\.{0,2}/|(?<=^/)[A-Za-z]:)")
@@ -19,18 +21,50 @@ _UNSAFE_CHARACTER = re.compile(r"[\\\x00-\x1f]")
 _SCHEMES = ("purelib", "platlib", "scripts", "headers", "data")
 
 
+class Headers:
+    """A `Name: value` file, changed line by line so that the other lines stay byte for byte."""
+
+    def __init__(self, member: Member) -> None:
+        head, *body = re.split(r"\r?\n\r?\n", member.text(), maxsplit=1)
+        self.body = "".join(body)
+        self.fields: list[tuple[str, str]] = []
+        for line in re.split(r"\r?\n(?![ \t])", head.rstrip("\r\n")):
+            field = _FIELD.fullmatch(line)
+            if field is None:
+                raise MergeError(f"{member} has a line that is no 'Name: value': {line[:60]!r}")
+            self.fields.append((field[1], field[2]))
+
+    def all(self, name: str) -> list[str]:
+        name = name.lower()
+        return [value.strip() for key, value in self.fields if key.lower() == name]
+
+    def get(self, name: str) -> str:
+        return next(iter(self.all(name)), "")
+
+    def set(self, name: str, values: Iterable[str]) -> None:
+        """Put `values` where the field first was, or else last."""
+        keys = [key.lower() for key, _ in self.fields]
+        at = keys.index(name.lower()) if name.lower() in keys else len(keys)
+        later = [field for field in self.fields[at:] if field[0].lower() != name.lower()]
+        self.fields[at:] = [*((name, value) for value in values), *later]
+
+    def encode(self) -> bytes:
+        head = "".join(f"{key}: {value}\n" for key, value in self.fields)
+        return (f"{head}\n{self.body}" if self.body else head).encode()
+
+
 @dataclass
 class Wheel:
     archive: Archive
     name: WheelName  # with the project and the version as METADATA has them
     file_name: WheelName
-    renamed_for: int | None  # the major of a NAME.cu12.whl
+    renamed_for: Variant | None  # the variant of a NAME.cu12.whl
     metadata: Headers
     wheel_file: Headers
     info: dict[str, Member]  # by path inside .dist-info, without RECORD and its signatures
     data: dict[str, Member]  # by path inside .data
     root: dict[str, Member]
-    merged_as: tuple[int, Stamp | None] | None = None  # if it was merged on its own
+    merged_as: tuple[Variant, Stamp | None] | None = None  # if it was merged on its own
 
     @property
     def path(self) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 from merge_wheels._errors import MergeError
 from merge_wheels._formats.names import WheelName
 from merge_wheels._read.archive import Archive, Member
-from merge_wheels._read.checksums import digest_text
+from merge_wheels._read.verification import digest_text
 from merge_wheels._write.archive import ZipWriter
 
 Content = Member | bytes

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from merge_wheels._replacing import replace_members
+from merge_wheels._editing import replace_members
 from wheelweld.buildcache.build_graph import BuildGraph, GraphStep
 from wheelweld.buildcache.build_record import BuildKey, BuildRecord
 from wheelweld.buildcache.context import CachedContext

@@ -11,7 +11,7 @@ import os
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 
-from .builds import PACKAGE, CudaBuild, in_site, pointing_to_report
+from .builds import LABEL_PREFIX, PACKAGE, CudaBuild, in_site, pointing_to_report
 from .choice import OVERRIDE, Choice, choose
 from .finders import PathHook
 from .machine import (
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 # For the other files of this package. Only `selector` and the warning are public.
 __all__ = [
+    "LABEL_PREFIX",
     "LIBRARY_FOLDERS",
     "OVERRIDE",
     "PACKAGE",
@@ -77,7 +78,7 @@ class Selector:
 
     def include_folder(self) -> str:
         """The folder to give Cython, where the majors' `.pxd` files differ."""
-        return os.path.join(os.path.dirname(__file__), "include", f"cu{self.build().major}")
+        return os.path.join(os.path.dirname(__file__), "include", self.build().label)
 
     def load(self, stub: str, namespace: "dict[str, Any]") -> None:
         """Turn the running stub, whose path is `stub`, into the real module."""

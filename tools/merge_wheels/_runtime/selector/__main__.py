@@ -62,8 +62,9 @@ def main() -> int:
 def _describe(build: CudaBuild) -> str:
     facts = [f"built against CUDA {build.toolkit}"] if build.toolkit else []
     bindings = f"cuda-bindings {build.floor} or newer" if build.floor else "no cuda-bindings"
-    facts += [f"needs {bindings}"]
-    facts += [f"links {', '.join(build.linked())}"] if build.linked() else []
+    facts.append(f"needs {bindings}")
+    if build.linked():
+        facts.append(f"links {', '.join(build.linked())}")
     return f"CUDA {build.major}: {'; '.join(facts)}"
 
 
@@ -87,7 +88,7 @@ def _nuitka_options(builds: dict[int, CudaBuild], site: str) -> list[str]:
     options = set()
     for build in builds.values():
         for root in build.whole:
-            copy = f"{root}.cu{build.major}"
+            copy = f"{root}.{build.label}"
             options.add(f"--include-raw-dir={in_site(site, copy)}={copy}")
         files = [build.find_file(site, stem) for stem in build.modules]
         files += [in_site(site, path) for paths in build.libraries.values() for path in paths]

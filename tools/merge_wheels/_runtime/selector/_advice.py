@@ -85,15 +85,16 @@ def missing_libraries(build: CudaBuild, module: str, libraries: list[str]) -> Im
 def missing_file(build: CudaBuild, site: str, stem: str, installed: str) -> ImportError | None:
     """For a module whose file is not there. None if the build never had it."""
     start = in_site(site, installed)
-    for root in () if stem in build.modules else build.whole:
-        intact = root in build.absent or os.path.isdir(in_site(site, f"{root}.cu{build.major}"))
-        if intact and stem.startswith(f"{root}/"):
-            return None
+    if stem not in build.modules:
+        for root in build.whole:
+            intact = root in build.absent or os.path.isdir(in_site(site, f"{root}.{build.label}"))
+            if intact and stem.startswith(f"{root}/"):
+                return None
     if _is_frozen():
         message = (
             f"This frozen program lacks {start}.*: no import statement names {build.project}'s "
             "builds, so the freezer left them out. Have it copy, as they are, the files and "
-            f"folders of {build.project} with .cu{build.major} or .shared in their names. For "
+            f"folders of {build.project} with .{build.label} or .shared in their names. For "
             f"Nuitka, `python -m {PACKAGE} --nuitka` prints the options."
         )
     elif not os.path.isdir(site):

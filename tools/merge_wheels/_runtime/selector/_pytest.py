@@ -56,10 +56,11 @@ def _lead_to_stubs(argument: str, is_module: bool) -> str:
     if is_module and all(part.isidentifier() for part in target.split(".")):
         start = os.path.join(_SITE, *target.split("."))
         paths = [path for path in (start, f"{start}.py") if os.path.exists(path)] or paths
-    for path in filter(_is_ours, paths):
-        _allow_other_files()
-        return UnmergedView(_any_build(), _SITE).original(path) + colons + selection
-    return argument
+    ours = next(filter(_is_ours, paths), None)
+    if ours is None:
+        return argument
+    _allow_other_files()
+    return UnmergedView(_any_build(), _SITE).original(ours) + colons + selection
 
 
 def _is_ours(path: str) -> bool:

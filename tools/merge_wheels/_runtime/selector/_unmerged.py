@@ -6,10 +6,12 @@ import os
 import re
 from typing import TYPE_CHECKING
 
+from . import LABEL_PREFIX
+
 if TYPE_CHECKING:
     from . import CudaBuild
 
-_LABEL = re.compile(r"\.(cu\d+|shared)(?=\.|/|$)")
+_LABEL = re.compile(rf"\.({LABEL_PREFIX}\d+|shared)(?=\.|/|$)")
 
 
 class UnmergedView:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 PACKAGE = __name__.partition(".")[0]
+LABEL_PREFIX = "cu"  # as in the merger's Variant, which an installed wheel cannot import
 _NONE: "Mapping[str, Any]" = {}
 
 
@@ -41,6 +42,7 @@ class CudaBuild:
     def __init__(self, project: str, major: int, **tables: object) -> None:
         self.project = project
         self.major = major
+        self.label = f"{LABEL_PREFIX}{major}"
         self._listings: dict[str, set[str]] = {}
         vars(self).update(tables)
 
@@ -72,7 +74,7 @@ class CudaBuild:
         installed = self.modules.get(stem)
         for root in self.whole:
             if stem.startswith(f"{root}/"):
-                installed = f"{root}.cu{self.major}{stem[len(root) :]}"
+                installed = f"{root}.{self.label}{stem[len(root) :]}"
         if installed is None:
             return None
         start = in_site(site, installed)

@@ -2,7 +2,7 @@
 
 import os
 
-from .builds import CudaBuild
+from .builds import LABEL_PREFIX, CudaBuild
 from .machine import (
     driver_cuda,
     first_with,
@@ -33,7 +33,7 @@ class Choice:
 def choose(builds: "dict[int, CudaBuild]") -> Choice:
     """Raises ImportError if no build may be loaded."""
     override = os.environ.get(OVERRIDE, "").strip()
-    asked = major_of(override.removeprefix("cu"))
+    asked = major_of(override.removeprefix(LABEL_PREFIX))
     if override and asked is None:
         raise _refusal(builds, f"{OVERRIDE}={override} names no CUDA major", _OVERRIDE_ADVICE)
     version = _required_bindings(builds) if builds[max(builds)].floor else None

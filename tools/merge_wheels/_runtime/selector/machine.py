@@ -41,13 +41,12 @@ def torch_cuda() -> "str | None":
     """The same for a torch that is only installed, so that the order of imports is no matter."""
     if cuda := loaded_torch_cuda():
         return cuda
-    for file in on_import_path("torch", "version.py"):
+    if file := next(on_import_path("torch", "version.py"), None):
         with open(file, "rb") as lines:
             for line in lines:
                 name, _, value = line.partition(b"=")  # as in cuda: Optional[str] = '13.0'
                 if name.partition(b":")[0].strip() == b"cuda":
                     cuda = value.strip(b" '\"\r\n").decode("latin-1")
-        break
     return cuda if release_of(cuda or "") else None
 
 
@@ -86,7 +85,7 @@ def installed_bindings() -> "str | None":
 def wheel_folders(major: int) -> "Iterator[str]":
     """From 13 on, NVIDIA's wheels share nvidia/cu13. Before, each had a folder of its own."""
     for nvidia in on_import_path("nvidia"):
-        parts = [f"cu{major}"]
+        parts = [f"cu{major}"]  # NVIDIA's name for it, and not our label
         if major < 13 and os.path.isdir(nvidia):
             parts = [part for part in sorted(os.listdir(nvidia)) if not part[2:].isdigit()]
         yield from (os.path.join(nvidia, part, sub) for part in parts for sub in LIBRARY_FOLDERS)

@@ -18,6 +18,7 @@ from wheelweld.checking.cython.instructions import Machine
 from wheelweld.checking.cython.string_table import (
     SymbolList,
     find_string_table,
+    is_table_sorted,
     literal_list,
     symbol_lists,
 )
@@ -230,7 +231,7 @@ class _Reader:
             assert isinstance(signature, Variable)
             lengths[name.address] = name.offset - signature.offset
             holders += [(name.address, symbols) for symbols in wanted_by]
-        lists = symbol_lists(table, lengths)
+        lists = symbol_lists(table, lengths, is_table_sorted(self._image))
         if len(lists) < len(lengths):
             raise BinaryError("the string table is in a form that is not read")
         for variable, symbols in holders:

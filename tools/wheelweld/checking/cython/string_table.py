@@ -20,7 +20,6 @@ _NAME = re.compile(rb"(?!\d)\w+(?:\[(?:[^\0\[\]]|\[[^\0\[\]]*\])*\])?")  # as in
 _SIGNATURES = re.compile(rb"[ -~][\0 -~]*")
 _POINTER_SIZE = 8
 _PLACES_TRIED = 8
-_OBJECT_FORMAT = "O"  # a constant of memoryviews, which Cython 3.2 can put after any list
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def find_string_table(image: Image, addresses: Iterable[int], sizes: Iterable[in
     return bytes(memory[plain.start() :]) if plain else b""
 
 
-def symbol_lists(table: bytes, lengths: dict[int, int]) -> dict[int, SymbolList]:
+def symbol_lists(table: bytes, lengths: dict[int, int], is_sorted: bool) -> dict[int, SymbolList]:
     """The lists, by the variable that holds each. `lengths` are those of their signatures.
 
     The variables are an array, in the order of the table. Gives none unless all are found.
@@ -64,13 +63,26 @@ def symbol_lists(table: bytes, lengths: dict[int, int]) -> dict[int, SymbolList]
         name = _leading_name(rest)
         last = [name]
         if not following or following[0] != variable + _POINTER_SIZE:
-            # Constants are sorted, so whatever follows this one cannot sort before it.
-            cuts = () if name.endswith("]") else range(len(name) - 1, 0, -1)
-            last += [name[:cut] for cut in cuts if rest[cut:] > place.signatures[0].encode()]
-            if name.endswith(_OBJECT_FORMAT):
-                last.append(name.removesuffix(_OBJECT_FORMAT))
+            last += _shorter_names(name, rest, place, is_sorted or bool(following))
         lists[variable] = SymbolList(place.signatures, place.names, last)
     return lists
+
+
+def _shorter_names(name: str, rest: bytes, place: "_Place", is_sorted: bool) -> list[str]:
+    """The starts of `name` after which another constant could begin, longest first."""
+    if name.endswith("]"):
+        return []
+    first = place.signatures[0].encode()
+    return [
+        name[:cut]
+        for cut in range(len(name) - 1, 0, -1)
+        if rest[cut:] > first or (not is_sorted and name[cut].isupper())
+    ]
+
+
+def is_table_sorted(image: Image) -> bool:
+    """Cython 3.2 puts the constants that look like identifiers after the others."""
+    return b"_cython_3_2" not in image.memory
 
 
 def literal_list(image: Image, signatures: object, names: object) -> SymbolList | None:

@@ -1,12 +1,20 @@
-"""Putting a stamp into a wheel."""
+"""Rewriting one wheel without unpacking it: adding a stamp, or replacing some members."""
 
+import hashlib
 from pathlib import Path
 
 from merge_wheels._errors import Faults, MergeError
-from merge_wheels._formats.documents import MANIFEST_FILE, STAMP_FILE, encode_document
-from merge_wheels._formats.stamp import Stamp, check_stamp, format_of, stamp_to_json
+from merge_wheels._formats.documents import (
+    MANIFEST_FILE,
+    STAMP_FILE,
+    Stamp,
+    check_stamp,
+    encode_document,
+    format_of,
+    stamp_to_json,
+)
 from merge_wheels._read.archive import Archive
-from merge_wheels._read.verification import verify
+from merge_wheels._read.verification import digest_text, verify
 from merge_wheels._read.wheel import open_wheel
 from merge_wheels._write.wheel import Content, write_wheel
 
@@ -49,3 +57,17 @@ def _with_dev_label(version: str) -> str:
     if "dev" in local.split("."):
         return version
     return f"{version}.dev" if local else f"{version}+dev"
+
+
+def replace_members(wheel: Path, replacements: Path) -> Path:
+    """Rewrite `wheel` with the members of the zip `replacements` in place of its own."""
+    faults = Faults()
+    with Archive(wheel) as archive, Archive(replacements) as others:
+        source = open_wheel(archive, faults)
+        faults.raise_any()
+        members = {member.name: member for member in source.members()}
+        for member in others.members():
+            member.digest = digest_text(hashlib.sha256(b"".join(member.chunks())))
+            member.executable = members[member.name].executable
+            members[member.name] = member
+        return write_wheel(wheel.parent, source.name, members, [archive, others])
