@@ -1,4 +1,4 @@
-"""Real cibuildwheel on one-file projects: kept steps, unusual settings, and a killed run."""
+"""Real cibuildwheel on one-file projects: cached steps, unusual settings, and a killed run."""
 
 import json
 import os

@@ -17,8 +17,7 @@ from wheelweld.console import stderr_progress
 from wheelweld.errors import WheelweldError
 from wheelweld.releasing.imports import import_everything
 from wheelweld.releasing.record import RECORD
-from wheelweld.releasing.revision import current_commit
-from wheelweld.releasing.terms import Terms
+from wheelweld.releasing.release_spec import ReleaseSpec, current_commit
 
 on_linux_64 = pytest.mark.skipif(HERE != "linux-x86_64", reason="the wheels are for linux-64")
 
@@ -107,11 +106,11 @@ def test_wheels_too_new_for_this_machine_fail_a_part_but_not_a_join(empty):
     empty.declare(pythons="3.11", platforms="linux-64")
     part = empty.part("3.11", "manylinux_2_99_x86_64")
     project, wheels = find_project(empty.root), list(map(read_distribution, part.glob("*.whl")))
-    terms = Terms.of(
+    spec = ReleaseSpec.of(
         project, select_targets(project.versions), complete=True, tag="", snapshot=True
     )
     with pytest.raises(WheelweldError, match="C library is too old"):
-        import_everything(terms, wheels, stderr_progress(), required=True)
+        import_everything(spec, wheels, stderr_progress(), required=True)
     assert empty.join()["files"][0]["imports"] == {"linux-64/3.11": []}
 
 
@@ -150,7 +149,7 @@ def test_a_tag_needs_every_input_committed(repo, path, state, counts):
         stream.write("\n")
     if state == "removed":
         file.unlink()
-    assert current_commit(find_project(repo.root)) == commit + "-dirty" * counts
+    assert current_commit(find_project(repo.root)) == (f"{commit}-dirty" if counts else commit)
     assert ("changes that are not committed" in repo.refusal("--tag", "v1.0")) == counts
 
 

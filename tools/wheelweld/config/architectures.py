@@ -7,7 +7,7 @@ from wheelweld.config.yamlfile import Node
 
 # sm_90a, compute_90, 90, 90-real, 90-virtual, 9.0 and 9.0+PTX
 _SPELLING = re.compile(
-    r"(?P<prefix>sm_?|compute_)?(?P<major>[3-9]|[12]\d)\.?(?P<minor>\d)(?P<variant>[af]?)"
+    r"(?P<prefix>sm_?|compute_)?(?P<major>[3-9]|[12]\d)\.?(?P<minor>\d)(?P<suffix>[af]?)"
     r"(?P<ending>-real|-virtual|\+ptx)?",
     re.ASCII,
 )
@@ -18,7 +18,7 @@ class Architecture:
     """Machine code for one compute capability, or PTX that a driver compiles on first use."""
 
     capability: tuple[int, int]
-    variant: str = ""  # "a" for this capability alone, "f" for its family
+    suffix: str = ""  # "a" for this capability alone, "f" for its family
     ptx: bool = False
 
     def __str__(self) -> str:
@@ -35,18 +35,19 @@ class Architecture:
     @property
     def for_torch(self) -> str:
         """torch has no way to ask for PTX without the machine code."""
-        return "{}.{}".format(*self.capability) + self.variant + "+PTX" * self.ptx
+        name = "{}.{}".format(*self.capability) + self.suffix
+        return f"{name}+PTX" if self.ptx else name
 
     @property
     def _number(self) -> str:
-        return "{}{}".format(*self.capability) + self.variant
+        return "{}{}".format(*self.capability) + self.suffix
 
     def runs_on(self, capability: tuple[int, int]) -> bool:
         """PTX also needs a driver that is new enough for it."""
-        if self.variant == "a":
+        if self.suffix == "a":
             return capability == self.capability
         same_family = capability[0] == self.capability[0]
-        return capability >= self.capability and (same_family or (self.ptx and not self.variant))
+        return capability >= self.capability and (same_family or (self.ptx and not self.suffix))
 
 
 def read_architectures(node: Node) -> tuple[Architecture, ...]:
@@ -66,4 +67,4 @@ def _read_entry(node: Node) -> list[Architecture]:
     capability = int(match["major"]), int(match["minor"])
     only_ptx = match["prefix"] == "compute_" or match["ending"] == "-virtual"
     kinds = (False, True) if match["ending"] == "+ptx" else (only_ptx,)
-    return [Architecture(capability, match["variant"], ptx) for ptx in kinds]
+    return [Architecture(capability, match["suffix"], ptx) for ptx in kinds]

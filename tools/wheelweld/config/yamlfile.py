@@ -1,6 +1,6 @@
 """YAML as its author wrote it: scalars stay text (3.10 is not 3.1) and know their line."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,11 +63,13 @@ class Node:
             raise self.error(f"{self._name} must be a mapping of keys to values")
         inherited: dict[str, Node] = {}
         own: dict[str, Node] = {}
-        for key_node, value_node in self._node.value if self.is_mapping else ():
+        pairs = self._node.value if self.is_mapping else []
+        for key_node, value_node in pairs:
             key = self._child(key_node, key_node, "a key").text()
             value = self._child(value_node, key_node, f"'{key}'")
             if key_node.tag == _MERGE_TAG:
-                for source in value.items() if value.is_list else [value]:
+                sources = value.items() if value.is_list else [value]
+                for source in sources:
                     inherited = source.mapping() | inherited
             elif key in own:
                 raise value.error(
@@ -109,6 +111,16 @@ def load(path: Path) -> Node:
     if root is None:
         raise WheelweldError("the file is empty", file=path)
     return Node(path, root.start_mark.line + 1, root)
+
+
+def items_of(fields: Mapping[str, Node], key: str) -> list[Node]:
+    """The list under an optional key."""
+    return fields[key].items() if key in fields else []
+
+
+def mapping_of(fields: Mapping[str, Node], key: str) -> dict[str, Node]:
+    """The mapping under an optional key."""
+    return fields[key].mapping() if key in fields else {}
 
 
 def _outline(text: str) -> list[tuple[type, list[str]]] | None:

@@ -29,7 +29,7 @@ class Kernels:
         }
         if self.for_torch:
             # torch knows no families, and takes one entry for a capability.
-            entries = {(a.capability, a.variant): a.for_torch for a in sorted(self.architectures)}
+            entries = {(a.capability, a.suffix): a.for_torch for a in sorted(self.architectures)}
             variables["TORCH_CUDA_ARCH_LIST"] = ";".join(entries.values()).replace("f", "")
         if host_compiler:
             variables |= dict.fromkeys(("CUDAHOSTCXX", "WHEELWELD_NVCC_HOST"), host_compiler)

@@ -16,15 +16,17 @@ from wheelweld.config.requirements import (
     python_requirement,
 )
 from wheelweld.errors import WheelweldError
+from wheelweld.matrix.builtin_rules import torch_cuda_version
 from wheelweld.matrix.filters import packages_in
 from wheelweld.matrix.jobs import Job
-from wheelweld.matrix.keys import major_of
 from wheelweld.matrix.model import Matrix
 from wheelweld.matrix.modes import Mode
 
 
 def conflicts(jobs: Iterable[Job], matrix: Matrix, project: Project) -> Iterator[WheelweldError]:
-    for job in jobs if project.packages else ():
+    if not project.packages:
+        return
+    for job in jobs:
         mode = matrix.mode_of(job["MODE"])
         asked = _asked_for(job)
         for who, requirement in _requirements(job, mode, project):
@@ -39,9 +41,9 @@ def conflicts(jobs: Iterable[Job], matrix: Matrix, project: Project) -> Iterator
 
 def _asked_for(job: Job) -> dict[str, tuple[str, str]]:
     """For each project, the key that decides its release, and the start of that release."""
-    major = str(major_of(job["CUDA_VER"]))
+    major = str(job.variant.major)
     # A CUDA build of torch brings a toolkit of its own minor.
-    toolkit = major if job["TORCH_CUDA"].startswith("cu") else job["CUDA_VER"]
+    toolkit = major if torch_cuda_version(job["TORCH_CUDA"]) else job["CUDA_VER"]
     asked = {
         "python": ("PY_VER", job["PY_VER"].removesuffix("t")),
         "torch": ("TORCH_VER", job["TORCH_VER"]),
@@ -67,7 +69,8 @@ def _requirements(job: Job, mode: Mode, project: Project) -> Iterator[tuple[str,
     chosen = [by_name[name] for name in job.packages] or packages_in(job, mode, project)
     pending = [(f"MODE {job['MODE']}", Requirement(line)) for line in mode.requires]
     pending += [("", Requirement(f"{p.name}[{variant}]")) for p in project.with_siblings(chosen)]
-    for package in () if mode.suites else chosen:
+    tested = [] if mode.suites else chosen
+    for package in tested:
         for name in names_for_tests(variant):
             pending.append(("", Requirement(f"{package.name}[{name}]")))
             who = f"the group {name} of {package.name}"

@@ -108,8 +108,10 @@ class Job:
 
     def as_json(self) -> dict[str, Any]:
         """An entry of GitHub's `strategy.matrix.include`. A row's keys stay where it had them."""
-        kept = {ENV_ALIASES.get(key, key) for key in self.written}
-        chosen = {key: value for key, value in self.values.items() if value and key not in kept}
+        as_written = {ENV_ALIASES.get(key, key) for key in self.written}
+        chosen = {
+            key: value for key, value in self.values.items() if value and key not in as_written
+        }
         flat = {**chosen, **self.written, "OS": self.os, "ARCH": self.arch, "RUNNER": self.runner}
         entry: dict[str, Any] = {"ID": self.id}
         for key in sorted(flat, key=key_order):

@@ -8,7 +8,6 @@ from pathlib import Path
 from wheelweld.config.project import find_project
 from wheelweld.errors import UsageError, WheelweldError, combined
 from wheelweld.matrix import filters
-from wheelweld.matrix.changes import affected_packages, changed_files
 from wheelweld.matrix.conflicts import conflicts
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.model import MATRIX_FILE, Matrix
@@ -33,7 +32,8 @@ def find_matrix(file: Path | None, cwd: Path) -> Matrix:
 
 
 def find_job(matrix: Matrix, job_id: str, workflow: str | None = None) -> Job:
-    plans = (plan_workflow(matrix, name) for name in ([workflow] if workflow else matrix.workflows))
+    workflows = [workflow] if workflow else list(matrix.workflows)
+    plans = (plan_workflow(matrix, name) for name in workflows)
     jobs = {job.id: job for job in distinct(job for plan in plans for job in plan.jobs)}
     if job_id.lower() not in jobs:
         close = "".join(f"did you mean {one}? " for one in get_close_matches(job_id, jobs, n=1))
@@ -69,10 +69,11 @@ def select_jobs(
         jobs = filters.with_something_to_test(jobs, matrix, own)
     if changed_since:
         project = find_project(cwd)
-        files = changed_files(project.root, changed_since)
+        files = filters.changed_files(project.root, changed_since)
         given.append(f"--changed-since {changed_since} (changed files: {len(files)})")
         if project.packages or not files:
-            jobs = filters.for_packages(jobs, affected_packages(project, files), matrix, project)
+            affected = filters.affected_packages(project, files)
+            jobs = filters.for_packages(jobs, affected, matrix, project)
     if packages:
         jobs = filters.for_packages(jobs, packages, matrix, find_project(cwd))
         given.append(f"keeping to {', '.join(packages)}")

@@ -9,7 +9,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from wheelweld.config.text import with_plain_spaces
-from wheelweld.config.yamlfile import Node
+from wheelweld.config.yamlfile import Node, items_of, mapping_of
 from wheelweld.matrix.keys import KEYS, SWITCH
 
 
@@ -52,10 +52,10 @@ _MODE_KEYS = ("packages", "markers", "requires", "suites", "needs-gpu", "pre-rel
 _SUITE_KEYS = ("tests", "arguments", "command", "known-failures")
 
 
-def read_modes(node: Node | None) -> dict[str, Mode]:
+def read_modes(declared: Mapping[str, Node]) -> dict[str, Mode]:
     """A declaration of a built-in mode adds to it."""
     modes = dict(_BUILT_IN)
-    for name, entry in node.mapping().items() if node else ():
+    for name, entry in declared.items():
         if KEYS["MODE"].normalise(name) != name:
             raise entry.error(f"a mode cannot be called '{name}'", "use a-z, 0-9 and dashes")
         modes[name] = _read_mode(entry, modes.get(name, Mode()))
@@ -65,7 +65,7 @@ def read_modes(node: Node | None) -> dict[str, Mode]:
 def _read_mode(node: Node, base: Mode) -> Mode:
     fields = node.mapping(known=_MODE_KEYS)
     suites = dict(base.suites)
-    for name, entry in fields["suites"].mapping().items() if "suites" in fields else ():
+    for name, entry in mapping_of(fields, "suites").items():
         # The name is that of its JUnit file too.
         if not re.fullmatch(r"[a-z0-9][\w.-]*", name, re.ASCII | re.IGNORECASE):
             raise entry.error(f"a suite cannot be called '{name}'", "use its project's name")
@@ -85,7 +85,7 @@ def _read_mode(node: Node, base: Mode) -> Mode:
 
 def _read_suite(node: Node, base: ForeignSuite) -> ForeignSuite:
     fields = node.mapping(known=_SUITE_KEYS)
-    known = fields["known-failures"].mapping() if "known-failures" in fields else {}
+    known = mapping_of(fields, "known-failures")
     for test, reason in known.items():
         if reason.is_empty or not reason.text():
             raise reason.error(f"the known failure {test} has no reason", "write why it fails")
@@ -93,10 +93,10 @@ def _read_suite(node: Node, base: ForeignSuite) -> ForeignSuite:
     if "command" in fields:
         if fields.keys() & {"tests", "arguments"}:
             raise node.error("a suite with a command takes no tests or arguments", "remove them")
-        suite = replace(suite, command=_read_words(fields["command"]))
+        suite = replace(suite, command=_read_argv(fields["command"]))
     else:
         tests = [_read_module(item) for item in items_of(fields, "tests")]
-        arguments = _read_words(fields["arguments"]) if "arguments" in fields else []
+        arguments = _read_argv(fields["arguments"]) if "arguments" in fields else []
         suite = replace(suite, tests=tests or base.tests, arguments=[*base.arguments, *arguments])
     if not suite.tests and not suite.command:
         raise node.error("the suite has nothing to run", "give it `tests` or a `command`")
@@ -112,21 +112,22 @@ def _read_module(node: Node) -> str:
     return node.text()
 
 
-def _read_words(node: Node) -> list[str]:
-    """A list of words, or one line that is split as a POSIX shell would split it."""
+def _read_argv(node: Node) -> list[str]:
+    """A list of arguments, or one line that is split as a POSIX shell would split it."""
     if node.is_list:
         return [item.text() for item in node.items()]
     if with_plain_spaces(node.text()) != node.text():
-        cause = "a no-break space or the like stands here, and does not part words"
-        raise node.error(cause, "write a plain space; or, to keep it, a list of words")
+        cause = "a no-break space or the like stands here, and does not separate arguments"
+        raise node.error(cause, "write a plain space; or, to keep it, a list of arguments")
     try:
-        words = shlex.split(node.text())
+        argv = shlex.split(node.text())
     except ValueError as error:
-        raise node.error(f"cannot split this into words: {error}") from error
-    # Passed on as a word, `&&` would leave the second half quietly unrun.
-    for word in (word for word in words if word in ("&&", "||", "|", ";", ">", ">>", "<")):
-        raise node.error(f"no shell runs this, so {word} means nothing", "put it in a script")
-    return words
+        raise node.error(f"cannot split this into arguments: {error}") from error
+    # Passed on as an argument, `&&` would leave the second command unrun, with no error.
+    for arg in argv:
+        if arg in ("&&", "||", "|", ";", ">", ">>", "<"):
+            raise node.error(f"no shell runs this, so {arg} means nothing", "put it in a script")
+    return argv
 
 
 def _read_requirement(node: Node) -> str:
@@ -142,7 +143,3 @@ def _read_switch(fields: Mapping[str, Node], key: str, default: bool) -> bool:
     if (value := SWITCH.get(fields[key].text().lower())) is None:
         raise fields[key].error(f"{key} cannot be '{fields[key].text()}'", "write true or false")
     return value == "1"
-
-
-def items_of(fields: Mapping[str, Node], key: str) -> list[Node]:
-    return fields[key].items() if key in fields else []

@@ -50,13 +50,14 @@ class Plan:
 
 def plan_workflow(matrix: Matrix, workflow: str, room: Room = ANY_ROOM) -> Plan:
     blocks = matrix.blocks(workflow)
-    possible: list[Rule] = [
-        *matrix.builtin_rules,
-        *([Fleet(matrix.runners)] if matrix.runners else []),
-    ]
+    possible: list[Rule] = [*matrix.builtin_rules]
+    if matrix.runners:
+        possible.append(Fleet(matrix.runners))
     jobs: list[Job] = []
     parts, errors = [], list(_duplicate_rows(blocks))
-    for block in (block for block in blocks if block.axes or block.rows):
+    for block in blocks:
+        if not block.axes and not block.rows:
+            continue
         rules = [*possible, *matrix.exclusions, *block.exclusions]
         try:
             made, coverage = (
@@ -196,11 +197,11 @@ def _every_job(block: Block, space: Space) -> list[dict[str, str]]:
 def _verify(
     block: Block, jobs: Sequence[Values], coverage: Coverage, rules: Sequence[Rule]
 ) -> None:
-    slips = [fault for job in jobs for fault in faults(rules, job)]
-    slips += [f"no job has {describe(pair)}" for pair in coverage.missing]
-    if slips:
+    problems = [fault for job in jobs for fault in faults(rules, job)]
+    problems += [f"no job has {describe(pair)}" for pair in coverage.missing]
+    if problems:
         raise block.place.error(
-            f"the generated jobs failed their check: {slips[0]}",
+            f"the generated jobs failed their check: {problems[0]}",
             "this is a bug in wheelweld; please report it with this file",
         )
 

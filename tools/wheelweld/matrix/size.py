@@ -58,8 +58,9 @@ def require_room_for_pairs(block: Block, space: Space, most: int) -> None:
 def too_many(block: Block, most: int, what: str = "these axes") -> WheelweldError:
     fixes = list(_smaller(block))
     pairs = _fewest_for_pairs(block)
-    for key in (key for key in _FILTERS if key in block.varying and not block.every_combination):
-        if GITHUB_JOB_LIMIT < pairs <= GITHUB_JOB_LIMIT * len(block.axes[key]):
+    for key in _FILTERS:
+        can_narrow = key in block.varying and not block.every_combination
+        if can_narrow and GITHUB_JOB_LIMIT < pairs <= GITHUB_JOB_LIMIT * len(block.axes[key]):
             fixes.append(f"list one {_FILTERS[key]} at a time")
     return block.place.error(
         f"{what} make more than {most} jobs, and GitHub takes {GITHUB_JOB_LIMIT}",

@@ -44,9 +44,8 @@ class Space:
         for key, value in chosen.items():
             masks = masks and self._choose(masks, key, value)
         if masks:
-            undecided = [
-                key for key in (self.keys if order is None else order) if key not in chosen
-            ]
+            keys = self.keys if order is None else order
+            undecided = [key for key in keys if key not in chosen]
             yield from self._complete(masks, chosen, undecided, prefer)
 
     def allows(self, given: Iterable[Setting]) -> bool:
@@ -66,7 +65,9 @@ class Space:
             return
         key, *rest = undecided
         values = [value for bit, value in enumerate(self._axes[key]) if masks[key] >> bit & 1]
-        for value in prefer(key, values, chosen) if prefer and len(values) > 1 else values:
+        if prefer and len(values) > 1:
+            values = prefer(key, values, chosen)
+        for value in values:
             if narrowed := self._choose(masks, key, value):
                 found = False
                 for job in self._complete(narrowed, chosen | {key: value}, rest, prefer):

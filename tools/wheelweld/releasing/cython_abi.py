@@ -18,32 +18,32 @@ from wheelweld.console import Progress
 from wheelweld.environments.downloads import fetch_wheel
 from wheelweld.environments.uv import UnresolvableError
 from wheelweld.releasing.record import Entry
-from wheelweld.releasing.terms import Terms
+from wheelweld.releasing.release_spec import ReleaseSpec
 from wheelweld.testing.testbed import floors_of
 
 _NEWEST_GLIBC = "manylinux_2_40"  # that uv knows of
 
 
 def verify_cython_abi(
-    terms: Terms, found: Mapping[Distribution, Entry], progress: Progress
+    spec: ReleaseSpec, found: Mapping[Distribution, Entry], progress: Progress
 ) -> list[str]:
     """Raise if a wheel breaks either way. Returns notes on what was compared."""
-    wheels = (d for d in found if d.is_wheel and d.name in terms.released)
+    wheels = (d for d in found if d.is_wheel and d.name in spec.released)
     uses = {wheel: use for wheel in wheels if (use := cython_use(wheel.path)).has_cython}
     uncompared = {wheel.name for wheel, use in uses.items() if use.offers_declarations}
     fitting: dict[str, set[Version]] = defaultdict(set)
     reports, notes = [], []
     for wheel, use in uses.items():
-        targets = list(filter(wheel.serves, terms.targets))
+        targets = list(filter(wheel.serves, spec.targets))
         unproved = [target for target in targets if not found[wheel].imports.get(target.label)]
         with progress.task(f"compare the Cython ABI of {wheel.path.name}"):
             if use.names_bindings and (bindings := sorted({*_bindings_for(wheel, unproved)})):
-                reports.append(_against_bindings(wheel, bindings, terms.project))
+                reports.append(_against_bindings(wheel, bindings, spec.project))
                 fitting[wheel.name].update(map(_version_of, bindings))
             if older := _newest_release(wheel, targets):
-                report, told = _since(wheel, older, terms.project)
+                report, break_notes = _since(wheel, older, spec.project)
                 reports.append(report)
-                notes += told
+                notes += break_notes
                 uncompared.discard(wheel.name)
     require_passed(reports)
     for name, versions in fitting.items():
@@ -64,7 +64,9 @@ def announces_a_break(old: Version, new: Version) -> bool:
 def _bindings_for(wheel: Distribution, targets: Sequence[Target]) -> Iterator[Path]:
     """Both ends of each major's range, which an import would have been tried beside."""
     for variant, floor in floors_of(wheel.path).items():
-        for target in targets if floor else ():
+        if not floor:
+            continue
+        for target in targets:
             for end in ("lowest", "highest"):
                 allowed = f"cuda-bindings>={floor},<{variant.major + 1}"
                 yield fetch_wheel(allowed, target, f"--resolution={end}")
@@ -95,12 +97,12 @@ def _since(wheel: Distribution, older: Path, project: Project) -> tuple[Report, 
     breaks = f"{wheel.name} {wheel.version} breaks packages that were compiled against {old}"
     if announces_a_break(old, wheel.version):
         is_broken = any(f.code is Code.ABI_BREAK for f in (*report.findings, *report.waived))
-        told = [f"{breaks}, as its version says"] if is_broken else []
+        notes = [f"{breaks}, as its version says"] if is_broken else []
         if unread := [f.file for f in report.findings if f.code is Code.UNREAD_ABI]:
-            told.append(
+            notes.append(
                 f"{unread[0]} was not compared with {old}, whose ABI this version may break"
             )
-        return replace(report, findings=()), told
+        return replace(report, findings=()), notes
     notes = [
         f"{breaks}, which is waived: {why}"
         for finding, why in report.waived.items()

@@ -18,11 +18,11 @@ from wheelweld.console import Progress
 from wheelweld.environments import programs
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
-from wheelweld.releasing import folder, machine, pypi, record, revision, siblings, verification
+from wheelweld.releasing import folder, machine, pypi, record, verification
 from wheelweld.releasing.assembly import Assembly
 from wheelweld.releasing.cython_abi import verify_cython_abi
 from wheelweld.releasing.imports import import_everything
-from wheelweld.releasing.terms import Terms
+from wheelweld.releasing.release_spec import ReleaseSpec, checkout_faults, current_commit
 from wheelweld.sources.components import builds_per_major, looks_compiled
 
 
@@ -49,28 +49,28 @@ def release(
     if pythons and not platforms:
         platforms = [host_platform().name]
     targets = select_targets(project.versions, platforms, pythons)
-    terms = Terms.of(project, targets, complete=not platforms, tag=tag, snapshot=snapshot)
-    # Whatever can be known now is said now, not after an hour of builds.
-    _raise_any(terms.version_faults(terms.written_versions()))
-    whole, packages = terms, terms.to_build().packages
+    spec = ReleaseSpec.of(project, targets, complete=not platforms, tag=tag, snapshot=snapshot)
+    # Report what can be known now, not after an hour of builds.
+    _raise_any(spec.version_faults(spec.written_versions()))
+    whole, packages = spec, spec.to_build().packages
     if compiles := any(builds_per_major(p) or looks_compiled(p) for p in packages):
         programs.require_module("cibuildwheel", extra="release")
-        if terms.complete:
+        if spec.complete:
             reached = machine.within_reach(targets)
-            terms = replace(terms, targets=reached, complete=reached == targets)
-        machine.require_system(terms.targets)
+            spec = replace(spec, targets=reached, complete=reached == targets)
+        machine.require_system(spec.targets)
     folder.refuse_foreign_files(output_dir)
     with scratch_folder() as scratch, _naming_files_in(scratch):
         assembly = Assembly(
-            terms.to_build(), scratch, terms.commit, output_dir, progress, use_cache=use_cache
+            spec.to_build(), scratch, spec.commit, output_dir, progress, use_cache=use_cache
         )
-        built = _build(terms, assembly, output_dir, must_import=compiles or bool(platforms))
+        built = _build(spec, assembly, output_dir, must_import=compiles or bool(platforms))
         if all(distribution.is_portable for distribution in built):  # so nothing is out of reach
-            terms = whole
-        found = {d: record.Entry(files.sha256(d.path), terms.commit) for d in built}
-        result = _verify_and_deliver(terms, found, output_dir, progress, built_here=True)
-    missing = [target for target in targets if target not in terms.targets]
-    commands = machine.commands_for(missing, terms.tags[0].name if len(terms.tags) == 1 else "")
+            spec = whole
+        found = {d: record.Entry(files.sha256(d.path), spec.commit) for d in built}
+        result = _verify_and_deliver(spec, found, output_dir, progress, built_here=True)
+    missing = [target for target in targets if target not in spec.targets]
+    commands = machine.commands_for(missing, spec.tags[0].name if len(spec.tags) == 1 else "")
     notes = [f"missing, and not to be made on this machine: `{command}`" for command in commands]
     return replace(result, notes=[*result.notes, *notes])
 
@@ -88,25 +88,25 @@ def _naming_files_in(scratch: Path) -> Iterator[None]:
 
 
 def _build(
-    terms: Terms, assembly: Assembly, output_dir: Path, *, must_import: bool
+    spec: ReleaseSpec, assembly: Assembly, output_dir: Path, *, must_import: bool
 ) -> list[Distribution]:
     """The files of the released packages. A sibling that only serves to build them is dropped."""
 
     def released() -> list[Distribution]:
-        return [done for done in assembly.finished if done.name in terms.released]
+        return [done for done in assembly.finished if done.name in spec.released]
 
-    for package in terms.to_build().packages:
+    for package in spec.to_build().packages:
         sdist = assembly.build_sdist(package)
-        if package.name in terms.released:
-            faults = terms.version_faults({sdist.name: sdist.version})
+        if package.name in spec.released:
+            faults = spec.version_faults({sdist.name: sdist.version})
             faults += verification.pin_faults(released())
-            _raise_any(faults or _upload_faults(terms, [sdist]))
+            _raise_any(faults or _upload_faults(spec, [sdist]))
             folder.refuse_strays(output_dir, folder.other_versions(output_dir, sdist))
-        for target in filter(sdist.supports, terms.targets):
+        for target in filter(sdist.supports, spec.targets):
             if must_import and target.platform == host_platform():
                 machine.python_of(target)
-        assembly.build_wheels(package, sdist, terms.targets)
-    if revision.current_commit(terms.project) != terms.commit:
+        assembly.build_wheels(package, sdist, spec.targets)
+    if current_commit(spec.project) != spec.commit:
         raise WheelweldError("the checkout changed during the build", fix="build again")
     return released()
 
@@ -122,99 +122,99 @@ def join(
 ) -> Release:
     """Verify the files in `parts` as one release."""
     targets = select_targets(project.versions)
-    terms = Terms.of(project, targets, complete=True, tag=tag, snapshot=snapshot)
+    spec = ReleaseSpec.of(project, targets, complete=True, tag=tag, snapshot=snapshot)
     folder.refuse_foreign_files(output_dir)
     if output_dir.resolve() == parts.resolve():
         folder.unseal(output_dir)  # or a refusal would leave an earlier verdict standing
-    _raise_any(list(revision.checkout_faults(project, terms.commit, terms.tags)))
-    found = folder.gather(parts, terms.commit)
-    return _verify_and_deliver(terms, found, output_dir, progress, built_here=False)
+    _raise_any(list(checkout_faults(project, spec.commit, spec.tags)))
+    found = folder.gather(parts, spec.commit)
+    return _verify_and_deliver(spec, found, output_dir, progress, built_here=False)
 
 
 def _verify_and_deliver(
-    terms: Terms,
+    spec: ReleaseSpec,
     found: Mapping[Distribution, record.Entry],
     output_dir: Path,
     progress: Progress,
     *,
     built_here: bool,
 ) -> Release:
-    if terms.complete:
+    if spec.complete:
         names = {distribution.path.name for distribution in found}
         strays = (path for path in distribution_files(output_dir) if path.name not in names)
         folder.refuse_strays(output_dir, strays)
     wheels = [distribution for distribution in found if distribution.is_wheel]
     stamps = {wheel.path: verification.read_stamps(wheel.path) for wheel in wheels}
-    _raise_any(_declaration_faults(terms, list(found), stamps))
+    _raise_any(_declaration_faults(spec, list(found), stamps))
     # Parts that were built with no tag hold every package.
-    released = [distribution for distribution in found if distribution.name in terms.released]
-    _raise_any([*verification.pin_faults(released)] or _upload_faults(terms, released))
-    require_passed(check([wheel.path for wheel in wheels], terms.project, progress=progress))
-    imported = import_everything(terms, released, progress, required=built_here)
+    released = [distribution for distribution in found if distribution.name in spec.released]
+    _raise_any([*verification.pin_faults(released)] or _upload_faults(spec, released))
+    require_passed(check([wheel.path for wheel in wheels], spec.project, progress=progress))
+    imported = import_everything(spec, released, progress, required=built_here)
     found = {d: entry.with_imports(imported.get(d, {})) for d, entry in found.items()}
-    compared = verify_cython_abi(terms, found, progress)
+    compared = verify_cython_abi(spec, found, progress)
 
-    is_final = terms.complete and not terms.snapshot
+    is_final = spec.complete and not spec.snapshot
     manifest = folder.describe(
         found,
         stamps,
-        targets=terms.targets,
-        uploaded=terms.released if is_final else (),
-        tags=[tag.name for tag in terms.tags],
-        commit=terms.commit,
-        snapshot=terms.snapshot,
+        targets=spec.targets,
+        uploaded=spec.released if is_final else (),
+        tags=[tag.name for tag in spec.tags],
+        commit=spec.commit,
+        snapshot=spec.snapshot,
     )
     folder.unseal(output_dir)
     for distribution in found:
         if distribution.path.parent.resolve() != output_dir.resolve():
             files.copy_into(distribution.path, output_dir)
     record.write(output_dir, {d.path.name: entry for d, entry in found.items()})
-    if terms.complete:
+    if spec.complete:
         folder.seal(output_dir, manifest)
-    notes = [*_notes(terms, manifest), *compared]
+    notes = [*_notes(spec, manifest), *compared]
     for distribution in released:
-        notes += pypi.upload_warnings(terms.project.package(distribution.name), distribution)
-    return Release(output_dir, terms.complete, manifest, list(dict.fromkeys(notes)))
+        notes += pypi.upload_warnings(spec.project.package(distribution.name), distribution)
+    return Release(output_dir, spec.complete, manifest, list(dict.fromkeys(notes)))
 
 
-def _notes(terms: Terms, manifest: dict[str, Any]) -> list[str]:
-    entries = (entry for entry in manifest["files"] if entry["package"] in terms.released)
+def _notes(spec: ReleaseSpec, manifest: dict[str, Any]) -> list[str]:
+    entries = (entry for entry in manifest["files"] if entry["package"] in spec.released)
     imports = (item for entry in entries for item in entry["imports"].items())
     left_out = sorted({label for label, bindings in imports if not bindings})
     notes = [f"not every wheel was imported on {', '.join(left_out)}"] if left_out else []
-    if terms.complete and not terms.snapshot and not terms.tags:
+    if spec.complete and not spec.snapshot and not spec.tags:
         notes.append("HEAD has no release tag, so the versions were compared with none")
     return notes
 
 
 def _declaration_faults(
-    terms: Terms, found: list[Distribution], stamps: verification.Stamps
+    spec: ReleaseSpec, found: list[Distribution], stamps: verification.Stamps
 ) -> list[WheelweldError]:
-    project = terms.project.only(terms.released | {distribution.name for distribution in found})
-    faults = list(verification.set_faults(project, found, terms.targets))
-    faults += terms.version_faults({d.name: d.version for d in found})
+    project = spec.project.only(spec.released | {distribution.name for distribution in found})
+    faults = list(verification.set_faults(project, found, spec.targets))
+    faults += spec.version_faults({d.name: d.version for d in found})
     compiled = {p.name for p in project.packages if builds_per_major(p) and not p.is_the_bindings}
     for wheel in found:
         if wheel.is_wheel and wheel.name in compiled:
             majors = project.package(wheel.name).majors_among(project.versions.cuda)
-            faults += verification.major_faults(wheel.path, stamps[wheel.path], majors)
+            faults += verification.variant_faults(wheel.path, stamps[wheel.path], majors)
     stamped = (
         (wheel, stamp.built_with.get(COMMIT))
-        for wheel, majors in stamps.items()
-        for stamp in filter(None, majors.values())
+        for wheel, by_variant in stamps.items()
+        for stamp in filter(None, by_variant.values())
     )
-    return faults + list(verification.commit_faults(stamped, terms.commit))
+    return faults + list(verification.commit_faults(stamped, spec.commit))
 
 
-def _upload_faults(terms: Terms, released: Sequence[Distribution]) -> list[WheelweldError]:
+def _upload_faults(spec: ReleaseSpec, released: Sequence[Distribution]) -> list[WheelweldError]:
     """Why the index would refuse these files, or could not install them."""
-    project, faults = terms.project, []
+    project, faults = spec.project, []
     for distribution in released:
         faults += pypi.upload_faults(project.package(distribution.name), distribution)
-    left_out = {package.name for package in project.packages} - terms.released
-    # A package's files mostly require the same, and each question is a trip to the index.
+    left_out = {package.name for package in project.packages} - spec.released
+    # A package's files mostly require the same, and each lookup is a request to the index.
     for distribution in {(d.name, frozenset(d.requires)): d for d in released}.values():
-        faults += siblings.index_faults(distribution, left_out, terms.targets)
+        faults += pypi.sibling_faults(distribution, left_out, spec.targets)
     return faults
 
 

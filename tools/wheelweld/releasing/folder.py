@@ -99,7 +99,7 @@ def refuse_foreign_files(output_dir: Path) -> None:
 
 
 def unseal(output_dir: Path) -> None:
-    """Withdraw the word that the folder is a verified release."""
+    """Remove the files that mark the folder as a verified release."""
     for name in (CHECKSUMS, MANIFEST):
         (output_dir / name).unlink(missing_ok=True)
 
@@ -134,13 +134,13 @@ def describe(
                     for target in filter(distribution.serves, targets)
                 },
                 "majors": {
-                    str(major): {
+                    str(variant.major): {
                         "toolkit": stamp.toolkit,
                         "bindings": stamp.bindings,
                         "bindings_floor": stamp.bindings_floor,
                         "built_with": dict(stamp.built_with),
                     }
-                    for major, stamp in sorted(stamps.get(distribution.path, {}).items())
+                    for variant, stamp in sorted(stamps.get(distribution.path, {}).items())
                     if stamp
                 },
             }

@@ -18,13 +18,13 @@ from wheelweld.environments.pythons import Python
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.releasing.machine import python_of
 from wheelweld.releasing.record import NO_BINDINGS, Imports
-from wheelweld.releasing.terms import Terms
+from wheelweld.releasing.release_spec import ReleaseSpec
 from wheelweld.testing.flow import try_trial
 from wheelweld.testing.testbed import Trial
 
 
 def import_everything(
-    terms: Terms, released: Sequence[Distribution], progress: Progress, *, required: bool
+    spec: ReleaseSpec, released: Sequence[Distribution], progress: Progress, *, required: bool
 ) -> dict[Distribution, Imports]:
     """The bindings that each wheel imported beside, on the targets of this machine's platform.
 
@@ -32,28 +32,29 @@ def import_everything(
     wheels are pure and another Python has imported them.
     """
     imported: dict[Distribution, dict[str, list[str]]] = {d: defaultdict(list) for d in released}
-    errors, passed_over = [], []
-    for target in terms.targets:
+    errors, skipped = [], []
+    for target in spec.targets:
         fitting = [d for d in released if d.is_wheel and d.serves(target)]
         if not fitting or target.platform != host_platform():
             continue
         try:
             python = _python_for(target, fitting)
         except WheelweldError as error:
-            passed_over += [(wheel, error) for wheel in fitting]
+            skipped += [(wheel, error) for wheel in fitting]
             continue
-        paths = {terms.project.package(wheel.name): wheel.path for wheel in fitting}
-        for cuda in terms.project.versions.cuda:
+        paths = {spec.project.package(wheel.name): wheel.path for wheel in fitting}
+        for cuda in spec.project.versions.cuda:
             serving = {p: wheel for p, wheel in paths.items() if p.serves(cuda.variant)}
             try:
                 beside = _import_at_both_ends(serving, cuda, python, progress) if serving else []
             except WheelweldError as error:
-                errors.append(_naming_index_siblings(error, terms, serving))
+                errors.append(_naming_index_siblings(error, spec, serving))
                 continue
-            for wheel in (wheel for wheel in fitting if wheel.path in serving.values()):
-                imported[wheel][target.label] += beside
+            for wheel in fitting:
+                if wheel.path in serving.values():
+                    imported[wheel][target.label] += beside
     if required and not errors:
-        errors += [e for wheel, e in passed_over if not (wheel.is_portable and imported[wheel])]
+        errors += [e for wheel, e in skipped if not (wheel.is_portable and imported[wheel])]
     if errors:
         raise combined(errors)
     return dict(imported)
@@ -65,8 +66,9 @@ def _import_at_both_ends(
     """The newest come first: only if they pass is a failure beside the floor the floor's fault."""
     # A pure wheel states no floor, so the versions file's stands in.
     trial = Trial(wheels, replace(cuda, floor=floor_of(cuda)))
+    ends = ["newest", "floor"] if trial.floor else [trial.bindings]
     outcomes = []
-    for end in ("newest", "floor") if trial.floor else (trial.bindings,):
+    for end in ends:
         label = f"{cuda.variant} {python.tag}: import"
         with progress.task(f"{label} beside the {end} bindings" if trial.floor else label):
             outcomes.append(try_trial(replace(trial, bindings=end), python, Progress()))
@@ -76,10 +78,10 @@ def _import_at_both_ends(
 
 
 def _naming_index_siblings(
-    error: WheelweldError, terms: Terms, packages: Iterable[Package]
+    error: WheelweldError, spec: ReleaseSpec, packages: Iterable[Package]
 ) -> WheelweldError:
     needed = {name for p in packages for name in p.run_requires if name in p.siblings}
-    if names := sorted(needed - terms.released):
+    if names := sorted(needed - spec.released):
         error.cause += (
             f"\n  {' and '.join(names)} came from the index, as for this release's users, "
             "and may be older than in this checkout"

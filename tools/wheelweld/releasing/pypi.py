@@ -1,16 +1,26 @@
-"""What PyPI would refuse. `twine check` sees little of it, and an upload stops half way."""
+"""What PyPI would refuse, and what could not be installed from it.
+
+`twine check` sees little of this, and an upload stops half way.
+"""
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import getaddresses
+from functools import partial
 from urllib.parse import urlsplit
 
 from packaging.metadata import Metadata
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from wheelweld.building.distributions import Distribution, archive_members, metadata_of
 from wheelweld.config.project import Package
+from wheelweld.config.targets import Target
+from wheelweld.environments.downloads import resolve
 from wheelweld.environments.programs import require_module
+from wheelweld.environments.uv import UnresolvableError
 from wheelweld.errors import WheelweldError, suggest
 
 _LONGEST_SUMMARY = 512
@@ -25,7 +35,7 @@ Faults = Iterator[tuple[str, str]]  # the cause, and a fix if there is one
 
 
 def upload_faults(package: Package, distribution: Distribution) -> list[WheelweldError]:
-    """The same words for each file of a package, so that a shared fault is told once."""
+    """The messages do not name the file, so that a fault of all its files is reported once."""
     try:
         metadata = Metadata.from_email(metadata_of(distribution.path))
     except ExceptionGroup as invalid:
@@ -110,4 +120,39 @@ def _licence_faults(metadata: Metadata, distribution: Distribution) -> Faults:
     for name in metadata.license_files or ():
         if not any(re.fullmatch(folder + re.escape(name), member) for member in members):
             kind = "a wheel" if distribution.is_wheel else "an sdist"
-            yield f"{kind} that lacks the licence file '{name}'", "have the back end pack it"
+            yield f"{kind} that lacks the licence file '{name}'", "have the backend pack it"
+
+
+def sibling_faults(
+    distribution: Distribution, left_out: Collection[str], targets: Sequence[Target]
+) -> Iterator[WheelweldError]:
+    """Users get the siblings `left_out` from the index. Each pin on one that it cannot meet."""
+    served = list(filter(distribution.supports, targets))
+    for requirement in distribution.requires:
+        name = canonicalize_name(requirement.name)
+        if name not in left_out or requirement.url:
+            continue
+        with ThreadPoolExecutor(4) as pool:
+            found = pool.map(partial(_release_for, requirement), served)
+            lacking = [target for target, met in zip(served, found, strict=True) if met is None]
+        if lacking:
+            newest = _release_for(Requirement(name), lacking[0])
+            has = f"only has {name} {newest}" if newest else f"has no {name}"
+            where = "" if lacking == served else f" for {'; '.join(map(str, lacking))}"
+            yield WheelweldError(
+                f"{distribution.name} requires {name}{requirement.specifier}, "
+                f"and the index {has}{where}",
+                fix=f"release {name} first",
+            )
+
+
+def _release_for(requirement: Requirement, target: Target) -> str | None:
+    """The version that meets it: "" if the target has no need of it, `None` if there is none."""
+    wanted = Requirement(str(requirement))
+    if "extra" in str(wanted.marker):  # the users of an extra count too
+        wanted.marker = None
+    try:
+        pins = resolve([str(wanted)], target, "--no-deps", purpose=f"find {wanted} for {target}")
+    except UnresolvableError:
+        return None
+    return next((pin.version for pin in pins.values()), "")

@@ -23,9 +23,9 @@ def sources_among(names: Sequence[str]) -> list[str]:
 
 
 def blame(error: WheelweldError, names: Sequence[str]) -> None:
-    """If a failed build speaks of one of the `names` that its sdist lacks, have it say so."""
-    words = {*re.findall(r"[\w*?.+-]+(?:[/\\][\w*?.+-]+)*", error.cause.replace("**/", ""))}
-    files = {re.split(r"[/\\]", word)[-1].rstrip(".") for word in words}
+    """If a failed build's output mentions one of the `names` that its sdist lacks, explain that."""
+    paths = {*re.findall(r"[\w*?.+-]+(?:[/\\][\w*?.+-]+)*", error.cause.replace("**/", ""))}
+    files = {re.split(r"[/\\]", path)[-1].rstrip(".") for path in paths}
     patterns = [file for file in files if re.search(r"\w", file)]
     if missed := [name for name in names if any(map(PurePosixPath(name).match, patterns))]:
         error.cause += f"\n  {lacking(missed)}"

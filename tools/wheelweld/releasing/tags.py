@@ -77,7 +77,7 @@ def version_read_from(package: Package, tag: str) -> str | None:
         match = re.match(pattern, tag)
         return str(_version(match.groupdict().get("version") or match[1]) or "") if match else ""
     except (re.error, IndexError):
-        return None  # the back end will complain of it
+        return None  # the backend will complain of it
 
 
 def has_version_from_git(package: Package) -> bool:

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from merge_wheels import Stamp, read_manifest
+from merge_wheels import Stamp, Variant, read_manifest
 from wheelweld.building.distributions import Distribution
 from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
@@ -16,16 +17,18 @@ from wheelweld.errors import WheelweldError
 from wheelweld.wheels import merger_errors
 
 Faults = Iterator[WheelweldError]
-# The stamp of each major in each wheel. A wheel that is not merged has none.
-Stamps = Mapping[Path, Mapping[int, Stamp | None]]
+# The stamp of each variant in each wheel. A wheel that is not merged has none.
+Stamps = Mapping[Path, Mapping[Variant, Stamp | None]]
 
 _REBUILD = "build it again with `wheelweld release`"
 
 
-def read_stamps(wheel: Path) -> Mapping[int, Stamp | None]:
+def read_stamps(wheel: Path) -> Mapping[Variant, Stamp | None]:
     with merger_errors():
         manifest = read_manifest(wheel)
-    return manifest.stamps if manifest else {}
+    if manifest is None:
+        return {}
+    return {Variant(major): stamp for major, stamp in manifest.stamps.items()}
 
 
 def set_faults(
@@ -37,7 +40,7 @@ def set_faults(
         by_name[distribution.name].append(distribution)
     for package in project.packages:
         yield from _package_faults(package, by_name.pop(package.name, []), targets)
-    for stray in (stray for strays in by_name.values() for stray in strays):
+    for stray in chain.from_iterable(by_name.values()):
         yield WheelweldError("is of no package of this project", file=stray.path, fix="remove it")
 
 
@@ -57,15 +60,16 @@ def pin_faults(found: Sequence[Distribution]) -> Faults:
                 )
 
 
-def major_faults(
-    wheel: Path, stamps: Mapping[int, Stamp | None], declared: Collection[Cuda]
+def variant_faults(
+    wheel: Path, stamps: Mapping[Variant, Stamp | None], declared: Collection[Cuda]
 ) -> Faults:
     """How the builds in a compiled package's wheel differ from the versions file."""
-    for major in stamps.keys() - {cuda.major for cuda in declared}:
-        yield WheelweldError(f"holds CUDA {major}, which is not declared", file=wheel, fix=_REBUILD)
+    for variant in stamps.keys() - {cuda.variant for cuda in declared}:
+        cause = f"holds CUDA {variant.major}, which is not declared"
+        yield WheelweldError(cause, file=wheel, fix=_REBUILD)
     for cuda in declared:
-        stamp = stamps.get(cuda.major)
-        if cuda.major not in stamps:
+        stamp = stamps.get(cuda.variant)
+        if cuda.variant not in stamps:
             cause = f"has no build for CUDA {cuda.major}"
         elif stamp is None:
             cause = f"does not say what its CUDA {cuda.major} build was built against"

@@ -18,7 +18,7 @@ from wheelweld.scaffolding.changes import Change, Outcome, apply
 
 _REQUIREMENT_LISTS = re.compile(
     r"build-system\.requires|project\.dependencies|project\.optional-dependencies\..+|"
-    r"dependency-groups\..+|tool\.wheelweld\.(majors\..+|cu\d+\.build-requires)"
+    r"dependency-groups\..+|tool\.wheelweld\.(majors\..+|[^.]+\.build-requires)"
 )
 _CLAUSE = re.compile(r"(===|==|~=|!=|<=|>=|<|>)(\s*)([\w.!+*-]+)")
 
@@ -72,7 +72,7 @@ def _written_version(package: Package) -> Version | None:
         raise WheelweldError(
             f"the version of {package.name} is not written in its [project] table",
             file=package.pyproject_file,
-            fix="set it where the build back end reads it from, or make it static",
+            fix="set it where the build backend reads it from, or make it static",
         )
     try:
         return Version(written)

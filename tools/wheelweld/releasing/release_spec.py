@@ -1,12 +1,16 @@
-"""The commit and the tags that a release is made from, and the versions that they call for."""
+"""What one release is made from: its packages, targets, commit and tags."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
+from wheelweld.checking.flow import validate_waivers
 from wheelweld.config.project import Package, Project
+from wheelweld.config.settings import key_error
+from wheelweld.config.targets import Target
 from wheelweld.config.versions import VERSIONS_FILE
 from wheelweld.errors import WheelweldError
 from wheelweld.git import git, git_root
@@ -16,6 +20,62 @@ from wheelweld.sources.listing import source_files
 from wheelweld.sources.outside import outside_files
 
 _EDITED = "-dirty"
+
+
+@dataclass(frozen=True)
+class ReleaseSpec:
+    project: Project
+    targets: list[Target]
+    complete: bool  # False for a part
+    snapshot: bool
+    tags: list[Tag]
+    commit: str | None
+
+    @classmethod
+    def of(
+        cls, project: Project, targets: list[Target], *, complete: bool, tag: str, snapshot: bool
+    ) -> "ReleaseSpec":
+        if not project.packages:
+            raise WheelweldError(f"there is no package in {project.root}")
+        validate_waivers(project)
+        if tag:
+            tags = [read_tag(project, tag)]
+        else:
+            tags = _release_tags_at_head(project) if complete and not snapshot else []
+        return cls(project, targets, complete, snapshot, tags, current_commit(project))
+
+    @property
+    def released(self) -> set[str]:
+        """The names of the packages that the tags release. With no tag, all of them."""
+        if not self.tags:
+            return {package.name for package in self.project.packages}
+        return {package.name for tag in self.tags for package in tag.packages}
+
+    def to_build(self) -> Project:
+        """The project cut down to the released packages and the siblings that they build with."""
+        project, released = self.project, self.released
+        tools = set().union(*(project.package(name).build_requires for name in released))
+        needed = project.with_siblings(p for p in project.packages if p.name in tools - released)
+        return project.only(released | {package.name for package in needed})
+
+    def version_faults(self, versions: Mapping[str, Version]) -> list[WheelweldError]:
+        """A part with no tag is not judged: the join knows whether it is for a snapshot."""
+        if not self.tags and (self.snapshot or not self.complete):
+            return []
+        released = {name: version for name, version in versions.items() if name in self.released}
+        faults = list(_version_faults(self.project, released, self.tags))
+        return faults + list(checkout_faults(self.project, self.commit, self.tags))
+
+    def written_versions(self) -> dict[str, Version]:
+        """Those that are known before anything is built."""
+        versions = {}
+        for package in self.project.packages:
+            if (written := package.pyproject.get("project", {}).get("version")) is not None:
+                try:
+                    versions[package.name] = Version(str(written))
+                except InvalidVersion as error:
+                    raise key_error(package.pyproject_file, "version", str(error)) from error
+        return versions
 
 
 def current_commit(project: Project) -> str | None:
@@ -40,7 +100,7 @@ def _inputs(project: Project) -> set[Path]:
     return found.union(*(file.parents for file in found))
 
 
-def release_tags_at_head(project: Project) -> list[Tag]:
+def _release_tags_at_head(project: Project) -> list[Tag]:
     """The tags of HEAD that name a version of this project's packages."""
     tags = []
     for name in _tags_at_head(project):
@@ -49,7 +109,7 @@ def release_tags_at_head(project: Project) -> list[Tag]:
     return tags
 
 
-def version_faults(
+def _version_faults(
     project: Project, versions: Mapping[str, Version], tags: Sequence[Tag]
 ) -> Iterator[WheelweldError]:
     """Why packages at these `versions` cannot be published under `tags`."""
@@ -60,21 +120,21 @@ def version_faults(
             if version != tag.version:
                 yield WheelweldError(
                     f"{name} is at {version}, but the tag '{tag.name}' says {tag.version}",
-                    fix=_way_to(project, package, tag.version),
+                    fix=_how_to_release(project, package, tag.version),
                 )
         if (version.is_devrelease or version.local) and all(t.version == version for t in tagged):
             yield WheelweldError(
                 f"{name} {version} is a {'local' if version.local else 'dev'} version",
-                fix=f"{_way_to(project, package, Version(version.base_version))}; "
+                fix=f"{_how_to_release(project, package, Version(version.base_version))}; "
                 "or pass --snapshot for a set that will not be published",
             )
 
 
-def _way_to(project: Project, package: Package, version: Version) -> str:
+def _how_to_release(project: Project, package: Package, version: Version) -> str:
     if not has_version_from_git(package):
         written = "version" in package.pyproject.get("project", {})
         step = f"run `wheelweld version {package.name} {version}`"
-        step = step if written else f"set {version} where its back end reads the version"
+        step = step if written else f"set {version} where its backend reads the version"
         return f"{step}, commit, and tag again"
     tag = tag_to_make(project, package, version)
     if tag in _tags_at_head(project):
@@ -86,7 +146,8 @@ def checkout_faults(
     project: Project, commit: str | None, tags: Sequence[Tag]
 ) -> Iterator[WheelweldError]:
     """Why the checkout, at `commit`, is not what `tags` stand for. A tag need not exist yet."""
-    for name in (tag.name for tag in tags):
+    for tag in tags:
+        name = tag.name
         if commit and commit.endswith(_EDITED):
             cause = f"the checkout has changes that are not committed, so this is not '{name}'"
             yield WheelweldError(cause, fix="commit or remove them, or pass --snapshot")
@@ -101,7 +162,7 @@ def _tags_at_head(project: Project) -> list[str]:
 
 
 def _git(project: Project, *arguments: str) -> str:
-    """What git says; nothing, outside a repository."""
+    """git's output, or nothing outside a repository."""
     if (repository := git_root(project.root)) is None:
         return ""
     try:
