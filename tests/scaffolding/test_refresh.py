@@ -102,6 +102,7 @@ def test_an_older_wheelweld_goes_back_only_when_told_to(root, capsys, newer):
         (GIT, " @ git+https://example.org/w", " @ git+https://example.org/w@abcdef12"),
         (GIT, " @ git+ssh://git@example.org/w@v1", " @ git+ssh://git@example.org/w@abcdef12"),
         (GIT, " @ git+https://${T}@example.org/w@1", " @ git+https://${T}@example.org/w@abcdef12"),
+        (GIT, " @ git+https://example.org/w@a", " @ git+https://example.org/w@abcdef12"),
         (GIT, " @ git+https://example.org/w@v2", None),
         (GIT, " @ git+https://example.org/w@abcdef1", None),
         (GIT, " @ file:///src/old", " @ git+https://example.org/w.git@abcdef12"),

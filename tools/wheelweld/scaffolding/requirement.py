@@ -24,6 +24,7 @@ REQUIREMENTS_FILE = Path("ci/wheelweld-requirements.txt")
 
 _NAME = "wheelweld"
 _FIX = "give --requirement a URL such as git+https://HOST/wheelweld@v1.0, a path or wheelweld==X.Y"
+_SHORT_COMMIT = 7  # characters; anything shorter is a tag or a branch
 _SET_IT = "run `wheelweld init --refresh --requirement SOURCE`"
 # A line of a requirements file that names wheelweld, up to any comment.
 _PIN_LINE = re.compile(rf"^[ \t]*({_NAME}(?![\w.-]).*?)[ \t]*(?:[ \t]#.*)?$", re.I | re.M)
@@ -128,7 +129,8 @@ def _source_of_running(pin: Requirement) -> Requirement:
         raise _UnmovableError("this wheelweld came from a path that CI cannot reach")
     old, new = _URL.fullmatch(pin.url), _URL.fullmatch(origin.requirement.url or "")
     if old and new and old["vcs"] and _repository(old) == _repository(new):
-        is_same_commit = old["revision"] and new["revision"].startswith(old["revision"])
+        pinned = old["revision"] or ""
+        is_same_commit = len(pinned) >= _SHORT_COMMIT and new["revision"].startswith(pinned)
         if is_same_commit or old["revision"] == origin.revision:
             return pin
         return Requirement(f"{_NAME} @ {old['start']}@{new['revision']}{new['fragment'] or ''}")
