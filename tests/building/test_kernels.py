@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from merge_wheels import Variant
 from support.cache import conda_env, kept
 from support.projects import edit, write
 from wheelweld.checking.flow import check
@@ -24,9 +25,9 @@ cuda:
 
 def held(built):
     """Each major's architectures. The one finding allowed is the RPATH that some Pythons add."""
-    (report,) = check([built.wheel], majors=built.entry["majors"])
+    (report,) = check([built.wheel], variants=[*map(Variant, built.entry["majors"])])
     assert [f.message for f in report.findings if sys.base_prefix not in f.message] == []
-    return {code.major: " ".join(code.machine_code + code.ptx) for code in report.gpu_code}
+    return {code.variant.major: " ".join(code.machine_code + code.ptx) for code in report.gpu_code}
 
 
 @pytest.fixture(scope="module")

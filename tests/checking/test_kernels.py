@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from merge_wheels import Stamp, merge, stamp_wheel
+from merge_wheels import Stamp, Variant, merge, stamp_wheel
 from support.audits import PYD, SO, WINDOWS, elf, make_wheel, pe
 from support.cache import environment, kept
 from support.fatbins import fatbin
@@ -72,8 +72,9 @@ def messages(wheel, project=None, **options):
 )
 def test_each_gpu_of_the_matrix(tmp_path, held, job, runs):
     wheel = make_wheel(tmp_path, {EXT: elf() + fatbin(*held.split())})
-    found = messages(wheel, project(tmp_path, job), majors=[13])
-    assert [f"cannot run on {job['GPU']}" in message for message in found] == [True] * (not runs)
+    found = messages(wheel, project(tmp_path, job), variants=[Variant(13)])
+    assert len(found) == (0 if runs else 1)
+    assert all(f"cannot run on {job['GPU']}" in message for message in found)
 
 
 @pytest.mark.parametrize(
@@ -82,39 +83,40 @@ def test_each_gpu_of_the_matrix(tmp_path, held, job, runs):
 def test_ptx_of_cuda_12_9(tmp_path, driver, runs):
     wheel = make_wheel(tmp_path, {EXT: elf() + fatbin("compute_52", ptx_version=(8, 8))})
     job = {"GPU": "l4", "CUDA_VER": "12.9.1", "DRIVER": driver}
-    assert messages(wheel, project(tmp_path, job), majors=[12]) == [
+    too_new = (
         "uncovered-gpu: under CUDA 12, kernels for compute_52 cannot run on l4: "
         "their PTX needs a driver of CUDA 12.9 or newer"
-    ] * (not runs)
+    )
+    found = messages(wheel, project(tmp_path, job), variants=[Variant(12)])
+    assert found == ([] if runs else [too_new])
 
 
 def test_each_fatbin_is_judged_alone_and_an_empty_one_not_at_all(tmp_path):
     held = fatbin("sm_75", empty=True) + fatbin("sm_80", "sm_90") + fatbin("sm_90", "sm_120")
     wheel = make_wheel(tmp_path, {f"demo/_ext{PYD}": pe() + held}, tag=WINDOWS)
-    assert messages(wheel, project(tmp_path, architectures="[80, 90]"), majors=[13]) == [
+    assert messages(wheel, project(tmp_path, architectures="[80, 90]"), variants=[Variant(13)]) == [
         "uncovered-gpu: under CUDA 13, kernels for sm_90, sm_120 cannot run on sm_80"
     ]
 
 
 def test_a_module_with_kernels_under_one_major_only(tmp_path):
     other = elf(exports="PyInit__other") + fatbin("sm_80")
-    wheel = merged(
-        tmp_path, lambda m: {EXT: elf() + fatbin("sm_80") * (m == 13), f"demo/_other{SO}": other}
-    )
+    modules = {12: elf(), 13: elf() + fatbin("sm_80")}
+    wheel = merged(tmp_path, lambda major: {EXT: modules[major], f"demo/_other{SO}": other})
     assert messages(wheel) == ["missing-kernels: has kernels, and the build for CUDA 12 has none"]
 
 
 @pytest.mark.parametrize("majors_with_kernels", [(12, 13), (12,)])
 def test_kernels_in_a_library_that_each_major_names_its_own_way(tmp_path, majors_with_kernels):
     def files(major):
-        kernels = fatbin("sm_80") * (major in majors_with_kernels)
+        kernels = fatbin("sm_80") if major in majors_with_kernels else b""
         return {
             EXT: elf(f"libk{major}.so", runpath="$ORIGIN"),
             f"demo/libk{major}.so": elf(exports="k", soname=f"libk{major}.so") + kernels,
         }
 
     found = [message.partition(":")[0] for message in messages(merged(tmp_path, files))]
-    assert found == ["missing-kernels"] * (13 not in majors_with_kernels)
+    assert found == ([] if 13 in majors_with_kernels else ["missing-kernels"])
 
 
 @pytest.mark.parametrize(
@@ -124,8 +126,9 @@ def test_kernels_in_a_library_that_each_major_names_its_own_way(tmp_path, majors
 def test_a_build_that_skipped_its_kernels_under_every_major(tmp_path, shipped, found):
     write(tmp_path, {"setup.py": "CUDAExtension if has_gpu else CppExtension", "k.cu": KERNEL})
     wheel = make_wheel(tmp_path / "dist", shipped | {EXT: elf() + shipped[EXT]})
-    said = messages(wheel, project(tmp_path, {"GPU": "a100"}), majors=[13])
-    assert ["missing-kernels: has no kernels" in message for message in said] == [True] * found
+    said = messages(wheel, project(tmp_path, {"GPU": "a100"}), variants=[Variant(13)])
+    assert len(said) == found
+    assert all("missing-kernels: has no kernels" in message for message in said)
 
 
 def test_the_report_says_what_each_major_holds(tmp_path, monkeypatch, capsys):

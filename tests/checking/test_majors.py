@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from merge_wheels import Stamp, merge, read_manifest, stamp_wheel
+from merge_wheels import Stamp, Variant, merge, read_manifest, stamp_wheel
 from support.audits import SO, elf, findings, make_wheel
 from wheelweld.checking.flow import check
 from wheelweld.cli import main
@@ -59,7 +59,7 @@ def with_every_form(major):
 
 def test_no_form_of_the_merger_is_a_false_alarm(tmp_path):
     (report,) = check([merged(tmp_path, with_every_form)])
-    assert (report.majors, report.findings) == ((12, 13), ())
+    assert (report.variants, report.findings) == ((Variant(12), Variant(13)), ())
 
 
 def test_a_selector_that_does_not_load_a_moved_library(tmp_path):
@@ -108,7 +108,7 @@ def test_a_major_or_a_module_that_was_lost_after_the_merge(tmp_path):
     wheel = merged(tmp_path, lambda major: sound(major) | {"demo/a.py": f"a = {major}"})
     own = read_manifest(wheel).files[12].values()
     without_12 = repacked(wheel, lambda members: [members.pop(name, None) for name in own])
-    assert findings(without_12, majors=[]) == [("missing-major", wheel.name)]
+    assert findings(without_12, variants=[]) == [("missing-major", wheel.name)]
     for lost in (labelled(12), "demo/_ext.py"):
         lacking = repacked(wheel, lambda members, lost=lost: members.pop(lost))
         assert findings(lacking) == [("missing-module", lost)]
@@ -170,7 +170,7 @@ def test_a_plain_wheel_names_its_major_in_several_ways(tmp_path, label):
 def test_a_wheel_that_names_no_major(tmp_path):
     wheel = make_wheel(tmp_path, sound(13), metadata=["Requires-Dist: cuda-bindings>=12.9"])
     assert findings(wheel) == []
-    assert findings(wheel, majors=[12]) == [("wrong-major", EXT)]
+    assert findings(wheel, variants=[Variant(12)]) == [("wrong-major", EXT)]
     mixed = make_wheel(tmp_path, {EXT: elf("libnvrtc.so.12", "libcudart.so.13")})
     assert findings(mixed) == [("wrong-major", EXT)]
 

@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
+from support.cache import environment
 from support.wheels import make_wheel
+from wheelweld.checking.cython import declarations
 from wheelweld.checking.flow import check
 from wheelweld.cli import main
 
@@ -57,7 +59,7 @@ def test_one_file(tmp_path, old, new, message):
 @pytest.mark.parametrize(("fields", "is_break"), [("a, b", False), ("b, a", True), ("a", True)])
 def test_a_struct_that_is_renamed_counts_by_its_fields(tmp_path, holder, fields, is_break):
     def release(name, fields):
-        field = f"{'cdef ' * (holder == 'class')}{name} part"
+        field = f"cdef {name} part" if holder == "class" else f"{name} part"
         return {"m.pxd": f"cdef struct {name}:\n int {fields}\ncdef {holder} H:\n {field}"}
 
     found = said(tmp_path, release("anon1", "a, b"), release("anon2", fields))
@@ -136,6 +138,14 @@ raise SystemExit(main(["check", {str(new)!r}, "--since", {str(old)!r}]))
     assert done.returncode == 1, done.stderr
     assert "unread-abi: demo/m.pxd: was not compared: this Cython's parser differs" in done.stdout
     assert "fix: install 'cython==" in done.stdout
+
+
+@pytest.mark.tier("slow")
+@pytest.mark.parametrize("cython", declarations.TESTED_CYTHONS)
+def test_each_tested_cython_reads_the_sample(cython):
+    code = "import runpy, sys; print(runpy.run_path(sys.argv[1])['_parser_fault']())"
+    command = [environment(f"cython=={cython}.*"), "-c", code, declarations.__file__]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "None\n"
 
 
 def test_hundreds_of_changes_are_cut_short_in_the_text_only(tmp_path, capsys, monkeypatch):

@@ -2,8 +2,10 @@
 
 import pytest
 
-from support.audits import findings
+from merge_wheels import Variant
+from support.audits import findings, make_wheel
 from support.cache import download_wheel
+from support.wheels import contents
 from wheelweld.checking.archive import open_archive
 from wheelweld.checking.cython.modules import Modules
 from wheelweld.checking.flow import check
@@ -30,7 +32,7 @@ def test_cuda_core_hides_its_types_and_pxd_files_and_has_no_other_fault(platform
     # On Windows its tensor bridge takes its symbols from torch_cpu.dll.
     against = [released("torch==2.9.1")] if platform == "win_amd64" else []
     (report,) = check([released("cuda-core==1.3.1", platform)], against=against)
-    assert report.majors == (12, 13)
+    assert report.variants == (Variant(12), Variant(13))
     assert [(finding.code, finding.file) for finding in report.findings] == [
         ("hidden-types", "cuda/core/cu12/_build_info.pyi"),
         ("hidden-pxd", "cuda/core/cu12/__init__.pxd"),
@@ -39,7 +41,7 @@ def test_cuda_core_hides_its_types_and_pxd_files_and_has_no_other_fault(platform
 
 def test_a_module_whose_start_up_code_pushes_arguments_is_read():
     with open_archive(released("cuda-core==0.4.2", PLATFORMS[0])) as archive:
-        modules = Modules(archive, read_wheel(archive).view_for(13))
+        modules = Modules(archive, read_wheel(archive).view_for(Variant(13)))
         imports = modules.compiled("cuda/core/experimental/_memoryview").start_up.imports
     (symbols,) = imports.values()
     assert symbols.by_name(()) == {"CU_CONTEXT_INVALID": "CUcontext"}
@@ -64,7 +66,7 @@ def test_every_module_is_read_and_finds_what_it_cimports_in_its_own_wheel(requir
         view = read_wheel(archive).views[-1]
         modules = Modules(archive, view)
         for module in filter(modules.compiled, view.extension_modules):
-            modules.require_read(module, 13)
+            modules.require_read(module, view.variant)
             start_up = modules.compiled(module).start_up
             assert not start_up.has_unknown_sources
             for source in {*start_up.imports, *start_up.imported_types}:
@@ -75,6 +77,23 @@ def test_every_module_is_read_and_finds_what_it_cimports_in_its_own_wheel(requir
                     assert not modules.mismatch(path, symbols, types, archive)
                     compared += 1
     assert compared
+
+
+@pytest.mark.parametrize("platform", ["win_amd64", "manylinux2014_aarch64"])
+@pytest.mark.parametrize(
+    ("text", "provider"),
+    [(b"has wrong signature", "murmurhash==1.0.16"), (b"size changed", "cymem==2.0.16")],
+)
+def test_a_reworded_message_is_noticed_on_other_platforms(tmp_path, platform, text, provider):
+    user, against = released("preshed==3.0.16", platform), [released(provider, platform)]
+    assert findings(user, against=against) == findings(user)
+    files = {
+        name: data.replace(text, text.upper())
+        for name, data in contents(user).items()
+        if ".dist-info" not in name
+    }
+    reworded = make_wheel(tmp_path, files, name="preshed", tag=f"cp311-cp311-{platform}")
+    assert "unread-abi" in dict(findings(reworded, against=against))
 
 
 def test_no_symbol_of_torchs_cpu_library_is_taken_for_one_of_its_cuda_library():

@@ -30,7 +30,7 @@ def test_a_release_compiles_each_majors_kernels(sample, tmp_path):
     assert json.loads(done.stdout)["complete"]
     (report,) = check([*project.glob("dist/release/*manylinux*.whl")])
     assert not report.findings
-    assert {code.major: code.machine_code for code in report.gpu_code} == {
+    assert {code.variant.major: code.machine_code for code in report.gpu_code} == {
         12: ("sm_70",),
         13: ("sm_90",),
     }

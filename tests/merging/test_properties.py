@@ -22,10 +22,14 @@ REWRITTEN = ("/METADATA", "/WHEEL", "/RECORD")
 def random_project(rng, majors):
     def variants(partial):
         kind = rng.choice(["same", "same", "differs", "mixed"])
+
+        def value(major):
+            if kind == "differs":
+                return major
+            return rng.randrange(2) if kind == "mixed" else 0
+
         values = {
-            major: f"V = {major if kind == 'differs' else rng.randrange(2) * (kind == 'mixed')}"
-            for major in majors
-            if not partial or rng.random() < 0.6
+            major: f"V = {value(major)}" for major in majors if not partial or rng.random() < 0.6
         }
         wrap = Executable if rng.random() < 0.1 else bytes
         return {major: wrap(text.encode()) for major, text in values.items()}

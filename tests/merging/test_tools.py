@@ -185,7 +185,8 @@ def test_pyinstaller(tmp_path, bindings):
     env = site.environment(bindings) | {"PYINSTALLER_CONFIG_DIR": str(tmp_path / "config")}
     run(environment("pyinstaller"), "-m", "PyInstaller", "app.py", cwd=tmp_path, env=env)
     site.folder.rename(tmp_path / "gone")
-    for major in [bindings] if bindings else [12, 13]:
+    majors = [bindings] if bindings else [12, 13]
+    for major in majors:
         chosen = {} if bindings else {"WHEELWELD_CUDA_MAJOR": str(major)}
         assert run(tmp_path / "dist/app/app", env=chosen).split() == [str(major)] * 4
     assert bool(list(tmp_path.glob("dist/**/*.cu13*"))) == (bindings is None)

@@ -43,6 +43,15 @@ def test_a_break_stops_it_until_the_version_announces_it(empty, index):
 
 
 @pytest.mark.tier("slow")
+def test_what_cannot_be_read_stops_it_unless_the_version_may_break(empty, index):
+    publish(index, "1.4", "cdef struct Point:\n    int (")
+    prepare(empty, "1.5", POINT)
+    assert "unread-abi: core/m.pxd: was not compared" in empty.refusal()
+    prepare(empty, "2.0", POINT)
+    assert "core/m.pxd was not compared with 1.4" in empty.join()["notes"][-1]
+
+
+@pytest.mark.tier("slow")
 def test_a_waived_break_is_noted(empty, index):
     publish(index, "1.4", POINT)
     prepare(empty, "1.5", SWAPPED, "waive = {abi-break = 'nobody cimports it'}")

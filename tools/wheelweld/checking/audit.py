@@ -9,18 +9,14 @@ from pathlib import Path
 from wheelweld.checking.archive import Archive, ArchiveError
 from wheelweld.checking.findings import Code, Finding, Report
 from wheelweld.checking.rules import (
-    abi_breaks,
-    cimports,
-    extra_files,
+    cython_abi,
     includes,
     kernels,
     layout,
+    libraries,
     loadable,
     majors,
     member_hashes,
-    outside_libraries,
-    search_paths,
-    stable_abi,
     symbols,
 )
 from wheelweld.checking.subject import Expectations, Subject
@@ -38,24 +34,24 @@ _RULES = (
     loadable.bad_binaries,
     loadable.newer_systems,
     loadable.missing_inits,
-    stable_abi.unstable_abi,
-    outside_libraries.bundled_libraries,
-    outside_libraries.shared_cudart,
-    outside_libraries.torch_cuda_links,
-    outside_libraries.bare_msvcp,
-    search_paths.absolute_rpaths,
-    search_paths.dead_rpaths,
-    search_paths.missing_libraries,
+    loadable.unstable_abi,
+    libraries.bundled_libraries,
+    libraries.shared_cudart,
+    libraries.torch_cuda_links,
+    libraries.bare_msvcp,
+    libraries.absolute_rpaths,
+    libraries.dead_rpaths,
+    libraries.missing_libraries,
     symbols.missing_symbols,
     symbols.sourceless_symbols,
-    cimports.broken_cimports,
-    abi_breaks.abi_breaks,
+    cython_abi.broken_cimports,
+    cython_abi.abi_breaks,
     layout.namespace_inits,
     layout.hidden_types,
     layout.hidden_pxds,
     includes.missing_includes,
-    extra_files.stray_files,
-    extra_files.dead_copies,
+    layout.stray_files,
+    layout.dead_copies,
 )
 
 
@@ -63,8 +59,8 @@ def audit(
     wheel: Wheel, expected: Expectations, providers: Sequence[Wheel], older: Sequence[Wheel]
 ) -> Report:
     """Judge `wheel`. `providers` are the wheels that it will be installed beside."""
-    if len(expected.majors) == 1 and not wheel.majors:
-        wheel = replace(wheel, views=(replace(wheel.views[0], major=expected.majors[0]),))
+    if len(expected.variants) == 1 and not wheel.variants:
+        wheel = replace(wheel, views=(replace(wheel.views[0], variant=expected.variants[0]),))
     subject = Subject(wheel, expected, providers, older)
     report = _report(subject, _findings(subject))
     damaged = any(found.code in (Code.BAD_ARCHIVE, Code.BAD_RECORD) for found in report.findings)
@@ -75,7 +71,7 @@ def audit_cython_abi(
     wheel: Wheel, expected: Expectations, providers: Sequence[Wheel], older: Sequence[Wheel]
 ) -> Report:
     subject = Subject(wheel, expected, providers, older)
-    return _report(subject, [*cimports.broken_cimports(subject), *abi_breaks.abi_breaks(subject)])
+    return _report(subject, [*cython_abi.broken_cimports(subject), *cython_abi.abi_breaks(subject)])
 
 
 def unreadable(path: Path, error: ArchiveError) -> Report:
@@ -96,7 +92,7 @@ def _report(subject: Subject, found: Iterable[Finding]) -> Report:
     findings, waivers = _by_cause(found), subject.expected.waivers
     return Report(
         subject.archive.path,
-        subject.wheel.majors,
+        subject.wheel.variants,
         findings=tuple(finding for finding in findings if finding.code not in waivers),
         waived={finding: waivers[finding.code] for finding in findings if finding.code in waivers},
     )

@@ -1,9 +1,11 @@
 """What a check can find, and the report that holds it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+
+from merge_wheels import Variant
 
 
 class Code(StrEnum):
@@ -61,9 +63,9 @@ class Finding:
 
 @dataclass(frozen=True)
 class GpuCode:
-    """The kernels of one major: each architecture that any of them has, and their bytes."""
+    """The kernels of one variant: each architecture that any of them has, and their bytes."""
 
-    major: int | None
+    variant: Variant | None
     machine_code: tuple[str, ...]
     ptx: tuple[str, ...]
     size: int
@@ -75,7 +77,7 @@ class Report:
     """The verdict on one wheel. `waived` maps each waived finding to the package's reason."""
 
     wheel: Path
-    majors: tuple[int, ...]
+    variants: tuple[Variant, ...]
     findings: tuple[Finding, ...]
     waived: Mapping[Finding, str]
     gpu_code: tuple[GpuCode, ...] = ()
@@ -83,6 +85,11 @@ class Report:
     @property
     def ok(self) -> bool:
         return not self.findings
+
+
+def majors_of(variants: Iterable[Variant | None], joiner: str = ", ") -> str:
+    """As messages give them after the word CUDA."""
+    return joiner.join(str(variant.major) for variant in variants if variant)
 
 
 def some(names: list[str], shown: int = 3) -> str:

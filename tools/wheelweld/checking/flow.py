@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from merge_wheels import Variant
 from wheelweld.checking.archive import ArchiveError, open_archive
 from wheelweld.checking.audit import audit, audit_cython_abi, installs_beside, unreadable
 from wheelweld.checking.cython.modules import Modules
@@ -29,14 +30,14 @@ def check(
     *,
     against: Sequence[Path] = (),
     since: Sequence[Path] = (),
-    majors: Sequence[int] | None = None,
+    variants: Sequence[Variant] | None = None,
     progress: Progress = _SILENT,
 ) -> list[Report]:
     """One report for each wheel.
 
     A wheel is compared with the wheels of `against`, and with those of `wheels` that it requires.
     `since` are older releases of the same projects, whose Cython ABI must still hold.
-    `majors` are the majors that each must hold, in place of those of the project.
+    `variants` are the builds that each must hold, in place of those of the project.
     """
     if project:
         validate_waivers(project)
@@ -55,7 +56,7 @@ def check(
         _refuse_idle_releases(older, opened)
         for wheel in opened:
             with progress.task(f"check {wheel.archive.path.name}"):
-                expected = replace(_expectations(wheel, project, majors), gpus=gpus)
+                expected = replace(_expectations(wheel, project, variants), gpus=gpus)
                 beside = _providers_of(wheel, providers, opened)
                 reports[wheel.archive.path] = audit(wheel, expected, beside, _older(wheel, older))
     return [reports[path] for path in dict.fromkeys(wheels)]
@@ -120,21 +121,21 @@ def validate_waivers(project: Project) -> None:
 
 
 def _expectations(
-    wheel: Wheel, project: Project | None, majors: Sequence[int] | None
+    wheel: Wheel, project: Project | None, variants: Sequence[Variant] | None
 ) -> Expectations:
     packages = project.packages if project else ()
     package = next((found for found in packages if found.name == wheel.archive.name), None)
-    if wheel.archive.platforms == ["any"] and not wheel.majors:
-        majors = ()
-    elif majors is None:
+    if wheel.archive.platforms == ["any"] and not wheel.variants:
+        variants = ()
+    elif variants is None:
         declared = (project.versions if project else Versions()).cuda
-        served = [cuda.major for cuda in declared if not package or package.serves(cuda.variant)]
-        majors = served if _is_per_major(wheel, package) else ()
+        served = [cuda.variant for cuda in declared if not package or package.serves(cuda.variant)]
+        variants = served if _is_per_major(wheel, package) else ()
     if package is None:
-        return Expectations(tuple(majors))
+        return Expectations(tuple(variants))
     settings = package.settings
     kernels = must_ship_kernels(package)
-    return Expectations(tuple(majors), settings.static_cudart, settings.waive, kernels)
+    return Expectations(tuple(variants), settings.static_cudart, settings.waive, kernels)
 
 
 def _is_per_major(wheel: Wheel, package: Package | None) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from merge_wheels import Variant
 from wheelweld.config.project import Project
 from wheelweld.cuda import gpus
 from wheelweld.matrix.jobs import Job
@@ -24,22 +25,24 @@ class GpuTargets:
     def __init__(self, project: Project | None = None) -> None:
         self._project = project
 
-    def of(self, major: int | None, wheel_platforms: Sequence[str]) -> list[GpuTarget]:
-        found = [*self._of_matrix(major, wheel_platforms), *self._of_versions_file(major)]
+    def of(self, variant: Variant | None, platforms: Sequence[str]) -> list[GpuTarget]:
+        found = [*self._of_matrix(variant, platforms), *self._of_versions_file(variant)]
         return list(dict.fromkeys(found))
 
-    def _of_matrix(self, major: int | None, wheel_platforms: Sequence[str]) -> Iterator[GpuTarget]:
+    def _of_matrix(self, variant: Variant | None, platforms: Sequence[str]) -> Iterator[GpuTarget]:
         for job in self._jobs:
-            of_job = major_of(job["CUDA_VER"])
-            if job["GPU"] and major in (None, of_job) and _installs(job, wheel_platforms):
-                driver = _oldest_possible(job["DRIVER"], of_job)
+            if job["GPU"] and variant in (None, job.variant) and _installs(job, platforms):
+                driver = _oldest_possible(job["DRIVER"], job.variant.major)
                 yield GpuTarget(job["GPU"], gpus.capability_of(job["GPU"]), driver)
 
-    def _of_versions_file(self, major: int | None) -> Iterator[GpuTarget]:
-        for cuda in self._project.versions.cuda if self._project else ():
-            for listed in cuda.architectures if cuda.major == major else ():
-                driver = None if listed.ptx else gpus.oldest_driver(cuda.major)
-                yield GpuTarget(str(listed), listed.capability, driver)
+    def _of_versions_file(self, variant: Variant | None) -> Iterator[GpuTarget]:
+        if self._project is None:
+            return
+        for cuda in self._project.versions.cuda:
+            if cuda.variant == variant:
+                for listed in cuda.architectures:
+                    driver = None if listed.ptx else gpus.oldest_driver(cuda.major)
+                    yield GpuTarget(str(listed), listed.capability, driver)
 
     @cached_property
     def _jobs(self) -> list[Job]:

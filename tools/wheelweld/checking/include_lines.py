@@ -36,8 +36,8 @@ def cimports_of(text: str, path: str) -> Iterator[list[str]]:
         dots = len(source) - len(source.lstrip("."))
         above = path.split("/")[:-dots] if dots else []
         package = posixpath.join(*above, "", source[dots:].replace(".", "/")).rstrip("/")
-        for words in filter(None, map(str.split, listed.strip("()").split(","))):
-            module = posixpath.join(package, words[0].replace(".", "/"))
+        for parts in filter(None, map(str.split, listed.strip("()").split(","))):
+            module = posixpath.join(package, parts[0].replace(".", "/"))
             yield [package, module] if package else [module]
 
 

@@ -1,4 +1,4 @@
-"""A model of the Linux and Windows loaders, run over the files that one major sees."""
+"""A model of the Linux and Windows loaders, run over the files that one variant sees."""
 
 import posixpath
 import re

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from merge_wheels import Variant
 from wheelweld.checking.archive import Archive
 from wheelweld.checking.binaries import Binary
 from wheelweld.checking.gpu_targets import GpuTargets
 from wheelweld.checking.loader import Load, loads_of
-from wheelweld.checking.requirements import unseen_requirements
+from wheelweld.checking.requirements import requirements_beyond
 from wheelweld.checking.views import View, Wheel
 
 
@@ -16,7 +17,7 @@ from wheelweld.checking.views import View, Wheel
 class Expectations:
     """What a package declares about its wheels. `waivers` maps a code to the reason."""
 
-    majors: tuple[int, ...] = ()
+    variants: tuple[Variant, ...] = ()
     static_cudart: bool = False
     waivers: Mapping[str, str] = field(default_factory=dict)
     kernels: bool = False
@@ -40,11 +41,11 @@ class Subject:
                 yield member, binary
 
     @cached_property
-    def unseen(self) -> set[str]:
+    def unread_requirements(self) -> set[str]:
         """The projects that are installed with the wheel, and whose contents are unknown here."""
-        return unseen_requirements(self.archive, (wheel.archive for wheel in self.providers))
+        return requirements_beyond(self.archive, (wheel.archive for wheel in self.providers))
 
     @cached_property
     def loads(self) -> list[tuple[View, Load]]:
-        """Everything that can be loaded, as each major would load it."""
+        """Everything that can be loaded, as each variant would load it."""
         return [(view, load) for view in self.wheel.views for load in loads_of(self.archive, view)]

@@ -1,33 +1,31 @@
-"""A wheel as each CUDA major sees it, whether it is plain, merged, or merged by another tool."""
+"""A wheel as each variant sees it, whether it is plain, merged, or merged by another tool."""
 
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from packaging.utils import canonicalize_name
 
 import merge_wheels
+from merge_wheels import Variant
 from wheelweld.checking.archive import Archive, ArchiveError, folders_of, installed_path, parents_of
 from wheelweld.checking.binaries import Binary
 
-_MAJOR_FOLDER = re.compile(r"(?<=/)cu(?:da)?(\d\d)/")
 _EXTENSION = re.compile(r"([\w/]+)(?:\.cpython-[\w-]+|\.abi3t?|\.cp\d+t?-\w+)?\.(?:so|pyd)")
-_MAJOR_EXTRA = re.compile(r"cu(?:da)?(\d\d)")
-_MAJOR_IN_NAME = re.compile(r"(?:^|[-.])cu(?:da)?(\d\d)(?:\d|x)?(?:$|[-.])")
 
 
 @dataclass(frozen=True)
 class View:
-    """`files` maps each path that code under this major uses to the member that answers.
+    """`files` maps each path that code under this variant uses to the member that answers.
 
-    `selectors` run first, to choose the major. `preloaded` are the libraries that they load, and
-    `includes` are the .pxd files that the merger has put into this major's include folder.
+    `selectors` run first, to choose the variant. `preloaded` are the libraries that they load, and
+    `includes` are the .pxd files that the merger has put into this variant's include folder.
     """
 
-    major: int | None
+    variant: Variant | None
     files: Mapping[str, str]
     selectors: frozenset[str] = frozenset()
     preloaded: frozenset[str] = frozenset()
@@ -88,24 +86,24 @@ class View:
 
 @dataclass(frozen=True)
 class Wheel:
-    """`promised` are the majors that its metadata speaks of.
+    """`promised` are the variants that its metadata speaks of.
 
-    `lost` are the members that its manifest lists for the majors it holds, and that it lacks.
+    `lost` are the members that its manifest lists for the variants it holds, and that it lacks.
     """
 
     archive: Archive
     views: tuple[View, ...]
-    promised: tuple[int, ...] = ()
+    promised: tuple[Variant, ...] = ()
     lost: tuple[str, ...] = ()
     merged: bool = False
     dev: bool = False
 
     @property
-    def majors(self) -> tuple[int, ...]:
-        return tuple(view.major for view in self.views if view.major is not None)
+    def variants(self) -> tuple[Variant, ...]:
+        return tuple(view.variant for view in self.views if view.variant is not None)
 
-    def view_for(self, major: int | None) -> View:
-        return next((view for view in self.views if view.major == major), self.views[-1])
+    def view_for(self, variant: Variant | None) -> View:
+        return next((view for view in self.views if view.variant == variant), self.views[-1])
 
     def makes(self, folder: str) -> bool:
         """Whether `folder` is in site-packages, or was before the merge."""
@@ -127,14 +125,14 @@ def read_wheel(archive: Archive) -> Wheel:
             if manifest := merge_wheels.read_manifest(archive.path):
                 return _merged(archive, manifest, dev)
             if stamp := merge_wheels.read_stamp(archive.path):
-                views = (View(stamp.cuda_major, archive.installed),)
+                views = (View(stamp.variant, archive.installed),)
                 return Wheel(archive, views, dev=dev or stamp.dev)
         except merge_wheels.MergeError as error:
             cause = "; ".join(error.faults).removeprefix(f"{archive.path}: ")
             raise ArchiveError(archive.path, cause) from error
     if builds := _views_by_folder(archive):
-        return Wheel(archive, builds, _majors_of_extras(archive), dev=dev)
-    return Wheel(archive, (View(_major_of_plain(archive), archive.installed),), dev=dev)
+        return Wheel(archive, builds, _variants_of_extras(archive), dev=dev)
+    return Wheel(archive, (View(_variant_of_plain(archive), archive.installed),), dev=dev)
 
 
 def _merged(archive: Archive, manifest: merge_wheels.Manifest, dev: bool) -> Wheel:
@@ -142,23 +140,25 @@ def _merged(archive: Archive, manifest: merge_wheels.Manifest, dev: bool) -> Whe
     # The selector's own table is what counts, and it names each library that it loads.
     generated = "".join(archive.text(m) for m in added if m.endswith("/__init__.py"))
     views, listed = [], set(manifest.added)
-    for major in manifest.majors:
-        own = {member for member in manifest.files[major].values() if installed_path(member)}
+    for variant in manifest.variants:
+        own = {
+            member for member in manifest.files[variant.major].values() if installed_path(member)
+        }
         if own and own.isdisjoint(archive.members):
             continue
         listed |= own
         files = {
             path: member
-            for name, member in merge_wheels.files_under(archive.path, major).items()
+            for name, member in merge_wheels.files_under(archive.path, variant).items()
             if (path := installed_path(name)) and member in archive.members
         }
         preloaded = (m for m in files.values() if repr(installed_path(m)) in generated)
-        includes = (m for path, m in files.items() if m.endswith(f"/include/cu{major}/{path}"))
-        views.append(View(major, files, frozenset(), frozenset(preloaded), frozenset(includes)))
+        includes = (m for path, m in files.items() if m.endswith(f"/include/{variant}/{path}"))
+        views.append(View(variant, files, frozenset(), frozenset(preloaded), frozenset(includes)))
     return Wheel(
         archive,
         tuple(views) or (View(None, archive.installed),),
-        promised=manifest.majors,
+        promised=manifest.variants,
         lost=tuple(listed - archive.members.keys()),
         merged=True,
         dev=dev or any(stamp and stamp.dev for stamp in manifest.stamps.values()),
@@ -166,39 +166,58 @@ def _merged(archive: Archive, manifest: merge_wheels.Manifest, dev: bool) -> Whe
 
 
 def _views_by_folder(archive: Archive) -> tuple[View, ...]:
-    """The views of a wheel that keeps each build in a folder such as `pkg/cu12/`."""
+    """The views of a wheel that has each build in a folder such as `pkg/cu12/`."""
     shared: dict[str, str] = {}
-    builds: dict[int, dict[str, str]] = defaultdict(dict)
+    builds: dict[Variant, dict[str, str]] = defaultdict(dict)
     for path, member in archive.installed.items():
-        if folder := _MAJOR_FOLDER.search(path):
-            builds[int(folder[1])][path[: folder.start()] + path[folder.end() :]] = member
+        parent, _, name = path.rpartition("/")
+        if found := _without_variant_folder(parent):
+            variant, original_parent = found
+            builds[variant][f"{original_parent}/{name}"] = member
         else:
             shared[path] = member
-    if len(builds) < 2 and len(_majors_of_extras(archive)) < 2:
+    if len(builds) < 2 and len(_variants_of_extras(archive)) < 2:
         return ()
     return tuple(
-        View(major, shared | own, selectors=frozenset(shared[path] for path in shared.keys() & own))
-        for major, own in sorted(builds.items())
+        View(
+            variant, shared | own, selectors=frozenset(shared[path] for path in shared.keys() & own)
+        )
+        for variant, own in sorted(builds.items())
     )
 
 
-def _majors_of_extras(archive: Archive) -> tuple[int, ...]:
-    extras = map(_MAJOR_EXTRA.fullmatch, archive.metadata.get_all("Provides-Extra", []))
-    return tuple(int(extra[1]) for extra in extras if extra)
+@lru_cache(maxsize=1024)
+def _without_variant_folder(folder: str) -> tuple[Variant, str] | None:
+    """`pkg/cu12/sub` gives cu12 and `pkg/sub`."""
+    parts = folder.split("/")
+    for index in range(1, len(parts)):
+        if variant := variant_named(parts[index]):
+            return variant, "/".join(parts[:index] + parts[index + 1 :])
+    return None
 
 
-def _major_of_plain(archive: Archive) -> int | None:
-    """The major in its name or local version, or the only one whose bindings it can go with."""
-    for label in (archive.name, archive.version.local or ""):
-        if found := _MAJOR_IN_NAME.search(label):
-            return int(found[1])
+def variant_named(name: str) -> Variant | None:
+    """That of a folder or an extra such as `cu12` or `cuda12`. One for a minor names none."""
+    variant = Variant.parse_suffix(name)
+    return variant if variant and name in (variant.label, f"cuda{variant.major}") else None
+
+
+def _variants_of_extras(archive: Archive) -> tuple[Variant, ...]:
+    return tuple(filter(None, map(variant_named, archive.metadata.get_all("Provides-Extra", []))))
+
+
+def _variant_of_plain(archive: Archive) -> Variant | None:
+    """The one in its name or local version, or the only one whose bindings it can go with."""
+    for part in re.split(r"[-.]", f"{archive.name}.{archive.version.local or ''}"):
+        if variant := Variant.parse_suffix(part):
+            return variant
     for needed in archive.requirements:
         if canonicalize_name(needed.name) == "cuda-bindings" and not needed.marker:
             named = [clause.version.removesuffix(".*") for clause in needed.specifier]
             trials = [*named, *(f"{major}.{minor}" for major in range(9, 30) for minor in (0, 99))]
             majors = {version.partition(".")[0] for version in needed.specifier.filter(trials)}
             if len(majors) == 1 and (major := majors.pop()).isdecimal():
-                return int(major)
+                return Variant(int(major))
     return None
 
 

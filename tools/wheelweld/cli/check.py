@@ -7,7 +7,8 @@ from itertools import groupby
 from pathlib import Path
 from textwrap import shorten
 
-from wheelweld.checking.findings import Finding, GpuCode, Report, some
+from merge_wheels import Variant
+from wheelweld.checking.findings import Finding, GpuCode, Report, majors_of, some
 from wheelweld.checking.flow import check
 from wheelweld.cli.github import step_summary
 from wheelweld.config.project import find_project
@@ -44,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--cuda",
         nargs="+",
         action="extend",
-        type=_major,
+        type=_variant,
         metavar="MAJOR",
         help="the majors that each wheel must hold (default: those of the versions file)",
     )
@@ -57,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
         find_project(Path.cwd()),
         against=list(_wheels_in(args.against)),
         since=list(_wheels_in(args.since)),
-        majors=args.cuda and sorted(set(args.cuda)),
+        variants=args.cuda and sorted(set(args.cuda)),
         progress=Progress() if args.json else stderr_progress(),
     )
     ok = all(report.ok for report in reports)
@@ -70,11 +71,11 @@ def run(args: argparse.Namespace) -> int:
     return 0 if ok else 1
 
 
-def _major(text: str) -> int:
+def _variant(text: str) -> Variant:
     major = text.partition(".")[0]
     if not major.isdecimal():
         raise argparse.ArgumentTypeError(f"'{text}' is no CUDA major, such as 13")
-    return int(major)
+    return Variant(int(major))
 
 
 def _wheels_in(paths: list[Path]) -> Iterator[Path]:
@@ -93,7 +94,7 @@ def _as_json(report: Report) -> dict[str, object]:
     return {
         "wheel": str(report.wheel),
         "ok": report.ok,
-        "majors": list(report.majors),
+        "majors": [variant.major for variant in report.variants],
         "findings": [_finding_as_json(finding) for finding in report.findings],
         "waived": [_finding_as_json(f) | {"reason": why} for f, why in report.waived.items()],
         **({"gpu_code": [*map(_gpu_code_as_json, report.gpu_code)]} if report.gpu_code else {}),
@@ -102,7 +103,7 @@ def _as_json(report: Report) -> dict[str, object]:
 
 def _gpu_code_as_json(code: GpuCode) -> dict[str, object]:
     return {
-        "major": code.major,
+        "major": code.variant.major if code.variant else None,
         "machine_code": list(code.machine_code),
         "ptx": list(code.ptx),
         "bytes": code.size,
@@ -122,8 +123,9 @@ def _finding_as_json(finding: Finding) -> dict[str, object]:
 
 def _lines(report: Report) -> Iterator[str]:
     count = len(report.findings)
-    verdict = "ok" if report.ok else f"{count} finding{'s' * (count > 1)}"
-    majors = f" (CUDA {', '.join(map(str, report.majors))})" if report.majors else ""
+    noun = "finding" if count == 1 else "findings"
+    verdict = "ok" if report.ok else f"{count} {noun}"
+    majors = f" (CUDA {majors_of(report.variants)})" if report.variants else ""
     yield f"{report.wheel.name}{majors}: {verdict}"
     yield from (line for code in report.gpu_code for line in _gpu_code_lines(code))
     for fix, findings in groupby(report.findings, key=lambda finding: finding.fix):
@@ -152,7 +154,7 @@ def _gpu_code_lines(code: GpuCode) -> Iterator[str]:
         f"machine code for {', '.join(code.machine_code) or 'nothing'}; "
         f"PTX for {', '.join(code.ptx) or 'nothing'}; {format_size(code.size)}"
     )
-    whose = f" of CUDA {code.major}" if code.major else ""
+    whose = f" of CUDA {code.variant.major}" if code.variant else ""
     yield f"  kernels{whose}: {held if code.size else 'none'}"
     if unknown := ", ".join(code.unknown_gpus):
         yield f"    not judged for {unknown}, which the GPU table does not have"

@@ -1,4 +1,4 @@
-"""The Cython modules of a wheel, as one major sees them."""
+"""The Cython modules of a wheel, as one variant sees them."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
+from merge_wheels import Variant
 from wheelweld.checking.archive import Archive
 from wheelweld.checking.binaries import BinaryError
 from wheelweld.checking.cython.compiled import CompiledModule, is_cython, read_compiled
@@ -99,17 +100,17 @@ class Modules:
             text += self.archive.text(header)
         return set(re.findall(r"\w+", text))
 
-    def declarations(self, module: str, major: int | None) -> Declarations:
-        """Those of its .pxd file, as a build for that CUDA major reads them."""
+    def declarations(self, module: str, variant: Variant | None) -> Declarations:
+        """Those of its .pxd file, as a build for `variant` reads them."""
         try:
-            return read_declarations(self.pxd_text(module), major)
+            return read_declarations(self.pxd_text(module), variant.major if variant else None)
         except PxdError as error:
             where = f"{self.pxds[module]} of {self.archive.path.name}"
             raise UnreadError(f"Cython cannot parse {where}: {error}") from error
         except ParserChangedError as error:
             raise UnreadError(str(error), error.fix) from error
 
-    def require_read(self, module: str, major: int | None) -> None:
+    def require_read(self, module: str, variant: Variant | None) -> None:
         """Raise unless the binary was read in full, as far as its .pxd file or header can tell."""
         if module not in self.view.extension_modules:
             return
@@ -119,14 +120,14 @@ class Modules:
             if not compiled or len(self.exports(module)) < len(functions):
                 raise self._unread(module, f"some of what {header} declares was not found")
         if module in self.pxds:
-            if missing := self._declared_and_not_found(module, major):
+            if missing := self._declared_and_not_found(module, variant):
                 names = some(sorted(missing))
                 raise self._unread(module, f"{names}, which its .pxd declares, was not found")
         elif compiled and compiled.start_up.has_unread_capsules:
             raise self._unread(module, "some exports were not found in the code")
 
-    def _declared_and_not_found(self, module: str, major: int | None) -> set[str]:
-        declared, compiled = self.declarations(module, major), self.compiled(module)
+    def _declared_and_not_found(self, module: str, variant: Variant | None) -> set[str]:
+        declared, compiled = self.declarations(module, variant), self.compiled(module)
         missing = {name for name in declared.functions if "." not in name}
         missing |= {*declared.variables, *declared.types}
         if compiled and missing:
@@ -167,7 +168,7 @@ class Modules:
                     raise self._unread(module, f"the size of the type {name} cannot be compared")
                 found.changed[f"the type {name}"] = f"{size} bytes are now {home.types[name]}"
         if found.lacking:
-            self.require_read(module, self.view.major)  # or it only seems to lack them
+            self.require_read(module, self.view.variant)  # or it only seems to lack them
         return found
 
     def is_foreign(self, module: str) -> bool:
@@ -196,7 +197,7 @@ class Modules:
         if module in self.view.extension_modules:
             if symbols:
                 raise self._unread(module, "the code is not recognised as Cython's")
-            self.require_read(module, self.view.major)
+            self.require_read(module, self.view.variant)
             return Mismatch()
         source = self._python_source(module)
         if source is None or (symbols and "__pyx_capi__" not in source):
@@ -251,7 +252,9 @@ class Modules:
         """The module that defines the type: `module`, or one that it may import the type from."""
         if name in module.types:
             return module
-        others = map(self.compiled, self.view.extension_modules if module.mentions(name) else ())
+        if not module.mentions(name):
+            return None
+        others = map(self.compiled, self.view.extension_modules)
         return next((other for other in others if other and name in other.types), None)
 
     @cached_property

@@ -19,7 +19,6 @@ from wheelweld.checking.cython.string_table import (
     SymbolList,
     find_string_table,
     is_table_sorted,
-    literal_list,
     symbol_lists,
 )
 from wheelweld.checking.cython.tracing import Result, Tracer, Value, Variable
@@ -192,16 +191,9 @@ class _Reader:
         read = {symbol for symbol in symbols if self._add(found.imports[source], symbol)}
         types = found.imported_types.get(source, {})
         explained: set[Value] = {value for symbol in read for value in symbol}
-        is_loop = module in self._tracer.in_loops
-        has_list = any(map(_is_list, read))
-        if is_loop and not has_list:
-            for name, signature in read:
-                if listed := literal_list(self._image, signature, name):
-                    found.imports[source].lists.append(listed)
-                    has_list = True
-        if has_list:
+        if any(map(_is_list, read)):
             explained.add(None)  # the later turns of the loop
-        elif is_loop and (read or types):
+        elif module in self._tracer.in_loops and (read or types):
             found.has_unknown_sources = True  # The later turns may import other modules.
 
         def is_explained(key: Value) -> bool:

@@ -85,18 +85,6 @@ def is_table_sorted(image: Image) -> bool:
     return b"_cython_3_2" not in image.memory
 
 
-def literal_list(image: Image, signatures: object, names: object) -> SymbolList | None:
-    """A list that is a C string of its own, as in an `_api.h` file, by the address of each half."""
-    if not (isinstance(signatures, int) and isinstance(names, int) and signatures < names):
-        return None
-    place = _list_at(image.memory, signatures - image.base, names - image.base - 1)
-    if not place:
-        return None
-    return SymbolList(
-        place.signatures, place.names, [image.text(image.base + place.last_name) or ""]
-    )
-
-
 @dataclass(frozen=True)
 class _Place:
     start: int
@@ -147,7 +135,7 @@ def _places(table: bytes, position: int, length: int) -> Iterator[_Place]:
         position = first_end + 1
 
 
-def _list_at(table: bytes | bytearray, start: int, end: int) -> _Place | None:
+def _list_at(table: bytes, start: int, end: int) -> _Place | None:
     if not _SIGNATURES.fullmatch(table, start, end):
         return None
     written = table[start:end].decode().split("\0")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from wheelweld.checking.archive import Archive
-from wheelweld.checking.findings import Code, Finding, GpuCode
+from wheelweld.checking.findings import Code, Finding, GpuCode, majors_of
 from wheelweld.checking.gpu_targets import GpuTarget
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View
@@ -16,11 +16,13 @@ from wheelweld.cuda.gpus import driver_for_ptx
 def gpu_code(subject: Subject) -> Iterator[GpuCode]:
     """What each major holds, if any holds kernels."""
     kernels = [(view, _kernels(subject, view)) for view in subject.wheel.views]
-    for view, found in kernels if any(found for _, found in kernels) else ():
+    if not any(found for _, found in kernels):
+        return
+    for view, found in kernels:
         images = [image for fatbins in found.values() for fatbin in fatbins for image in fatbin]
         targets = _targets(subject, view)
         yield GpuCode(
-            view.major,
+            view.variant,
             machine_code=_names(i.architecture for i in images if not i.architecture.ptx),
             ptx=_names(i.architecture for i in images if i.architecture.ptx),
             size=sum(image.size for image in images),
@@ -56,20 +58,22 @@ def holds_kernels(archive: Archive) -> bool:
 
 def one_sided_kernels(subject: Subject) -> Iterator[Finding]:
     views = subject.wheel.views
-    kernels = {view.major: _kernels(subject, view) for view in views}
+    kernels = {view.variant: _kernels(subject, view) for view in views}
     lacking = defaultdict(list)
     for view in views:
         for path, member in view.files.items():
-            for other in views if member in kernels[view.major] else ():
+            if member not in kernels[view.variant]:
+                continue
+            for other in views:
                 # A library may have another name under another major, and then hold them there.
                 same = other.files.get(path)
-                if not kernels[other.major] or (same and same not in kernels[other.major]):
-                    lacking[member].append(str(other.major))
-    for member, majors in lacking.items():
+                if not kernels[other.variant] or (same and same not in kernels[other.variant]):
+                    lacking[member].append(other.variant)
+    for member, variants in lacking.items():
         yield Finding(
             Code.MISSING_KERNELS,
             member,
-            f"has kernels, and the build for CUDA {' and '.join(majors)} has none",
+            f"has kernels, and the build for CUDA {majors_of(variants, ' and ')} has none",
             "make the build fail when it cannot run nvcc, or waive this code if that is meant",
         )
 
@@ -80,7 +84,7 @@ def _kernels(subject: Subject, view: View) -> dict[str, tuple[Fatbin, ...]]:
 
 
 def _targets(subject: Subject, view: View) -> list[GpuTarget]:
-    return subject.expected.gpus.of(view.major, subject.archive.platforms)
+    return subject.expected.gpus.of(view.variant, subject.archive.platforms)
 
 
 def _without_sizes(fatbin: Fatbin) -> Fatbin:
@@ -105,7 +109,7 @@ def _driver_knows(image: Image, target: GpuTarget) -> bool:
 def _uncovered(member: str, view: View, fatbin: Fatbin, failing: list[GpuTarget]) -> Finding:
     names = ", ".join(dict.fromkeys(target.name for target in failing))
     held = ", ".join(_names(image.architecture for image in fatbin))
-    under = f"under CUDA {view.major}, " if view.major else ""
+    under = f"under CUDA {view.variant.major}, " if view.variant else ""
     message = f"{under}kernels for {held} cannot run on {names}"
     too_new = [i.toolkit for i in fatbin if i.toolkit and any(_fits(i, t) for t in failing)]
     if too_new:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from wheelweld.checking.findings import Code, Finding
+from wheelweld.checking.findings import Code, Finding, majors_of
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View
 from wheelweld.cuda.libraries import outside_library
@@ -17,14 +17,12 @@ def dev_build(subject: Subject) -> Iterator[Finding]:
 
 def missing_majors(subject: Subject) -> Iterator[Finding]:
     wheel = subject.wheel
-    held = (
-        f"only for {', '.join(map(str, wheel.majors))}" if wheel.majors else "nor names any major"
-    )
-    for major in sorted({*subject.expected.majors, *wheel.promised} - {*wheel.majors}):
+    held = f"only for {majors_of(wheel.variants)}" if wheel.variants else "nor names any major"
+    for variant in sorted({*subject.expected.variants, *wheel.promised} - {*wheel.variants}):
         yield Finding(
             Code.MISSING_MAJOR,
             subject.archive.path.name,
-            f"has no build for CUDA {major}, {held}",
+            f"has no build for CUDA {variant.major}, {held}",
             "build every major with `wheelweld build`, or name the wanted majors with --cuda",
         )
 
@@ -38,14 +36,14 @@ def missing_modules(subject: Subject) -> Iterator[Finding]:
 
 
 def _one_sided_modules(subject: Subject) -> Iterator[Finding]:
-    modules = {view.major: dict(_modules(subject, view)) for view in subject.wheel.views}
+    modules = {view.variant: dict(_modules(subject, view)) for view in subject.wheel.views}
     anywhere = {name: member for found in modules.values() for name, member in found.items()}
     for name, member in anywhere.items():
-        if lacking := [str(major) for major, found in modules.items() if name not in found]:
+        if lacking := [variant for variant, found in modules.items() if name not in found]:
             yield Finding(
                 Code.MISSING_MODULE,
                 member,
-                f"is a module that is missing under CUDA {' and '.join(lacking)}",
+                f"is a module that is missing under CUDA {majors_of(lacking, ' and ')}",
                 "build it for every major, or waive this code if the difference is meant",
             )
 
@@ -67,18 +65,19 @@ def wrong_majors(subject: Subject) -> Iterator[Finding]:
     for view, load in subject.loads:
         # A library that all majors see, and none links, may be meant for one of them alone.
         shared = len(views) > 1 and all(load.root in other.members for other in views)
-        if view.major is None or (shared and not load.binaries[load.root].is_module):
+        if view.variant is None or (shared and not load.binaries[load.root].is_module):
             continue
+        major = view.variant.major
         for member, binary in load.binaries.items():
             for name in binary.needed:
-                majors = _majors_of(name)
-                if majors and view.major not in majors:
-                    message = f"runs under CUDA {view.major} but links {name}, of CUDA {majors[-1]}"
+                majors = _library_majors(name)
+                if majors and major not in majors:
+                    message = f"runs under CUDA {major} but links {name}, of CUDA {majors[-1]}"
                     yield Finding(Code.WRONG_MAJOR, member, message, fix)
                 elif (found := load.found.get(name)) and found not in view.members:
-                    message = f"runs under CUDA {view.major} but would load {found}"
+                    message = f"runs under CUDA {major} but would load {found}"
                     yield Finding(Code.WRONG_MAJOR, member, message, "correct its RPATH")
-    if not subject.wheel.majors:
+    if not subject.wheel.variants:
         yield from _mixed_majors(subject, fix)
 
 
@@ -88,7 +87,7 @@ def _mixed_majors(subject: Subject, fix: str) -> Iterator[Finding]:
         names: dict[tuple[int, ...], list[str]] = defaultdict(list)
         for binary in load.binaries.values():
             for name in binary.needed:
-                if majors := _majors_of(name):
+                if majors := _library_majors(name):
                     names[majors].append(name)
         if names and not set.intersection(*map(set, names)):
             linked = " and ".join(sorted(found[0] for found in names.values()))
@@ -96,5 +95,5 @@ def _mixed_majors(subject: Subject, fix: str) -> Iterator[Finding]:
             yield Finding(Code.WRONG_MAJOR, load.root, message, fix)
 
 
-def _majors_of(file_name: str) -> tuple[int, ...]:
+def _library_majors(file_name: str) -> tuple[int, ...]:
     return library.majors if (library := outside_library(file_name)) else ()

@@ -73,7 +73,7 @@ def _is_in_the_process(subject: Subject, view: View, load: Load, symbol: str) ->
         return True
     if system.c_library_has(symbol) or view.has_code(archive, _LOADS_GLOBALLY, ""):
         return True
-    if any(loads_libraries_of(archive, view, project) for project in subject.unseen):
+    if any(loads_libraries_of(archive, view, project) for project in subject.unread_requirements):
         return True
     libraries = [b for other in subject.providers for b in _all_libraries(other, view).values()]
     # A library that nothing links may be a plug-in, and take its symbols from what opens it.
@@ -83,7 +83,7 @@ def _is_in_the_process(subject: Subject, view: View, load: Load, symbol: str) ->
 
 
 def _provided(provider: Wheel, view: View, names: Iterable[str]) -> dict[str, Binary]:
-    theirs = provider.view_for(view.major)
+    theirs = provider.view_for(view.variant)
     return {
         name: binary
         for name in names
@@ -153,7 +153,7 @@ def _closure(providers: list[Wheel], view: View, names: Iterable[str]) -> dict[s
 
 
 def _all_libraries(provider: Wheel, view: View) -> dict[str, Binary]:
-    files = provider.view_for(view.major).files
+    files = provider.view_for(view.variant).files
     return {
         member: binary
         for path, member in files.items()

@@ -1,17 +1,87 @@
-"""What would break a package that was compiled against an older release of the wheel."""
+"""The Cython ABI: what a wheel cimports from a provider, and what an older release offered."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 
+from merge_wheels import Variant
+from wheelweld.checking.archive import parents_of
 from wheelweld.checking.cython.declarations import Declarations
 from wheelweld.checking.cython.layouts import Release, layout_changes
-from wheelweld.checking.cython.modules import Modules, UnreadError, dotted
-from wheelweld.checking.findings import Code, Finding
+from wheelweld.checking.cython.modules import Mismatch, Modules, UnreadError, dotted
+from wheelweld.checking.findings import Code, Finding, majors_of
 from wheelweld.checking.include_lines import c_code
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View, Wheel
 
-_FIX = "restore it, and add what is new at the end or under a new name; or announce the break"
+_CIMPORT_FIX = (
+    "build against that release, or require one that has what the module was built against"
+)
+
+_BREAK_FIX = "restore it, and add what is new at the end or under a new name; or announce the break"
+
+
+def broken_cimports(subject: Subject) -> Iterator[Finding]:
+    for provider in subject.providers:
+        for view in _views_beside(subject.wheel, provider):
+            theirs = Modules(provider.archive, provider.view_for(view.variant))
+            yield from _against(Modules(subject.archive, view), theirs)
+
+
+def _views_beside(wheel: Wheel, provider: Wheel) -> list[View]:
+    """The builds that would run beside `provider`: those of its variants, if there are any."""
+    is_bindings = provider.archive.name == "cuda-bindings"
+    variants = (Variant(provider.archive.version.major),) if is_bindings else provider.variants
+    return [view for view in wheel.views if view.variant in variants] or list(wheel.views)
+
+
+def _against(ours: Modules, theirs: Modules) -> Iterator[Finding]:
+    """One for each module of the provider, with all the modules that fail beside it."""
+    mismatches: dict[str, Mismatch] = defaultdict(Mismatch)
+    members = defaultdict(list)
+    packages = _outermost_names(theirs)
+    for module, member in ours.view.extension_modules.items():
+        try:
+            consumer = ours.compiled(module)
+        except UnreadError as error:
+            content = ours.archive.read(member)
+            if theirs.has_cython or any(package.encode() in content for package in packages):
+                yield error.finding(member)
+            continue
+        if not consumer:
+            continue
+        start_up = consumer.start_up
+        if start_up.has_unknown_sources and any(map(consumer.may_mention, packages)):
+            yield UnreadError("some imports were not found in the code").finding(member)
+        for source in sorted(
+            {*start_up.imports, *start_up.imported_types, *start_up.unread_sources}
+        ):
+            path = source.replace(".", "/")
+            if path in ours.view.extension_modules or not theirs.view.owns(path):
+                continue
+            try:
+                if source in start_up.unread_sources and not theirs.is_foreign(path):
+                    cause = f"some of what it takes from {source} was not found in the code"
+                    yield UnreadError(cause).finding(member)
+                imports = start_up.imports.get(source)
+                symbols = imports.by_name(theirs.exports(path)) if imports else {}
+                types = start_up.imported_types.get(source, {})
+                if mismatch := theirs.mismatch(path, symbols, types, ours.archive):
+                    mismatches[source].update(mismatch)
+                    members[source].append(member)
+            except UnreadError as error:
+                yield error.finding(member)
+    provider = f"{theirs.archive.name} {theirs.archive.version}"
+    for source, mismatch in mismatches.items():
+        message = f"cimports from {source}, which in {provider} {mismatch}"
+        yield from (Finding(Code.BROKEN_CIMPORT, m, message, _CIMPORT_FIX) for m in members[source])
+
+
+def _outermost_names(provider: Modules) -> set[str]:
+    """What the name of any module that the provider answers for starts with."""
+    packages = (path.rpartition("/")[0] for path in provider.view.files if "/__init__." in path)
+    modules = {*packages, *provider.view.extension_modules}
+    return {dotted(m) for m in modules if modules.isdisjoint(parents_of(m))}
 
 
 def abi_breaks(subject: Subject) -> Iterator[Finding]:
@@ -23,14 +93,16 @@ def abi_breaks(subject: Subject) -> Iterator[Finding]:
                 comparison = _Comparison(old, Modules(subject.archive, new_view))
                 yield from comparison.findings(since)
             elif old.pxds:
-                message = f"{since}, the build for CUDA {old_view.major} is gone"
-                yield Finding(Code.ABI_BREAK, subject.archive.path.name, message, _FIX)
+                message = f"{since}, the build for CUDA {majors_of([old_view.variant])} is gone"
+                yield Finding(Code.ABI_BREAK, subject.archive.path.name, message, _BREAK_FIX)
 
 
 def _pairs(old: Wheel, new: Wheel) -> Iterator[tuple[View, View | None]]:
-    """A wheel that names no major is compared with every major of the other."""
+    """A wheel that names no variant is compared with every variant of the other."""
     for view in old.views:
-        twins = [v for v in new.views if view.major == v.major or None in (view.major, v.major)]
+        twins = [
+            v for v in new.views if view.variant == v.variant or None in (view.variant, v.variant)
+        ]
         yield from ((view, twin) for twin in twins)
         if not twins:
             yield view, None
@@ -41,7 +113,7 @@ class _Comparison:
         self._old = old
         self._new = new
         self._unread: dict[str, UnreadError] = {}
-        self._major = new.view.major or old.view.major
+        self._variant = new.view.variant or old.view.variant
         self._was = self._declarations(old)
         self._now = self._declarations(new)
 
@@ -56,7 +128,7 @@ class _Comparison:
             except UnreadError as error:
                 self._unread[file] = error
             yield from (
-                Finding(Code.ABI_BREAK, file, f"{since}, {fault}", _FIX) for fault in faults
+                Finding(Code.ABI_BREAK, file, f"{since}, {fault}", _BREAK_FIX) for fault in faults
             )
         yield from (error.finding(file) for file, error in self._unread.items())
 
@@ -69,7 +141,7 @@ class _Comparison:
     def _binary_faults(self, module: str) -> Iterator[str]:
         if self._is_same_binary(module):
             return
-        self._old.require_read(module, self._major)
+        self._old.require_read(module, self._variant)
         if not (old := self._old.compiled(module)):
             return
         declared = self._was.get(module, Declarations())
@@ -123,7 +195,7 @@ class _Comparison:
         found = {}
         for module, path in modules.pxds.items():
             try:
-                found[module] = modules.declarations(module, self._major)
+                found[module] = modules.declarations(module, self._variant)
             except UnreadError as error:
                 self._unread[modules.view.files[path]] = error
         return found
