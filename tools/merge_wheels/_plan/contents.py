@@ -70,9 +70,9 @@ class Contents:
     def _add_original(
         self, original: str, members: dict[Variant, Member], places: dict[Variant, str]
     ) -> None:
-        chosen = {places[variant]: member for variant, member in members.items()}
-        for variant, member in members.items():
-            name = places[variant]
+        placed = [(places[variant], member) for variant, member in members.items()]
+        chosen = dict(placed)
+        for name, member in placed:
             if member.executable != chosen[name].executable:
                 chosen[name] = copy(chosen[name])
                 chosen[name].executable = True

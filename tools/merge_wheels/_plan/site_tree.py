@@ -28,7 +28,8 @@ class Tree:
         self.modules: dict[str, list[str]] = {}
         for path in self.paths:
             if path.endswith((".py", ".so", ".pyd", ".pyc")):
-                stems = {module_stem(path, file.binary) for file in self.files_at(path).values()}
+                found = [files[path] for files in self.files.values() if path in files]
+                stems = {module_stem(path, file.binary) for file in found}
                 if len(stems) == 1 and (stem := stems.pop()):
                     self.modules.setdefault(stem, []).append(path)
         self._roots: dict[str, str | None] = {"": None}

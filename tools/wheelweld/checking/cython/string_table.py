@@ -20,6 +20,7 @@ _NAME = re.compile(rb"(?!\d)\w+(?:\[(?:[^\0\[\]]|\[[^\0\[\]]*\])*\])?")  # as in
 _SIGNATURES = re.compile(rb"[ -~][\0 -~]*")
 _POINTER_SIZE = 8
 _PLACES_TRIED = 8
+_OBJECT_FORMAT = "O"  # a constant of buffer code, in modules that may not tell their Cython version
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def symbol_lists(table: bytes, lengths: dict[int, int], is_sorted: bool) -> dict
         name = _leading_name(rest)
         last = [name]
         if not following or following[0] != variable + _POINTER_SIZE:
-            last += _shorter_names(name, rest, place, is_sorted or bool(following))
+            last += _shorter_names(name, rest, place, is_sorted)
         lists[variable] = SymbolList(place.signatures, place.names, last)
     return lists
 
@@ -76,12 +77,14 @@ def _shorter_names(name: str, rest: bytes, place: "_Place", is_sorted: bool) -> 
     return [
         name[:cut]
         for cut in range(len(name) - 1, 0, -1)
-        if rest[cut:] > first or (not is_sorted and name[cut].isupper())
+        if rest[cut:] > first
+        or name[cut:] == _OBJECT_FORMAT
+        or (not is_sorted and name[cut].isupper())
     ]
 
 
 def is_table_sorted(image: Image) -> bool:
-    """Cython 3.2 puts the constants that look like identifiers after the others."""
+    """Cython 3.2 leaves the constants that look like identifiers out of the order."""
     return b"_cython_3_2" not in image.memory
 
 
