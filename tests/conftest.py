@@ -3,6 +3,7 @@
 import pytest
 
 from support.projects import copy_project
+from wheelweld import secrets
 
 collect_ignore = ["frozen", "projects"]
 
@@ -37,6 +38,11 @@ NOT_REPEATED = (
 def sample(tmp_path):
     """`sample(NAME, ...)` is a copy of tests/projects/NAME, with further ones laid over it."""
     return lambda *names: copy_project(tmp_path / "a project", *names)
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_of_other_tests(monkeypatch):
+    monkeypatch.setattr(secrets, "_remembered", frozenset())
 
 
 def pytest_addoption(parser):

@@ -5,6 +5,7 @@ from textwrap import dedent
 import pytest
 
 from support.jobs import Demo
+from wheelweld import secrets
 from wheelweld.cli import main
 
 
@@ -38,6 +39,7 @@ def cli(capfd, monkeypatch):
 
     def run(*arguments):
         capfd.readouterr()
+        monkeypatch.setattr(secrets, "_remembered", frozenset())  # as in a new process
         return Result(main([str(argument) for argument in arguments]), *capfd.readouterr())
 
     return run

@@ -23,9 +23,13 @@ from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.torch import TorchChoice
 from wheelweld.environments import containers
 from wheelweld.errors import WheelweldError
+from wheelweld.secrets import mask
 
 TORCH = TorchChoice("demo", None)
 TOOLKIT = Toolkit(Path("cuda"), "13.5")
+OUR_BEFORE_ALL = (
+    'mv .wheelweld-inputs /wheelweld && printf %s "$_WHEELWELD_PIP_CONF" > /wheelweld/pip.conf'
+)
 OWN_SETTINGS = """
 [tool.cibuildwheel]
 before-all = "own-before-all"
@@ -65,7 +69,7 @@ def handed(tmp_path, monkeypatch):
 
 def test_the_package_s_settings_apply_but_cannot_swap_the_toolkit(handed):
     options, variables, home = handed("linux-64", OWN_SETTINGS)
-    assert options.before_all == "mv .wheelweld-inputs /wheelweld && own-before-all"
+    assert options.before_all == f"{OUR_BEFORE_ALL} && own-before-all"
     assert options.before_build.startswith("own-before-build && ")
     assert options.test_command == "own-tests"
     assert options.manylinux_images["x86_64"].startswith("quay.io/pypa/manylinux_2_28_x86_64")
@@ -87,7 +91,7 @@ def test_cibw_variables_apply_too(handed, monkeypatch):
     monkeypatch.setenv("CIBW_ENVIRONMENT_LINUX", own)
     monkeypatch.setenv("CIBW_BEFORE_ALL", "ci-before-all")
     options, variables, _ = handed("linux-aarch64", OWN_SETTINGS)
-    assert options.before_all == "mv .wheelweld-inputs /wheelweld && ci-before-all"
+    assert options.before_all == f"{OUR_BEFORE_ALL} && ci-before-all"
     assert (variables["FROM_CI"], variables["CUDA_PATH"]) == ("1", "/wheelweld/cuda")
     assert variables["PIP_CONSTRAINT"] == "file:///wheelweld/constraints.txt /ci.txt"
     assert variables["PIP_CONFIG_FILE"] == "/ci.conf"
@@ -133,16 +137,20 @@ def test_pip_in_the_container_gets_the_user_s_index_and_constraints(handed, tmp_
     monkeypatch.setenv("UV_INDEX", "more=https://more.invalid/simple http://127.0.0.1:1 /a/folder")
     monkeypatch.setenv("PIP_BUILD_CONSTRAINT", str(tmp_path / "pins.txt"))
     monkeypatch.setenv("PIP_CERT", str(tmp_path / "ca.pem"))
-    _, variables, home = handed("linux-64", "")
+    options, variables, home = handed("linux-64", "")
 
     def inside(path):
         return (
             home / "source/.wheelweld-inputs" / Path(path).relative_to("/wheelweld")
         ).read_text()
 
-    assert "secret" not in str(variables)
+    assert "secret" not in mask(str(variables))  # as the log shows them
+    assert not [
+        file for file in home.rglob("*") if file.is_file() and b"secret" in file.read_bytes()
+    ]
+    assert options.before_all.endswith(variables["PIP_CONFIG_FILE"])
     assert inside(variables["PIP_CERT"]) == "ours"
-    assert inside(variables["PIP_CONFIG_FILE"]).splitlines()[1:3] == [
+    assert variables["_WHEELWELD_PIP_CONF"].splitlines()[1:3] == [
         "index-url = https://me:secret@main.invalid/simple",
         "extra-index-url = https://more.invalid/simple",
     ]

@@ -18,19 +18,27 @@ def forget_index_settings(monkeypatch):
 
 
 @contextmanager
-def serve_index(folder, login=None, tamper=False):
-    """Yield its URL. With `login` ("user:password") it wants that; `tamper` lists false hashes."""
+def serve_index(folder, login=None, tamper=False, prefix="", files_at="files"):
+    """Yield its URL. With `login` ("user:password") it wants that; `tamper` lists false hashes.
+
+    It answers only under the path `prefix`, and has its files in the folder `files_at` there.
+    """
 
     def listing(project):
         files = [f for f in folder.iterdir() if canonicalize_name(f.name.split("-")[0]) == project]
         digests = {f.name: hashlib.sha256(b"other" if tamper else f.read_bytes()) for f in files}
-        links = [f'<a href="/files/{n}#sha256={d.hexdigest()}">{n}</a>' for n, d in digests.items()]
+        at = f"{prefix}/{files_at}"
+        links = [f'<a href="{at}/{n}#sha256={d.hexdigest()}">{n}</a>' for n, d in digests.items()]
         return "\n".join(links).encode()
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            kind, name = self.path.strip("/").split("/")
-            body = listing(name) if kind == "simple" else (folder / name).read_bytes()
+            place, _, name = self.path.partition("?")[0].rstrip("/").rpartition("/")
+            kind, body = place.removeprefix(f"{prefix}/"), b""
+            if kind == "simple":
+                body = listing(name)
+            elif kind == files_at:
+                body = (folder / name).read_bytes()
             wanted = login and f"Basic {base64.b64encode(login.encode()).decode()}"
             admitted = not login or self.headers["Authorization"] == wanted
             self.send_response(401 if not admitted else 200 if body else 404)
@@ -50,6 +58,6 @@ def serve_index(folder, login=None, tamper=False):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/simple"
+            yield f"http://127.0.0.1:{server.server_port}{prefix}/simple"
         finally:
             server.shutdown()

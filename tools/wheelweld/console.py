@@ -5,8 +5,11 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
+
+from wheelweld.secrets import mask
 
 
 class Progress:
@@ -61,12 +64,12 @@ class LiveProgress(PlainProgress):
         )
 
     def note(self, message: str) -> None:
-        self._display.console.out(message, highlight=False)
+        self._display.console.out(mask(message), highlight=False)
 
     @contextmanager
     def _running(self, label: str) -> Iterator[None]:
         with self._lock:
-            task = self._display.add_task(label, total=None)
+            task = self._display.add_task(mask(label), total=None)
             self._display.start()
         try:
             yield
@@ -80,6 +83,39 @@ class LiveProgress(PlainProgress):
 def stderr_progress() -> Progress:
     live = sys.stderr.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
     return LiveProgress() if live else PlainProgress()
+
+
+class _MaskedStream:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(mask(text))
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def masked_output() -> Iterator[None]:
+    """Mask secrets in all that the block prints, and in the traceback of what it raises."""
+    stdout, stderr = (cast(TextIO, _MaskedStream(stream)) for stream in (sys.stdout, sys.stderr))
+    try:
+        with redirect_stdout(stdout), redirect_stderr(stderr):
+            yield
+    except Exception:
+        sys.excepthook = _print_masked_traceback
+        raise
+
+
+def _print_masked_traceback(_kind: object, error: BaseException, _traceback: object) -> None:
+    import traceback
+
+    sys.stderr.write(inert(mask("".join(traceback.format_exception(error)))))
 
 
 def inert(text: str) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+from wheelweld.secrets import mask
+
 
 class WheelweldError(Exception):
     """The work failed or was refused. Says where, why, and what to do."""
@@ -22,7 +24,7 @@ class WheelweldError(Exception):
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
         message = f"{place}: {self.cause}" if place else self.cause
-        return f"{message}\n  fix: {self.fix}" if self.fix else message
+        return mask(f"{message}\n  fix: {self.fix}" if self.fix else message)
 
 
 class UsageError(WheelweldError):

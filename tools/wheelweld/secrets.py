@@ -1,13 +1,12 @@
 """The passwords and tokens that this process knows of, and masking them in text.
 
-Those in environment variables are found here. Whoever reads a settings file passes its values to
+Those in environment variables are found here. Whoever reads a settings file passes it to
 `remember`. This module needs only the standard library of Python 3.9.
 """
 
 from __future__ import annotations
 
 import base64
-import html
 import json
 import os
 import re
@@ -36,13 +35,20 @@ _COMMON = re.compile(
     r"true|false|none|null|auto|default|(en|dis)abled|required|optional|unset|undefined|password|"
     r"secret|token|__token__|x-access-token|oauth2|git|postgres|localhost|\d{1,7}|\*+|"
     r"\+?simple|packages?|packaging|projects?|repository|artifactory|releases|download|"
-    r"conda-forge|(linux|win|osx)-\w+",
+    r"conda-forge|(linux|win|osx)-\w+|(python)?\d+(\.\d+)+|wheelweld|setuptools|installed",
     re.IGNORECASE,
 )
+_PUBLIC_HOSTS = ("github.com", "gitlab.com", "download.pytorch.org")
+_SHORTEST = 6
 
 _URL = re.compile(
     r"(?<=\w)://(?:(?P<login>[^\s/\"<>`]*)@)?(?P<host>[^\s/?#\"'<>`\\,]*)"
     r"(?P<path>(?:(?!,\w+://)[^\s?#\"'<>`\\])*)(?P<query>\?(?:(?!,\w+://)[^\s#\"'<>`\\])*)?"
+)
+_EXPANDED = re.compile(r"\$\{(\w+)\}")
+_BEFORE_URL = re.compile(
+    r"(?:(?P<requirement>@\s*)|(?P<option>(?:index-url|find-links|\B-[if])[\s=]+))?"
+    r"(?P<scheme>[\w+]+)$"
 )
 # A name in lower case counts only as an option: `token=self.token` is a line of a traceback.
 _NAMING = re.compile(
@@ -70,6 +76,12 @@ def holds_secret(text: str) -> bool:
     return mask(text) != text
 
 
+def is_plainly_secret(name: str, value: str) -> bool:
+    """Whether a variable's name, or a login in its URL, says so. It is the same in any process."""
+    has_login = any(url["login"] not in (None, "git") for url in _URL.finditer(value))
+    return has_login or (_names_a_secret(name) and _is_distinctive(value) and value[0] != "/")
+
+
 def mask_bytes(content: bytes) -> bytes:
     """As `mask`, for a program's output. What is not UTF-8 stays as it is."""
     return mask(content.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")
@@ -80,11 +92,16 @@ def mask_values(document: Any) -> Any:
     return _map_strings(document, _current().mask)
 
 
-def remember(settings: Mapping[str, str]) -> None:
-    """Look for secrets in `settings` too, as if they were environment variables."""
+def remember(settings: object) -> None:
+    """Look for secrets in a file's text, or in nested settings as if they were variables."""
     global _remembered
     with _remembering:
-        _remembered = _remembered.union(settings.items())
+        _remembered = _remembered.union(_named_strings("", settings))
+
+
+def known_urls() -> list[str]:
+    """Those of the variables and of what was remembered, unmasked."""
+    return sorted(_current().urls)
 
 
 def _current() -> _Secrets:
@@ -93,12 +110,14 @@ def _current() -> _Secrets:
 
 class _Secrets:
     def __init__(self, settings: Iterable[tuple[str, str]]) -> None:
+        self.urls: set[str] = set()
         self._values: set[str] = set()  # masked wherever they are
         self._segments: set[str] = set()  # masked in the path of a URL
         self._paths: set[str] = set()  # of the indexes, which pip prints without their host
         for name, value in settings:
             self._learn(name, value)
-        spellings = {s for value in self._values for s in _spellings(value) if _is_distinctive(s)}
+        self._values = set(filter(_is_distinctive, self._values))
+        spellings = {spelling for value in self._values for spelling in _spellings(value)}
         self._value_pattern = _any_of(map(_literal, sorted(spellings, key=len, reverse=True)))
         paths = sorted(self._paths, key=len, reverse=True)
         self._path_pattern = _any_of(rf"(?<![\w/.~*-]){re.escape(p)}(?![\w.-])" for p in paths)
@@ -107,41 +126,71 @@ class _Secrets:
         text = self._value_pattern.sub(MASK, text)
         text = _URL.sub(self._mask_url, text)
         text = self._path_pattern.sub(lambda path: self._mask_path(path[0]), text)
+        if "..." in text:
+            text = re.sub(r"(?<![^\s.])([^\s.]*)\.\.\.([^\s.]*)", self._mask_shortened, text)
         return _mask_named_values(text)
 
     def _learn(self, name: str, value: str) -> None:
         if _names_a_secret(name) and not _is_file(value):
             self._values.update([value.strip(), *map(str.strip, value.splitlines())])
         self._values.update(found[0] for found in _named_values(value))
+        if "://" not in value:
+            return
+        # pip and uv expand these, so that a requirement's URL need not hold its secret.
         for url in _URL.finditer(value):
-            if login := url["login"]:
-                user, _, password = login.partition(":")
-                self._values.add(unquote(password or user))
-                if _looks_random(user):
-                    self._values.add(unquote(user))
-                pair = os.fsencode(f"{unquote(user)}:{unquote(password)}")
-                self._values.add(base64.b64encode(pair).decode())  # as in an HTTP header
-            is_index = bool(url["host"] and _INDEX_NAME.search(_normalized(name)))
+            if url["host"]:
+                in_place = _EXPANDED.findall(f"{url['login']} {url['path']} {url['query']}")
+                self._values.update(os.environ.get(variable, "") for variable in in_place)
+        value = _EXPANDED.sub(lambda found: os.environ.get(found[1], ""), value)
+        is_index = bool(_INDEX_NAME.search(_normalized(name)))
+        for url in _URL.finditer(value):
+            before = _BEFORE_URL.search(value[max(url.start() - 40, 0) : url.start()])
+            assert before
+            self.urls.add(before["scheme"] + url[0])
+            if url["login"]:
+                self._learn_login(url["login"])
             for parameter in (url["query"] or "")[1:].split("&"):
                 if is_index or _is_secret_parameter(parameter):
                     self._values.add(unquote(parameter.split("=", 1)[-1]))
-            segments = {s for s in map(unquote, url["path"].split("/")) if _is_distinctive(s)}
-            if segments and url["host"] and (is_index or _SECRET_NAME.search(_normalized(name))):
-                self._segments |= segments
-                self._paths.add(url["path"].rstrip("/"))
-                self._values.update(filter(_looks_random, segments))
+            if not url["host"] or url["host"] in _PUBLIC_HOSTS:
+                continue
+            if is_index or before["option"] or _SECRET_NAME.search(_normalized(name)):
+                self._learn_path(url["path"])
+            elif before["requirement"]:
+                self._learn_path(url["path"].rpartition("/")[0])
+
+    def _learn_login(self, login: str) -> None:
+        user, _, password = map(unquote, login.partition(":"))
+        self._values.add(password)
+        if _looks_random(user) or password in ("", "x", "x-oauth-basic"):
+            self._values.add(user)
+        pair = os.fsencode(f"{user}:{password}")
+        self._values.add(base64.b64encode(pair).decode())  # as in an HTTP header
+
+    def _learn_path(self, path: str) -> None:
+        if segments := set(filter(_is_distinctive, map(unquote, path.split("/")))):
+            self._segments |= segments
+            self._paths.add(path.rstrip("/"))
+            self._values.update(filter(_looks_random, segments))
 
     def _mask_url(self, url: re.Match[str]) -> str:
         login = ""
         if url["login"] is not None:
-            user, _, password = url["login"].partition(":")
-            if password:
-                login = f"{MASK if _looks_random(user) else user}:{MASK}@"
-            else:
-                login = f"{url['login'] if not user or _COMMON.fullmatch(user) else MASK}@"
+            login = "git@" if url["login"] == "git" else f"{MASK}@"
         path = self._mask_path(url["path"]) if url["host"] else url["path"]
         query = re.sub(r"[^?&]+", _mask_parameter, url["query"] or "")
         return f"://{login}{url['host']}{path}{query}"
+
+    def _mask_shortened(self, around: re.Match[str]) -> str:
+        """pytest leaves out the middle of a long value, which may cut a secret in two."""
+        before, after = around.groups()
+        for value in sorted(self._values | self._segments):
+            for length in range(len(value), _SHORTEST - 1, -1):
+                if before.endswith(value[:length]):
+                    before = before[:-length] + MASK
+                if after.startswith(value[-length:]):
+                    after = MASK + after[length:]
+        return f"{before}...{after}"
 
     def _mask_path(self, path: str) -> str:
         def mask_segment(segment: str) -> str:
@@ -175,7 +224,7 @@ def _is_file(value: str) -> bool:
 def _is_distinctive(value: str) -> bool:
     """Whether `value` can be masked anywhere, without garbling text that merely resembles it."""
     is_mixed = re.search(r"[A-Za-z]", value) and re.search(r"[^A-Za-z]", value)
-    return len(value) >= (6 if is_mixed else 8) and not _COMMON.fullmatch(value)
+    return len(value) >= (_SHORTEST if is_mixed else 8) and not _COMMON.fullmatch(value)
 
 
 def _looks_random(value: str) -> bool:
@@ -223,8 +272,9 @@ def _spellings(value: str) -> Iterator[str]:
     yield quote_plus(os.fsencode(value))
     yield json.dumps(value)[1:-1]
     yield repr(value)[1:-1]
-    yield html.escape(value, quote=False)
-    yield html.escape(value, quote=False).replace('"', "&quot;")
+    in_xml = value.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    yield in_xml
+    yield in_xml.replace('"', "&quot;")
     yield shlex.quote(f" {value}")[2:-1]
 
 
@@ -237,6 +287,18 @@ def _literal(value: str) -> str:
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(patterns) or r"\A(?!)")
+
+
+def _named_strings(name: str, settings: object) -> Iterator[tuple[str, str]]:
+    """Each string, with the keys that lead to it."""
+    if isinstance(settings, str):
+        yield name, settings
+    elif isinstance(settings, Mapping):
+        for key, value in settings.items():
+            yield from _named_strings(f"{name}.{key}" if name else str(key), value)
+    elif isinstance(settings, (list, tuple)):
+        for value in settings:
+            yield from _named_strings(name, value)
 
 
 def _map_strings(document: Any, change: Callable[[str], str]) -> Any:

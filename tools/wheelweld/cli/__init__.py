@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 
 from merge_wheels import MergeError
-from wheelweld import __version__
+from wheelweld import __version__, secrets
 from wheelweld.cli.report import print_refusal
-from wheelweld.console import PlainProgress, inert
+from wheelweld.console import PlainProgress, inert, masked_output
 from wheelweld.environments.cleaning import finish_with_cache, size_limit
 from wheelweld.environments.outer_environment import restore_outer_environment
 from wheelweld.errors import WheelweldError
@@ -53,6 +53,12 @@ def make_parser(configured: Iterable[str] = COMMANDS) -> argparse.ArgumentParser
 def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(50_000)  # or a tenth of the imports' time goes on looking for garbage
     argv = sys.argv[1:] if argv is None else argv
+    secrets.remember(" ".join(argv))
+    with masked_output():
+        return _run(argv)
+
+
+def _run(argv: Sequence[str]) -> int:
     chosen = [argument for argument in argv if argument in COMMANDS][:1]
     # argparse cannot tell the arguments of the shell's command from ours once an option is between.
     end = argv.index("--") if chosen == ["shell"] and "--" in argv else len(argv)

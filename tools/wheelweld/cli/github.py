@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 
+from wheelweld.secrets import mask
+
 _MARKUP = re.compile(r"[\\`*_~\[\]<>|&#$]")
 
 
@@ -25,7 +27,7 @@ def _row(cells: Sequence[object]) -> str:
 
 
 def _plain(text: str) -> str:
-    return "<br>".join(_MARKUP.sub(r"\\\g<0>", line) for line in text.splitlines())
+    return "<br>".join(_MARKUP.sub(r"\\\g<0>", line) for line in mask(text).splitlines())
 
 
 def _append(variable: str, text: str) -> None:

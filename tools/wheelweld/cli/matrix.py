@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from wheelweld import secrets
 from wheelweld.cli.github import set_output, step_summary
 from wheelweld.config.project import find_project
 from wheelweld.console import format_table, inert
@@ -63,6 +64,7 @@ def run(args: argparse.Namespace) -> int:
         packages=_released_by(args.tag) if args.tag else (),
         hosted=args.runners == "hosted",
     )
+    secrets.remember([job.variables for job in plan.jobs])
     document = json.dumps({"include": [job.as_json() for job in plan.jobs]})
     header, rows = _table(plan)
     report = "\n".join([f"Listed: {_count(len(plan.jobs), 'job')}.", *_report(plan, args.workflow)])

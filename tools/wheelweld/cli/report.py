@@ -3,9 +3,11 @@
 import json
 from collections.abc import Mapping
 
+from wheelweld.secrets import mask_values
+
 
 def print_json(document: Mapping[str, object]) -> None:
-    print(json.dumps(document, indent=2))
+    print(json.dumps(mask_values(document), indent=2))
 
 
 def print_refusal(error: Exception) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 
 from merge_wheels import Variant
+from wheelweld import secrets
 from wheelweld.config.text import odd_space_error, read_text, refuse_code_fence, with_plain_spaces
 from wheelweld.config.versions import Versions
 from wheelweld.errors import WheelweldError, suggest
@@ -101,6 +102,10 @@ def read_pyproject(path: Path) -> dict[str, Any]:
     for name in ("project", "build-system", "tool"):
         if not isinstance(pyproject.get(name, {}), dict):
             raise key_error(path, name, f"'{name}' must be a table")
+    secrets.remember(text)
+    secrets.remember(
+        [pyproject.get("tool", {}).get(name) for name in ("wheelweld", "cibuildwheel")]
+    )
     return pyproject
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from wheelweld import secrets
 from wheelweld.config.text import odd_space_error, read_text, refuse_code_fence, with_plain_spaces
 from wheelweld.errors import WheelweldError, suggest
 
@@ -96,6 +97,7 @@ class Node:
 
 def load(path: Path) -> Node:
     text = read_text(path)
+    secrets.remember(text)
     if (plain := with_plain_spaces(text)) != text and _outline(plain) not in (None, _outline(text)):
         raise odd_space_error(path, text)
     try:

@@ -1,6 +1,7 @@
 """Packages from conda-forge, through the mirror that the user's conda, mamba or pixi would use."""
 
 import asyncio
+import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from wheelweld import secrets
 from wheelweld.config.platforms import Platform
 from wheelweld.errors import WheelweldError
-from wheelweld.files import replacing
+from wheelweld.files import replacing, write_text
 
 if TYPE_CHECKING:
     from rattler import Client, Gateway, RepoDataRecord
@@ -91,6 +93,7 @@ def _conda_settings() -> dict[str, Any]:
             raise WheelweldError(f"cannot read conda's settings: {error}", file=file) from error
     if alias := os.environ.get("CONDA_CHANNEL_ALIAS") or os.environ.get("MAMBA_CHANNEL_ALIAS"):
         settings["channel_alias"] = alias
+    secrets.remember(settings)
     return settings
 
 
@@ -115,6 +118,8 @@ async def _install(
         execute_link_scripts=False,
         show_progress=False,
     )
+    for record in draft.glob("conda-meta/*.json"):  # each names its channel's URL
+        write_text(record, json.dumps(secrets.mask_values(json.loads(record.read_bytes()))))
     # Or damage to one of these files would reach rattler's cache, and come back from there.
     for folder, _, names in os.walk(draft):
         for file in map(Path(folder).joinpath, names):

@@ -15,11 +15,12 @@ from typing import Literal, get_args
 
 from wheelweld import memos
 from wheelweld.environments.checksums import decode_checksums, differences, rescan, scan
+from wheelweld.errors import WheelweldError
 from wheelweld.files import remove_tree, write_text
 
 # A release that lays the cache out anew raises this, and so starts in a folder of its own.
 _FORMAT = 2
-# The cache folder may be shared with other programs, so only these are ever looked into.
+# The cache folder may be shared with other programs, so only these are ever written to.
 Kind = Literal[
     "builds", "commands", "floors", "releases", "temporary", "testbeds", "toolkits", "wheels"
 ]
@@ -43,10 +44,31 @@ def format_folder() -> Path:
 
 
 def cache_folder(kind: Kind) -> Path:
-    return format_folder() / kind
+    """It exists, and only its owner can enter it."""
+    folder = format_folder() / kind
+    if not folder.is_dir():
+        # One of these that is there already may be shared, and keeps its permissions.
+        for level in (folder.parents[1], folder.parent, folder):
+            level.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if os.name != "nt" and folder.stat().st_mode & 0o077:
+        try:
+            folder.chmod(0o700)
+        except PermissionError as error:
+            raise WheelweldError(
+                "other users can read this folder of the cache, and you cannot change that",
+                fix="set WHEELWELD_CACHE_DIR to a folder of your own",
+                file=folder,
+            ) from error
+    return folder
 
 
-def cache_entries(kind: Kind) -> list[Path]:
+def cache_kinds() -> list[str]:
+    """Ours, and any others that wheelweld has tagged in the folder of another cache format."""
+    tags = cache_home().glob(f"v[0-9]*/*/{_TAG}")
+    return [*KINDS, *sorted({tag.parent.name for tag in tags if _is_tagged(tag.parent)} - {*KINDS})]
+
+
+def cache_entries(kind: str) -> list[Path]:
     """Those of every cache format, with their drafts. Each was made under a lock, which stays."""
     found = []
     for version in cache_home().glob("v*"):
@@ -127,7 +149,8 @@ def mark_used(entry: Path) -> None:
     with _leasing:
         folder, lease = entry.parent, _leases.get(entry.parent)
         if lease is None or not lease.is_whole():
-            _write_tag(folder)
+            if not _is_tagged(folder):
+                write_text(folder / _TAG, _TAG_TEXT)
             _leases[folder] = _Lease(folder)
             if lease:  # its file was damaged or deleted under a running command
                 lease.close()
@@ -155,11 +178,11 @@ def _is_whole(entry: Path) -> bool:
     return True
 
 
-def _write_tag(folder: Path) -> None:
-    with suppress(OSError):
-        if (folder / _TAG).read_bytes() == _TAG_TEXT.encode():
-            return
-    write_text(folder / _TAG, _TAG_TEXT)
+def _is_tagged(folder: Path) -> bool:
+    try:
+        return (folder / _TAG).read_bytes() == _TAG_TEXT.encode()
+    except OSError:
+        return False
 
 
 # Which entries running commands use

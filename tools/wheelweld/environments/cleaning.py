@@ -58,7 +58,7 @@ def finish_with_cache(progress: Progress, *, but: Collection[cache.Kind] = ()) -
 
 @dataclass(frozen=True)
 class Cleaned:
-    freed: dict[cache.Kind, int]  # the bytes of each kind
+    freed: dict[str, int]  # the bytes of each kind
     in_use: int  # the bytes that were left to running commands
 
 
@@ -69,7 +69,7 @@ def clean(*, keep_downloads: bool) -> Cleaned:
     remove_abandoned()
     _remove_abandoned_containers()
     freed, in_use = {}, []
-    for kind in cache.KINDS:
+    for kind in cache.cache_kinds():
         if keep_downloads and kind in _DOWNLOADS:
             continue
         removed = []

@@ -4,13 +4,17 @@ Where both give one value, uv's variable wins. Where both give a list, both list
 """
 
 import configparser
+import json
 import os
 import re
 import sys
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelweld import secrets
 from wheelweld.errors import WheelweldError
 
 # pip's option, and the variable that means the same to uv.
@@ -27,6 +31,7 @@ _STEERING = re.compile(
 )
 _VERSION_LIMIT = re.compile(r"^[ \t]*\w[\w.-]*[ \t]*[<>=!~].*?(?=\s#|\s--|\\|$)", re.M)
 _NESTED = re.compile(r"^\s*(?:-[cr]|--constraint|--requirement)[\s=]*(\S+)", re.M)
+_WEB_URL = re.compile(r"""https?://[^\s"]+""")
 _PIP_FILE = "pip.ini" if os.name == "nt" else "pip.conf"
 
 
@@ -49,6 +54,21 @@ class IndexSettings:
             *(("overrides", text) for text in _texts(overrides)),
             *(("uv.toml", text) for text in self.uv_configuration()),
         ]
+
+    def indexes(self) -> dict[str, str]:
+        """The URL of each index and page of links, by a name that says which setting gives it."""
+        given = self.variables
+        listed = {
+            "index-url": [given.get("UV_DEFAULT_INDEX") or given.get("UV_INDEX_URL", "")],
+            "extra-index-url": [given.get("UV_INDEX", ""), given.get("UV_EXTRA_INDEX_URL", "")],
+            "find-links": given.get("UV_FIND_LINKS", "").split(","),
+            "index of uv.toml": [*map(_indexes_in, self.uv_configuration())],
+        }
+        return {
+            f"{setting} {number}": url
+            for setting, texts in listed.items()
+            for number, url in enumerate(_WEB_URL.findall(" ".join(texts)), start=1)
+        }
 
     def version_limits(self) -> list[str]:
         """The lines of all constraints that name no file, and so mean the same anywhere."""
@@ -90,7 +110,20 @@ def index_settings() -> IndexSettings:
         variables["UV_OVERRIDE"] = " ".join(map(_absolute, overrides.split()))
     constraints = tuple(map(_absolute, take("constraint", "UV_CONSTRAINT")))
     for_builds = tuple(map(_absolute, take("build-constraint", "UV_BUILD_CONSTRAINT")))
-    return IndexSettings(variables, tuple(_options(pip)), constraints, for_builds)
+    settings = IndexSettings(variables, tuple(_options(pip)), constraints, for_builds)
+    files = [*constraints, *for_builds, *variables.get("UV_OVERRIDE", "").split()]
+    secrets.remember([pip, settings.indexes(), *_texts(files), *settings.uv_configuration()])
+    return settings
+
+
+def _indexes_in(uv_toml: str) -> str:
+    """The settings of the file that name indexes, as text."""
+    with suppress(tomllib.TOMLDecodeError, AttributeError):  # uv reports it
+        document = tomllib.loads(uv_toml)
+        tables = [document, document.get("pip", {})]
+        keys = ("index", "index-url", "extra-index-url", "find-links")
+        return json.dumps([table.get(key) for table in tables for key in keys], default=str)
+    return ""
 
 
 def _implied_by(pip: Mapping[str, str]) -> dict[str, str]:
@@ -223,6 +256,8 @@ def _read_pip_file(file: str) -> configparser.RawConfigParser:
     try:
         parser.read(file, encoding="utf-8" if sys.flags.utf8_mode else "locale")
     except (configparser.Error, UnicodeDecodeError) as error:
+        # The message quotes the line, where a path may hold a token.
+        secrets.remember({"index-url": str(error)})
         cause = f"cannot read pip's configuration: {error}"
         raise WheelweldError(cause, file=Path(file)) from error
     return parser

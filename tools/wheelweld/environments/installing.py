@@ -5,6 +5,7 @@ That cache is the user's: no entry in it is changed or removed here.
 
 import base64
 import csv
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -12,8 +13,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from wheelweld import secrets
 from wheelweld.environments.uv import UnreadableCacheError, run_uv
-from wheelweld.files import sha256
+from wheelweld.files import sha256, write_text
 
 # A line of `--dry-run`, as in " + demo @ file:///demo-1-py3-none-any.whl" or " - numpy==2.3.0".
 _CHANGE = re.compile(r"^ ([+-]) ([\w.-]+)(.*)$", re.MULTILINE)
@@ -68,12 +70,33 @@ def install_verified(
     before = _records(site_packages)
     try:
         install()
+        now = _records(site_packages)
+        new = [record for record, date in now.items() if before.get(record) != date]
+        if damaged := _damaged_distributions(new, only_links):
+            install("--no-cache", *(f"--reinstall-package={name}" for name in damaged))
     except UnreadableCacheError:
         install("--no-cache", "--reinstall")  # what it did install may be damaged too
-        return
-    new = [record for record, date in _records(site_packages).items() if before.get(record) != date]
-    if damaged := _damaged_distributions(new, only_links):
-        install("--no-cache", *(f"--reinstall-package={name}" for name in damaged))
+    finally:
+        _mask_direct_urls(site_packages)
+
+
+def _mask_direct_urls(site_packages: Path) -> None:
+    """uv records the URL of `NAME @ URL` without its login, but with its path and query."""
+    for file in site_packages.glob("*.dist-info/direct_url.json"):
+        try:
+            origin = json.loads(file.read_bytes())
+            url = origin["url"]
+        except (ValueError, LookupError, TypeError):  # a damaged one
+            continue
+        if url.startswith("file:") or secrets.MASK in url:
+            continue
+        secrets.remember(f"@ {url}")
+        if secrets.holds_secret(url):
+            record, old_digest = file.with_name("RECORD"), _record_digest(file)
+            old_row = f"{old_digest},{file.stat().st_size}"
+            write_text(file, json.dumps(origin | {"url": secrets.mask(url)}))
+            new_row = f"{_record_digest(file)},{file.stat().st_size}"
+            write_text(record, record.read_text("utf-8").replace(old_row, new_row))
 
 
 def distribution_name(dist_info: Path) -> str:

@@ -32,12 +32,14 @@ def run_uv(
     stdin: str = "",
     for_build: bool = False,
     constrained: bool = True,
+    any_date: bool = False,
     with_stderr: bool = False,
 ) -> str:
     """`purpose` completes the sentence "cannot ...".
 
     The user's constraints hold beside any in `arguments`. So do their build constraints, if what
-    is resolved is `for_build`. Leave out the former only to ask what they forbid.
+    is resolved is `for_build`. Leave out the former only to ask what they forbid. `any_date`
+    lifts their limit on upload dates.
     """
     settings = index_settings()
     options: list[str] = []
@@ -47,13 +49,17 @@ def run_uv(
         options += settings.options
         options += [f"--constraint={url_of(file)}" for file in constraints]
         options += [f"--build-constraint={url_of(file)}" for file in settings.build_constraints]
+    # A line break could cut a secret in two, and so hide it from masking.
+    variables = {**settings.variables, "UV_NO_WRAP": "1"}
+    if any_date:
+        variables.pop("UV_EXCLUDE_NEWER", None)
     command = [_UV, "--color=never", "--no-progress", *arguments[:2], *options, *arguments[2:]]
     try:
         # Run from the root so that no [tool.uv] of the current project steers the resolver.
         return process.run(
             command,
             cwd=Path(Path.cwd().anchor),
-            env=settings.variables,
+            env=variables,
             stdin=stdin,
             with_stderr=with_stderr,
         )

@@ -24,6 +24,7 @@ from wheelweld.matrix.keys import (
 )
 from wheelweld.matrix.model import Matrix
 from wheelweld.matrix.rules import MACHINE_KEYS, runner_driver
+from wheelweld.secrets import is_plainly_secret
 
 # How each key shows in an ID, in order. Users' scripts hold IDs: only ever add to this.
 _ID_PARTS = {
@@ -78,7 +79,8 @@ class Job:
         parts = [form.format(values[key]) for key, form in _ID_PARTS.items() if key in values]
         # The project's own keys may hold any text: a hint of it is for people, the hash for IDs.
         if others := sorted((key, value) for key, value in values.items() if key not in KEYS):
-            words = re.findall(r"[a-z0-9.]+", " ".join(value for _, value in others).lower())
+            shown = " ".join(value for key, value in others if not is_plainly_secret(key, value))
+            words = re.findall(r"[a-z0-9.]+", shown.lower())
             digest = hashlib.sha256(ascii(others).encode()).hexdigest()[:6]
             parts += filter(None, ["-".join(words)[:24].strip("-."), digest])
         return "-".join(parts).lower()

@@ -8,6 +8,7 @@ from pathlib import Path
 from merge_wheels import Variant
 from wheelweld.environments.outer_environment import recording_outer_environment
 from wheelweld.files import write_text
+from wheelweld.secrets import holds_secret
 from wheelweld.testing.testbed import Testbed
 
 _ENTER = """\
@@ -56,10 +57,19 @@ def write_entrance(testbed: Testbed, folder: Path, variant: Variant) -> Path:
 
 
 def changes_inside(testbed: Testbed) -> dict[str, str | None]:
-    """Only these are written down: the rest of this process's variables may hold secrets."""
+    """What an entrance sets. A variable that holds a secret is left to the user's own shell."""
     variables = testbed.variables()
     names = ("PATH", "VIRTUAL_ENV", "PYTHONPATH", "PYTHONHOME", *testbed.settings)
-    return recording_outer_environment({name: variables.get(name) for name in names})
+    changes = {name: variables.get(name) for name in names}
+    return recording_outer_environment(
+        {name: value for name, value in changes.items() if not _is_secret(name, value)}
+    )
+
+
+def _is_secret(name: str, value: str | None) -> bool:
+    """The old value is recorded too. A search path is always set, whatever its folders' names."""
+    values = (value, os.environ.get(name))
+    return not name.endswith("PATH") and any(holds_secret(f"{name}={v}") for v in values if v)
 
 
 def _write_for_cmd(changes: Mapping[str, str | None], folder: Path, prompt: str) -> Path:

@@ -2,14 +2,13 @@
 
 import json
 import shutil
-import subprocess
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from wheelweld import process
 from wheelweld.config.project import Package
 from wheelweld.config.settings import key_error
 from wheelweld.environments.scratch import scratch_folder
@@ -104,7 +103,7 @@ def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
             command = [_program(suite, variables["PATH"]), *suite.command[1:]]
             named = filter(None, [variables.get("PYTEST_PLUGINS"), *plugins])
             variables["PYTEST_PLUGINS"] = ",".join(named)  # in case it runs pytest
-        status = subprocess.call(command, cwd=empty, env=variables, stdout=sys.__stderr__)
+        status = process.run_aloud(command, cwd=empty, env=variables)
         return _read_events(suite, status, events)
 
 

@@ -151,7 +151,7 @@ class Installer:
         if torch_is_ours:
             # On its own and first, because its pins decide what the rest may be.
             if not torch_wheel:
-                sources.append(f"--torch-backend={job['TORCH_CUDA']}")
+                sources.append(self._torch_index)
             with self.progress.task(f"install torch {job['TORCH_VER']} ({job['TORCH_CUDA']})"):
                 wanted.append(_install_torch(testbed, job, torch_wheel, sources))
             torch = Layer([str(testbed.site_packages)]).torch
@@ -191,8 +191,10 @@ class Installer:
         """Install the files of `lock`, the wheels under test among them."""
         if self.layer:
             self.layer.lay_under(testbed)
+        torch = lock.packages.get("torch")
+        options = [self._torch_index] if torch and not torch.file and self.job["TORCH_VER"] else []
         with self.progress.task(f"install the packages of {LOCK_FILE}"):
-            install_lock(testbed, lock)
+            install_lock(testbed, lock, options)
         trial = replace(self.trial, wheels=locked_wheels(lock, self.trial.wheels))
         return self._finish(testbed, trial, lock, "wheels")
 
@@ -217,6 +219,10 @@ class Installer:
             yield "numba-cuda"
         if self.job["BINDINGS"] == "newest":
             yield f"cuda-bindings=={self.trial.cuda.major}.*"
+
+    @property
+    def _torch_index(self) -> str:
+        return f"--torch-backend={self.job['TORCH_CUDA']}"
 
     @property
     def _toolkit_is_local(self) -> bool:

@@ -1,4 +1,4 @@
-"""JUnit files for what pytest does not report: the job as a whole, and a suite's command."""
+"""JUnit files with secrets masked: pytest's, the job's as a whole, and a suite command's."""
 
 import re
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from wheelweld.files import write_text
+from wheelweld.secrets import mask
 from wheelweld.testing.suites import SuiteRun
 
 _NOT_XML = re.compile("[^\t\n\r -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -33,10 +34,25 @@ def write_suite_report(report: Path, job_id: str, run: SuiteRun) -> None:
     _write(report, suite)
 
 
+def copy_report(source: Path, report: Path) -> None:
+    """pytest's holds the tests' output, and the values in their tracebacks."""
+    try:
+        _write_masked(report, ElementTree.parse(source).getroot())
+    except ElementTree.ParseError:  # pytest died while writing it
+        write_text(report, mask(source.read_text("utf-8", "replace")))
+
+
 def _write(report: Path, suite: ElementTree.Element) -> None:
     counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for name, tag in counted.items():
         suite.set(name, str(len(list(suite.iter(tag)))))
     root = ElementTree.Element("testsuites")
     root.append(suite)
+    _write_masked(report, root)
+
+
+def _write_masked(report: Path, root: ElementTree.Element) -> None:
+    for element in root.iter():
+        element.text = element.text and mask(element.text)
+        element.attrib = {name: mask(value) for name, value in element.attrib.items()}
     write_text(report, _NOT_XML.sub("?", ElementTree.tostring(root, encoding="unicode")))

@@ -1,4 +1,7 @@
-"""Exactly what a job installed, as a pylock.toml with the wheels under test beside it."""
+"""Exactly what a job installed, as a pylock.toml with the wheels under test beside it.
+
+A `Lock` holds no secret and no index's address: see `locations`.
+"""
 
 import tomllib
 from collections import defaultdict
@@ -10,7 +13,9 @@ from typing import Any
 
 import tomlkit
 
+from wheelweld import secrets
 from wheelweld.config.text import read_text
+from wheelweld.environments.index_settings import index_settings
 from wheelweld.environments.installing import WHEEL_FILE, install_verified, install_wheel_files
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
@@ -18,10 +23,13 @@ from wheelweld.environments.uv import run_uv
 from wheelweld.environments.virtual import Environment, pinned_by_file
 from wheelweld.errors import WheelweldError
 from wheelweld.files import write_text
+from wheelweld.testing.jobs import locations
 from wheelweld.testing.requirements import DeclaredRequirement
+from wheelweld.wheels import read_metadata
 
 LOCK_FILE = "pylock.toml"
-_FORMAT = "1.0"
+_LOCK_VERSION = "1.0"
+_FORMAT = 2  # 1 has no number, and has the whole URL of each file
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,8 @@ class Locked:
     @property
     def identity(self) -> object:
         """A release on an index is its version. Anything else can change under one version."""
-        return self.version, self.entry.get("archive", {}).get("hashes"), self.entry.get("vcs")
+        commit = self.entry.get("vcs", {}).get("commit-id")
+        return self.version, self.entry.get("archive", {}).get("hashes"), commit
 
     def at(self, path: str | Path) -> "Locked":
         archive = {**self.entry["archive"], "path": Path(path).as_posix()}
@@ -94,52 +103,87 @@ def lock_installed(
     for declared in requirements:
         requires[declared.by].append(f"{declared.name}{declared.requirement.specifier}")
 
-    def locked(lines: Sequence[str], *options: str) -> dict[str, Locked]:
-        if not lines:
-            return {}
-        command = ("pip", "compile", "-", "--no-deps", "--format=pylock.toml", interpreter)
-        text = run_uv(*command, *options, stdin="\n".join(lines), purpose=purpose)
-        # A path is from the folder that uv ran in.
-        return _packages(tomllib.loads(text), requires, Path(Path.cwd().anchor))
-
-    installed = run_uv("pip", "freeze", interpreter, purpose=purpose).splitlines()
+    frozen = run_uv("pip", "freeze", interpreter, purpose=purpose).splitlines()
+    installed = list(map(locations.with_secrets_in_requirement, frozen))
     # To hash a wheel file, uv would unpack it into its cache for good.
     files = [line for line in installed if WHEEL_FILE.search(line)]
     others = [line for line in installed if line not in files]
-    packages = locked(others, *uv_options) | locked(files, "--no-cache")
+    entries = _compile(environment, others, *uv_options, purpose=purpose)
+    entries += _compile(environment, files, "--no-cache", purpose=purpose)
+    indexes = index_settings().indexes()
+    packages = {
+        entry["name"]: Locked(locations.stored(entry, indexes), requires.get(entry["name"], ()))
+        for entry in entries
+    }
     return Lock(python.version.removesuffix("t"), packages, beneath)
 
 
-def install_lock(environment: Environment, lock: Lock) -> None:
-    """Nothing is resolved, and each file is held to its hash."""
+def install_lock(environment: Environment, lock: Lock, uv_options: Sequence[str] = ()) -> None:
+    """No version is chosen afresh, and each file is held to its hash.
+
+    The files come from today's indexes, and from any that `uv_options` name.
+    """
     purpose = f"install the packages of {LOCK_FILE}"
     files = [locked.wheel_requirement for locked in lock.packages.values()]
     if any(files):
         install_wheel_files(environment.python, filter(None, files), purpose=purpose)
-    with scratch_folder() as folder:
-        write_lock(lock, folder)
-        # Not `install`, to which run_uv would add today's constraints.
-        command = ("pip", "sync", f"--python={environment.python}", str(folder / LOCK_FILE))
-        install_verified(
-            environment.site_packages, partial(run_uv, *command, purpose=purpose), only_links=True
-        )
+    for locked in lock.packages.values():
+        if locked.file and locked.wheel_requirement:  # for the secrets of `NAME @ URL`
+            secrets.remember(read_metadata(locked.file).get_all("Requires-Dist"))
+
+    def sync(indexes: Mapping[str, str]) -> None:
+        entries = [locations.located(locked.entry, indexes) for locked in lock.packages.values()]
+        pins = [f"{e['name']}=={e['version']}" for e in entries if locations.lacks_urls(e)]
+        listed = _compile(environment, pins, *uv_options, purpose=purpose, is_replay=True)
+        entries = [locations.with_urls_from(entry, listed) for entry in entries]
+        with scratch_folder() as folder:
+            write_text(folder / LOCK_FILE, tomlkit.dumps(_standard_part(lock, entries)))
+            # Not `install`, to which run_uv would add today's constraints.
+            command = ("pip", "sync", f"--python={environment.python}", str(folder / LOCK_FILE))
+            install = partial(run_uv, *command, purpose=purpose)
+            install_verified(environment.site_packages, install, only_links=True)
+
+    indexes = index_settings().indexes()
+    try:
+        sync(indexes)
+    except WheelweldError:
+        if not any(locations.index_of(p.entry) in indexes for p in lock.packages.values()):
+            raise
+        sync({})  # today's index may lay its files out differently, so ask it for each
 
 
-def write_lock(lock: Lock, folder: Path) -> None:
-    """The files in `folder` go by relative paths, so that it can be moved as a whole."""
-    packages = dict(sorted(lock.packages.items()))
+def _compile(
+    environment: Environment,
+    lines: Sequence[str],
+    *options: str,
+    purpose: str,
+    is_replay: bool = False,
+) -> list[locations.Entry]:
+    """uv's entry for each of these pinned requirements."""
+    if not lines:
+        return []
+    text = run_uv(
+        *("pip", "compile", "-", "--no-deps", "--format=pylock.toml"),
+        *(f"--python={environment.python}", *options),
+        stdin="\n".join(lines),
+        purpose=purpose,
+        constrained=not is_replay,
+        any_date=is_replay,
+    )
+    # A path is from the folder that uv ran in.
+    return _entries(tomllib.loads(text), Path(Path.cwd().anchor))
+
+
+def write_lock(lock: Lock, folder: Path, base: Path | None = None) -> None:
+    """Files in `base`, by default `folder`, go by relative paths, so that it can be moved."""
+    packages, base = dict(sorted(lock.packages.items())), base or folder
     for name, locked in packages.items():
-        if locked.file and locked.file.is_relative_to(folder):
-            packages[name] = locked.at(locked.file.relative_to(folder))
+        if locked.file and locked.file.is_relative_to(base):
+            packages[name] = locked.at(locked.file.relative_to(base))
     requires = {name: locked.requires for name, locked in packages.items() if locked.requires}
-    document = {
-        "lock-version": _FORMAT,
-        "created-by": "wheelweld",
-        "requires-python": f"=={lock.python}.*",
-        "packages": [locked.entry for locked in packages.values()],
-        "tool": {"wheelweld": {"requires": requires, "beneath": lock.beneath}},
-    }
-    write_text(folder / LOCK_FILE, tomlkit.dumps(document))
+    document = _standard_part(lock, [locked.entry for locked in packages.values()])
+    ours = {"format": _FORMAT, "requires": requires, "beneath": lock.beneath}
+    write_text(folder / LOCK_FILE, tomlkit.dumps(document | {"tool": {"wheelweld": ours}}))
 
 
 def read_lock(folder: Path) -> Lock:
@@ -147,21 +191,34 @@ def read_lock(folder: Path) -> Lock:
     try:
         document = tomllib.loads(read_text(file))
         ours = document["tool"]["wheelweld"]
+        if (found := ours.get("format", 1)) not in (1, _FORMAT):
+            cause = f"this wheelweld reads formats up to {_FORMAT}, not {found}"
+            raise WheelweldError(cause, fix="upgrade wheelweld", file=file)
         python = document["requires-python"].removeprefix("==").removesuffix(".*")
-        packages = _packages(document, ours.get("requires", {}), folder.resolve())
+        entries, requires = _entries(document, folder.resolve()), ours.get("requires", {})
+        if found == 1:  # which does not say where its indexes were
+            entries = [locations.stored(entry, {}) for entry in entries]
+        packages = {e["name"]: Locked(e, requires.get(e["name"], ())) for e in entries}
         return Lock(python, packages, dict(ours.get("beneath", {})))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise WheelweldError(f"is no lock of `wheelweld run`: {cause}", file=file) from error
 
 
-def _packages(
-    document: Mapping[str, Any], requires: Mapping[str, Sequence[str]], base: Path
-) -> dict[str, Locked]:
-    packages = {}
-    for entry in document.get("packages", []):
+def _standard_part(lock: Lock, entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return {
+        "lock-version": _LOCK_VERSION,
+        "created-by": "wheelweld",
+        "requires-python": f"=={lock.python}.*",
+        "packages": entries,
+    }
+
+
+def _entries(document: Mapping[str, Any], base: Path) -> list[locations.Entry]:
+    """With each path made absolute."""
+    entries = list(document.get("packages", []))
+    for entry in entries:
         for file in (*entry.get("wheels", ()), *filter(None, map(entry.get, ("sdist", "archive")))):
             if "path" in file:
                 file["path"] = (base / file["path"]).as_posix()
-        packages[entry["name"]] = Locked(entry, requires.get(entry["name"], ()))
-    return packages
+    return entries

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
+from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import combined
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import PER_THREAD_VARIABLE
 from wheelweld.testing.flow import Modules, exercise
 from wheelweld.testing.jobs.installing import Installation, Installer, Layer
-from wheelweld.testing.jobs.junit import write_suite_report
+from wheelweld.testing.jobs.junit import copy_report, write_suite_report
 from wheelweld.testing.jobs.lock import Lock
 from wheelweld.testing.jobs.verdict import (
     KnownFailures,
@@ -84,8 +85,15 @@ class ReadyJob:
                 self.job, installed.trial, installed.bindings, testbed, modules
             )
 
-        suites = list(self._suites(installed.testbed, reports))
-        outcome = exercise(installed.testbed, installed.trial, suites, self.progress, record)
+        testbed = installed.testbed
+        with scratch_folder() as unmasked:
+            suites = list(self._suites(testbed, unmasked if reports else None))
+            try:
+                outcome = exercise(testbed, installed.trial, suites, self.progress, record)
+            finally:
+                if reports:
+                    for report in unmasked.rglob("*.xml"):
+                        copy_report(report, reports / report.relative_to(unmasked))
         for suite in suites:
             self._record(outcome.runs[suite.name], evidence)
             if reports and suite.command:

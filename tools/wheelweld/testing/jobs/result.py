@@ -11,9 +11,10 @@ from typing import Any
 from wheelweld.errors import UsageError, WheelweldError
 from wheelweld.files import remove_tree, write_text
 from wheelweld.matrix.jobs import Job
+from wheelweld.secrets import mask_values
 from wheelweld.testing.jobs.blame import Blame, Change, Culprit
 from wheelweld.testing.jobs.installing import HeldBack
-from wheelweld.testing.jobs.lock import LOCK_FILE, Lock
+from wheelweld.testing.jobs.lock import LOCK_FILE, Lock, read_lock, write_lock
 from wheelweld.testing.jobs.ready import Evidence
 from wheelweld.testing.jobs.verdict import KnownFailures
 from wheelweld.testing.suites import Failure, SuiteRun
@@ -150,7 +151,8 @@ class JobFolder:
             raise WheelweldError(f"is no result of `wheelweld run`: {error}", file=file) from error
 
     def write_result(self, result: Mapping[str, object]) -> None:
-        write_text(self.path / _RESULT_FILE, json.dumps({"format": _FORMAT, **result}, indent=2))
+        document = mask_values({"format": _FORMAT, **result})
+        write_text(self.path / _RESULT_FILE, json.dumps(document, indent=2))
 
     def start_afresh(self, replayed: "JobFolder | None", good: "JobFolder | None") -> None:
         """Empty the folder of all but copies of these two, which may lie in it."""
@@ -158,15 +160,15 @@ class JobFolder:
         remove_tree(draft.path)
         draft.path.mkdir(parents=True)
         if replayed:
-            replayed._copy(draft, LOCK_FILE)
+            replayed._copy_lock(draft)
         if good:
-            good._copy(draft.carried, LOCK_FILE, _RESULT_FILE)
+            good._copy_lock(draft.carried)
+            draft.carried.write_result(good.result() or {})
         remove_tree(self.path)
         draft.path.rename(self.path)
 
-    def _copy(self, target: "JobFolder", *files: str) -> None:
-        target.path.mkdir(exist_ok=True)
-        for name in files:
-            shutil.copyfile(self.path / name, target.path / name)
+    def _copy_lock(self, target: "JobFolder") -> None:
+        """In today's format, since the URLs of the first may hold a token."""
+        write_lock(read_lock(self.path), target.path, base=self.path.resolve())
         if self.wheels.is_dir():
             shutil.copytree(self.wheels, target.wheels)

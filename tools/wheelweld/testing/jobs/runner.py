@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from wheelweld import secrets
 from wheelweld.buildcache.builder import local_builder
 from wheelweld.building.flow import build
 from wheelweld.building.spec import NO_CACHE, CachePolicy, Options
@@ -52,6 +53,7 @@ class JobRunner:
     def run(self, job: Job) -> Result:
         folder, ready = JobFolder(self.fitter.project.root / RESULTS_FOLDER / job.id), None
         result = Result(job, folder.path, self.fitter.cpu_part_only(job))
+        secrets.remember(job.variables)
         self._start(result, folder)
         try:
             result.evidence.loaded |= self.fitter.gpu_facts(job)

@@ -17,7 +17,7 @@ import tomlkit
 
 from wheelweld.building import archives, repair
 from wheelweld.building.builders.cibuildwheel.container_hooks import IN_CONTAINER, ContainerHooks
-from wheelweld.building.builders.cibuildwheel.index import hand_in_index
+from wheelweld.building.builders.cibuildwheel.index import hand_in_index, pip_configuration
 from wheelweld.building.builders.cibuildwheel.wheelhouse import Wheelhouse
 from wheelweld.building.hook_setup import build_folder_settings, build_folder_variables
 from wheelweld.config.project import Package
@@ -161,6 +161,8 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     passed |= ours.values | searched
     passed["_WHEELWELD_CONSTRAINTS"] = (seen_at / "constraints.txt").as_uri()
     passed |= _DEFAULT_VARIABLES | (inputs.kernels.defaults() if inputs.kernels else {})
+    if inputs.in_container:
+        passed["_WHEELWELD_PIP_CONF"] = pip_configuration()
     if hooks:
         passed |= hooks.variables() | build_folder_variables(inputs.package, seen_at / "build")
 
@@ -195,6 +197,7 @@ def _before_all(inputs: Inputs) -> list[str]:
     commands = []
     if inputs.in_container:
         commands.append(f"mv {_IN_TRANSIT} {IN_CONTAINER}")
+        commands.append(f'printf %s "$_WHEELWELD_PIP_CONF" > {IN_CONTAINER / "pip.conf"}')
     if inputs.hooks:
         commands.append(inputs.hooks.before_all)
     return commands

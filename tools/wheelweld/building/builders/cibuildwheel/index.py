@@ -10,11 +10,8 @@ from wheelweld.environments.index_settings import index_settings
 _THIS_MACHINE = re.compile(r"(.+\.)?localhost|127(\.\d+){3}|::1|")
 
 
-def hand_in_index(folder: Path, seen_at: PurePath) -> dict[str, str]:
-    """Write pip's settings into `folder`, and return the variables that point at them.
-
-    They go by file, since cibuildwheel logs every variable and an index's URL may hold a password.
-    """
+def pip_configuration() -> str:
+    """The text of the container's pip.conf. It may hold a password, so no file here gets it."""
     settings = index_settings()
     given = settings.variables
     options = {
@@ -25,8 +22,12 @@ def hand_in_index(folder: Path, seen_at: PurePath) -> dict[str, str]:
         "find-links": _reachable(*given.get("UV_FIND_LINKS", "").split(",")),
     }
     lines = [f"{option} = {value}\n" for option, value in options.items() if value]
-    (folder / "pip.conf").touch(mode=0o600)
-    (folder / "pip.conf").write_text("".join(["[global]\n", *lines]), encoding="utf-8")
+    return "".join(["[global]\n", *lines])
+
+
+def hand_in_index(folder: Path, seen_at: PurePath) -> dict[str, str]:
+    """Put pip's certificates in `folder`. Returns the variables that name them and its pip.conf."""
+    given = index_settings().variables
     variables = {"PIP_CONFIG_FILE": str(seen_at / "pip.conf")}
     # A variable, to outrank the one that cibuildwheel sets.
     if Path(certificates := given.get("PIP_CERT") or given.get("SSL_CERT_FILE", "")).is_file():

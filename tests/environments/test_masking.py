@@ -10,11 +10,6 @@ from wheelweld import secrets
 from wheelweld.secrets import holds_secret, mask, mask_bytes, mask_values
 
 
-@pytest.fixture(autouse=True)
-def nothing_remembered(monkeypatch):
-    monkeypatch.setattr(secrets, "_remembered", frozenset())
-
-
 @pytest.mark.parametrize(
     "name",
     ["GH_TOKEN", "PGPASSWORD", "UV_INDEX_A_PASSWORD", "AWS_SECRET_ACCESS_KEY", "npm_authToken"],
@@ -50,14 +45,14 @@ def test_a_short_common_or_public_value_garbles_nothing(monkeypatch, name, value
 @pytest.mark.parametrize(
     ("text", "masked"),
     [
-        ("https://ci:pw@host/simple/", "https://ci:****@host/simple/"),
-        ("https://me@example.org:p@ss@host/", "https://me@example.org:****@host/"),
+        ("https://ci:pw@host/simple/", "https://****@host/simple/"),
+        ("https://me@example.org:p@ss@host/", "https://****@host/"),
         ("(git+https://made-up@host/r.git@v1)", "(git+https://****@host/r.git@v1)"),
-        ("http://a1B2c3D4e5F6:x-oauth-basic@host", "http://****:****@host"),
+        ("http://a1B2c3D4e5F6:x-oauth-basic@host", "http://****@host"),
         ("`https://host/a.whl?v=2&sig=abc`.", "`https://host/a.whl?v=2&sig=****`."),
         ("(https://host/?access_token=abc)", "(https://host/?access_token=****)"),
         ("https://host/t/made-up/channel", "https://host/t/****/channel"),
-        ("http://a:b@one/x,http://c:d@two/y", "http://a:****@one/x,http://c:****@two/y"),
+        ("http://a:b@one/x,http://c:d@two/y", "http://****@one/x,http://****@two/y"),
         ("CFLAGS=-DAPI_TOKEN=made-up -O2", "CFLAGS=-DAPI_TOKEN=**** -O2"),
         ('cc -DLICENSE_KEY=\\"made-up\\" a.c', 'cc -DLICENSE_KEY=\\"****\\" a.c'),
         ("{'DB_PASSWORD': 'abcd', 'A': 'b'}", "{'DB_PASSWORD': '****', 'A': 'b'}"),
@@ -102,6 +97,24 @@ def test_a_password_is_masked_however_it_is_escaped(monkeypatch):
 def test_each_line_of_a_key_is_masked(monkeypatch):
     monkeypatch.setenv("DEPLOY_KEY", "made-up-line-1\nmade-up-line-2\n")
     assert mask("  made-up-line-1\n  made-up-line-2") == "  ****\n  ****"
+
+
+def test_both_ends_of_a_secret_that_pytest_shortened_are_masked(monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "made-up-value-of-some-length")
+    assert mask("assert 'x=made-up-va...me-length' == ''") == "assert 'x=****...****' == ''"
+    assert not holds_secret("made ... length")
+
+
+def test_a_settings_file_gives_the_secrets_of_its_urls(monkeypatch):
+    monkeypatch.setenv("WAY_IN", "made-up-login")
+    secrets.remember(
+        '''requires = ["a @ https://me:${WAY_IN}@host/made-up-path/a-1.0.tar.gz"]
+        homepage = "https://host/our-project/index.html"'''
+    )
+    assert mask("made-up-login https://host/made-up-path/a-1.0.tar.gz") == (
+        "**** https://host/****/a-1.0.tar.gz"
+    )
+    assert not holds_secret("https://host/our-project/index.html")
 
 
 def test_settings_from_files_are_remembered():
