@@ -48,7 +48,8 @@ def test_nothing_is_installed_until_a_wheel_changes(use):
     assert use({"demo.py": "1", "old.py": ""}) == (FIRST | {"old": ""}, "cu13: install")
     assert use({"demo.py": "1", "old.py": ""}) == (FIRST | {"old": ""}, "")
     assert use({"demo.py": "2"}) == (FIRST | {"demo": "2"}, "cu13: install")
-    assert use({"demo.py": "2"}, refresh=True)[1] == "cu13: install, as --refresh was given"
+    task = use({"demo.py": "2"}, refresh=True)[1]
+    assert task == "cu13: install, as --refresh or --no-cache was given"
 
 
 @pytest.mark.tier("slow")
