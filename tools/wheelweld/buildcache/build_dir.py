@@ -25,13 +25,9 @@ class CachedBuildDir(BuildDir):
         return cls(entry(f"{python.tag} dev" if request.dev else python.tag), entry("cython"))
 
     @property
-    def own_folders(self) -> list[Path]:
-        """Those that each run of the backend fills anew."""
-        return [self.source, self.scratch]
-
-    @property
     def own_prefixes(self) -> tuple[str, ...]:
-        return tuple(f"{folder}{os.sep}" for folder in self.own_folders)
+        """Of the folders that each run of the backend fills anew."""
+        return f"{self.source}{os.sep}", f"{self.scratch}{os.sep}"
 
     @property
     def steps(self) -> Path:

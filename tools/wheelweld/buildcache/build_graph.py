@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from wheelweld import memos
 from wheelweld.buildcache.build_dir import CachedBuildDir
-from wheelweld.buildcache.step_records import StoredStep, stored_steps
+from wheelweld.buildcache.step_store import StoredStep
 from wheelweld.buildhooks.compiler.step import PRECOMPILE
 from wheelweld.buildhooks.journal import COPIED, PACKED, SCANNED, Invocation
+from wheelweld.buildhooks.syscalls import CHANGE, READ
 from wheelweld.building.journal import Journal
 
 
@@ -26,10 +27,13 @@ class GraphStep(NamedTuple):
     @classmethod
     def of(cls, step: StoredStep, own: tuple[str, ...]) -> "GraphStep":
         manifest = step.manifest
-        met = dict.fromkeys(manifest.dependencies.candidates, "") | manifest.dependencies.files
-        plain = ((_plain(path), digest) for path, digest in met.items())
+        found = (
+            path for path, kind in manifest.inputs.looks.items() if kind in ("file", "program")
+        )
+        met = dict.fromkeys(found, "") | {p: s.digest for p, s in manifest.inputs.files.items()}
+        plain = ((_plain(path), digest) for path, digest in met.items() if path.startswith(own))
         reads = {path: digest for path, digest in plain if path.startswith(own)}
-        writes = sorted(map(_plain, manifest.outputs or ()))
+        writes = sorted(map(_plain, manifest.outputs))
         outcome = manifest.result.get("fields"), manifest.compiler, manifest.releases
         return cls(step.kind, step.key, step.invocation, reads, writes, memos.cache_key(outcome))
 
@@ -48,17 +52,21 @@ class BuildGraph:
     def of(
         cls,
         journal: Journal,
+        stored: list[StoredStep],
         build_dir: CachedBuildDir,
         sources: Collection[str],
         touched: list[str],
     ) -> "BuildGraph | None":
-        """None unless every step left its outputs, and the wheel was packed file by file."""
-        touched, last_copy = [*touched, *journal.touched], journal.last_copy()
-        stored = [s for s in stored_steps(last_copy, build_dir.steps) if s.kind != PRECOMPILE]
+        """None unless the wheel was packed file by file. `journal` is of the hook that built it."""
+        touched = [
+            p for p in (*touched, *journal.touched) if f"{p}/".startswith(build_dir.own_prefixes)
+        ]
+        stored = [step for step in stored if step.kind != PRECOMPILE]
         steps = [GraphStep.of(step, build_dir.own_prefixes) for step in stored]
-        handled = last_copy.entries
-        was_read_back = any(path.endswith(".whl") for path in touched)
-        if was_read_back or not (handled[PACKED] and all(step.writes for step in steps)):
+        handled = journal.entries
+        uses = (item for seen in journal.observations for item in seen.touched.items())
+        was_read_back = any(path.endswith(".whl") and {READ, CHANGE} & {*how} for path, how in uses)
+        if was_read_back or not handled[PACKED]:
             return None
         origins = {copy: original for original, copy in handled[COPIED]}
         members: dict[str, list[tuple[str, int]]] = {}
@@ -140,4 +148,4 @@ def _is_under(path: str, places: Collection[str]) -> bool:
 
 def _plain(path: str) -> str:
     """Links are followed, as the backend may have reached one file by two names."""
-    return os.path.realpath(path) if ".." in path else os.path.normpath(path)
+    return os.path.realpath(path)

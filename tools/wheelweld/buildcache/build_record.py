@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from wheelweld import __version__, memos
-from wheelweld.buildhooks.journal import MODIFIED_FILES, Invocation
-from wheelweld.buildhooks.store.dependencies import Dependencies, file_digest
+from wheelweld.buildcache.observed_inputs import ObservedInputs
+from wheelweld.buildhooks.journal import Invocation
+from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.building.builder import BuildRequest, ToolsUsed
+from wheelweld.building.builders.local.attempts import Attempt
 from wheelweld.building.builders.local.context import BuildContext
 from wheelweld.building.builders.local.variables import final_compile_flags, inherited_variables
 from wheelweld.building.hook_setup import hooks_digest
@@ -21,7 +23,7 @@ from wheelweld.memos import cache_key
 BuildKey = dict[str, dict[str, str]]
 
 
-def build_key(context: BuildContext, *, precompiles: bool) -> BuildKey:
+def build_key(context: BuildContext) -> BuildKey:
     """All that is known before the build environment is filled."""
     request, toolchain = context.request, context.toolchain
     tools = {
@@ -32,15 +34,12 @@ def build_key(context: BuildContext, *, precompiles: bool) -> BuildKey:
         "the architectures or nvcc's compiler": (request.kernels, toolchain.nvcc_host),
         "the major's own settings": request.spec.settings,
         "--debug-info": final_compile_flags(request, context.build_dir),
-        "the compiler cache": precompiles,
         "the index or constraints": resolver_settings(),
     }
     return {
-        "files": request.snapshot.by_name(),
+        "files": request.snapshot.digests,
         "variables": {f"${name}": cache_key(text) for name, text in inherited_variables().items()},
         "tools": {name: cache_key(value) for name, value in tools.items()},
-        "history": {"the git history": cache_key(request.snapshot.git_facts())},
-        MODIFIED_FILES: {"the git history": cache_key(request.snapshot.modified_files())},
     }
 
 
@@ -63,8 +62,8 @@ def sibling_digests(request: BuildRequest, installed: Collection[str]) -> dict[s
 @dataclass(frozen=True)
 class BuildRecord:
     key: BuildKey
-    outside: Dependencies  # system headers, libraries and whatever else the build read
-    untracked: list[str]  # each completes "the last build ...", and forbids the wheel's reuse
+    observed: ObservedInputs
+    attempt: Attempt  # the one that made the artifact
     built_with: dict[str, str]
     tools_used: ToolsUsed
     compiles: list[Invocation]
@@ -74,7 +73,11 @@ class BuildRecord:
     @classmethod
     def load(cls, file: Path) -> "BuildRecord | None":
         def decode(fields: dict[str, Any]) -> BuildRecord:
-            fields["outside"] = Dependencies(*fields["outside"])
+            fields["observed"] = ObservedInputs.decode(fields["observed"])
+            attempt: dict[str, Any] = {
+                k: tuple(v) if isinstance(v, list) else v for k, v in fields["attempt"].items()
+            }
+            fields["attempt"] = Attempt(**attempt)
             fields["tools_used"] = ToolsUsed(*fields["tools_used"])
             fields["compiles"] = [Invocation(*call) for call in fields["compiles"]]
             return cls(**fields)
@@ -82,42 +85,45 @@ class BuildRecord:
         return memos.load(file, decode)
 
     def save(self, file: Path) -> None:
-        memos.save(file, vars(self))
+        memos.save(
+            file, vars(self) | {"observed": vars(self.observed), "attempt": vars(self.attempt)}
+        )
 
     def completed(self, key: BuildKey, request: BuildRequest) -> BuildKey:
         """`key` with the present state of the requirements that this build had."""
         return key | requirements_key(request, self.built_with, self.key["archives"])
 
-    def why_stale(self, key: BuildKey) -> str | None:
+    def why_stale(self, key: BuildKey, request: BuildRequest) -> str | None:
         """One line, or `None` if the artifact is still what a build would give."""
         changes = [
             f"{name} {_what_happened(self.key[kind], now, name)}"
             for kind, now in key.items()
+            if now != self.key[kind]
             for name in sorted(now.keys() | self.key[kind].keys())
             if now.get(name) != self.key[kind].get(name)
         ]
         if changes := list(dict.fromkeys(changes)):
             more = f" and {len(changes) - 2} more" if len(changes) > 2 else ""
             return ", ".join(changes[:2]) + more
-        return self.why_unusable()
+        changed = self.observed.why_changed(
+            request.snapshot, [*self.attempt.hidden, *request.hidden]
+        )
+        return changed or ("the cached wheel is damaged" if self.is_damaged() else None)
 
-    def edited_files(self, key: BuildKey, ignored: Collection[str]) -> list[str]:
-        """The source files with other contents, if no other input has changed but `ignored`."""
+    def edited_files(self, key: BuildKey) -> list[str] | None:
+        """The source files with other contents. None if anything else in the key has changed."""
         before, now = self.key["files"], key["files"]
-        others = key.keys() - {"files", *ignored}
+        others = key.keys() - {"files"}
         if before.keys() != now.keys() or any(self.key[kind] != key[kind] for kind in others):
-            return []
+            return None
         edited = [name for name in now if now[name] != before[name]]
-        same_modes = all(now[name].split()[1] == before[name].split()[1] for name in edited)
-        return edited if same_modes else []
+        same_modes = all(
+            now[name].partition(" ")[2] == before[name].partition(" ")[2] for name in edited
+        )
+        return edited if same_modes else None
 
-    def why_unusable(self) -> str | None:
-        """What stands against the artifact, whatever the cache key is now."""
-        if self.untracked:
-            return f"the last build {self.untracked[0]}"
-        if changed := self.outside.first_change():
-            return f"{changed} changed"
-        return None if file_digest(self.artifact) == self.digest else "the cached wheel is damaged"
+    def is_damaged(self) -> bool:
+        return file_digest(self.artifact) != self.digest
 
 
 def _what_happened(before: dict[str, str], now: dict[str, str], name: str) -> str:

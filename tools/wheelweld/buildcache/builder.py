@@ -1,31 +1,35 @@
 """The builder that wraps the local one: it builds only what the cache does not have."""
 
 import os
-import time
 from collections import Counter
 from pathlib import Path
 
+from wheelweld.buildcache.build_dir import CachedBuildDir
 from wheelweld.buildcache.build_graph import BuildGraph
 from wheelweld.buildcache.build_record import BuildKey, BuildRecord, build_key, requirements_key
 from wheelweld.buildcache.compile_commands import update_compile_commands
 from wheelweld.buildcache.context import CachedContext
 from wheelweld.buildcache.dynamic_requires import fill_environment
 from wheelweld.buildcache.patching import NeedsBackendError, patch
-from wheelweld.buildcache.step_records import outside_inputs, prune
+from wheelweld.buildcache.step_store import prune, stored_steps
 from wheelweld.buildcache.workers import Workers
+from wheelweld.buildhooks.journal import Invocation
 from wheelweld.buildhooks.locks import wait_until_idle
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
+from wheelweld.building.builders.local.attempts import Attempt, until_complete
 from wheelweld.building.builders.local.builder import LocalBuilder
-from wheelweld.building.diagnosis import BUILT_WITHOUT_HOOKS, BuildFailedError
-from wheelweld.building.guards import has_untracked_binaries
+from wheelweld.building.journal import Journal
 from wheelweld.building.spec import CachePolicy, Options
-from wheelweld.building.toolchain import MachineToolchains, Toolchain
+from wheelweld.building.toolchain import MachineToolchains
 from wheelweld.config.project import Project
 from wheelweld.console import Progress
 from wheelweld.environments.cache import locked
 from wheelweld.files import link_or_copy, remove_tree, sha256
+from wheelweld.memos import serialize
+from wheelweld.secrets import holds_secret, mask_values
 
 _SETUPTOOLS = "setuptools.build_meta"
+_FIRST_ATTEMPT = Attempt(hook_libraries=True)
 
 Built = tuple[BuildRecord, Counter[str]]  # with the number of steps of each kind that ran
 
@@ -61,14 +65,15 @@ class CachedBuilder:
 
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
         toolchain = self._local.toolchain_for(request)
-        context = CachedContext(request, toolchain, self._policy, self._workers)
-        build_dir, label = context.build_dir, request.label
+        build_dir, label = CachedBuildDir.of(request, toolchain.python), request.label
         with locked(
             build_dir.path, lambda: self._progress.note(f"{label}: waiting for another build of it")
         ):
             wait_until_idle(str(build_dir.busy))
-            key = build_key(context, precompiles=context.precompiles)
             record, steps_run = BuildRecord.load(build_dir.record), Counter[str]()
+            attempt = record.attempt if record else _FIRST_ATTEMPT
+            context = CachedContext(request, toolchain, attempt, self._workers)
+            key = build_key(context)
             reason = self._why_build(context, record, key)
             if record and not reason:
                 self._progress.note(f"{label}: up to date")
@@ -79,12 +84,18 @@ class CachedBuilder:
             compile_commands = None
             if self._checkout:
                 compile_commands = update_compile_commands(self._checkout, context, record.compiles)
-            if self._workers:
+            if self._workers and record.attempt == _FIRST_ATTEMPT:
                 _warm_up(context, record)
             # Under the lock: another run may build there the moment that it is free.
             path = _link_into(Path(record.artifact), output_dir)
         return Artifact(
-            path, record.built_with, record.tools_used, reason, steps_run, compile_commands
+            path=path,
+            built_with=record.built_with,
+            tools_used=record.tools_used,
+            reason=reason,
+            steps_run=steps_run,
+            compile_commands=compile_commands,
+            brought=[request.snapshot.original(name) for name in record.observed.brought],
         )
 
     def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
@@ -100,7 +111,7 @@ class CachedBuilder:
             return "the last build did not finish" if has_begun else "first build"
         if context.request.version:
             return f"another major has the version {context.request.version}"
-        if stale := record.why_stale(record.completed(key, context.request)):
+        if stale := record.why_stale(record.completed(key, context.request), context.request):
             return stale
         if not self._policy.steps:
             return "--refresh was given"
@@ -109,78 +120,84 @@ class CachedBuilder:
     def _patch_or_build(
         self, context: CachedContext, record: BuildRecord | None, key: BuildKey
     ) -> Built:
-        request, heading = context.request, ""
+        request, build_dir, heading = context.request, context.build_dir, ""
         if record and self._policy.results and not request.version:
             try:
                 return patch(context, record, record.completed(key, request))
             except NeedsBackendError as reason:
                 heading = f"The backend runs, as {reason}\n"
-        context.build_dir.path.mkdir(exist_ok=True)
-        context.build_dir.log.write_bytes(os.fsencode(heading))
-        try:
-            return self._run_backend(request, context.toolchain, key, hook_libraries=True)
-        except BuildFailedError as error:
-            if not (error.may_be_due_to_hooks and _has_hooked_library(context)):
-                raise
-        built = self._run_backend(request, context.toolchain, key, hook_libraries=False)
-        self._progress.note(f"{request.label}: {BUILT_WITHOUT_HOOKS}")
-        return built
-
-    def _run_backend(
-        self, request: BuildRequest, toolchain: Toolchain, key: BuildKey, *, hook_libraries: bool
-    ) -> Built:
-        from wheelweld.building.builders.local.backend import Backend  # `build` is slow to import
-
-        workers = self._workers if hook_libraries else None
-        context = CachedContext(
-            request, toolchain, self._policy, workers, hook_libraries=hook_libraries
-        )
-        build_dir = context.build_dir
-        build_dir.record.unlink(missing_ok=True)
-        build_dir.empty_scratch()
+        build_dir.path.mkdir(exist_ok=True)
+        build_dir.log.write_bytes(os.fsencode(heading))
         if not self._policy.steps:
             remove_tree(build_dir.steps)
             remove_tree(build_dir.cythonized)
 
+        def run(attempt: Attempt) -> Built:
+            # A worker that cannot be observed would not say so.
+            is_warm = record and record.attempt.observe and attempt == _FIRST_ATTEMPT
+            workers = self._workers if is_warm else None
+            return self._run_backend(
+                CachedContext(request, context.toolchain, attempt, workers), key
+            )
+
+        try:
+            return until_complete(request, _FIRST_ATTEMPT, run, context.journal, self._progress)
+        finally:
+            _remove_what_holds_secrets(build_dir)
+
+    def _run_backend(self, context: CachedContext, key: BuildKey) -> Built:
+        from wheelweld.building.builders.local.backend import Backend  # `build` is slow to import
+
+        request, build_dir = context.request, context.build_dir
+        build_dir.record.unlink(missing_ok=True)
+        build_dir.empty_scratch()
         backend = Backend(context, context.run_hook)
         dynamic = fill_environment(context, backend, key, reuse=self._policy.results)
-        started, built_with = time.time_ns(), context.built_with()
-        by_path = context.environment.by_path()
+        built_with, by_path = context.built_with(), context.environment.by_path()
         key = key | requirements_key(request, built_with, by_path.values())
         artifact = backend.build()
 
         journal = context.journal()
         for line in journal.unsupported_libraries():
             self._progress.note(f"{request.label}: {line}")
-        tools_used, untracked = context.tools_used(journal), journal.untracked
-        untracked += [f"took {n} from a folder" for n, path in by_path.items() if path.is_dir()]
-        if has_untracked_binaries(artifact, tools_used):
-            untracked.append("made binaries with no compile seen")
-        outside = outside_inputs(
-            journal, build_dir.steps, build_dir.own_folders, dynamic.outside, started
+        last_hook = journal.last_copy()
+        steps = stored_steps(last_hook, build_dir.steps)
+        observed = dynamic.observed.followed_by(
+            context.observed(last_hook, steps), request.snapshot
+        )
+        observed.untracked.extend(
+            f"took {name} from a folder" for name, path in by_path.items() if path.is_dir()
         )
         # Only a stamp gives a patched wheel the order and dates of a built one.
-        if request.toolkit and not untracked and os.name != "nt":
-            sources = request.snapshot.files_in(build_dir.source)
-            if graph := BuildGraph.of(journal, build_dir, sources, dynamic.touched):
+        if request.toolkit and not observed.untracked:
+            sources = request.snapshot.including(observed.brought).files_in(build_dir.source)
+            if graph := BuildGraph.of(last_hook, steps, build_dir, sources, dynamic.touched):
                 graph.save(build_dir.graph)
         prune(build_dir.steps, journal)
-        compiles = [step.invocation for step in journal.last_copy().steps if step.kind == "compile"]
+        compiles = [step.invocation for step in last_hook.steps if step.kind == "compile"]
         record = BuildRecord(
-            key,
-            outside,
-            untracked,
-            built_with,
-            tools_used,
-            compiles,
-            str(artifact),
-            sha256(artifact),
+            key=key,
+            observed=observed,
+            attempt=context.attempt,
+            built_with=built_with,
+            tools_used=context.tools_used(journal),
+            compiles=[Invocation(*fields) for fields in mask_values([*map(list, compiles)])],
+            artifact=str(artifact),
+            digest=sha256(artifact),
         )
         return record, context.steps_run(journal)
 
 
-def _has_hooked_library(context: CachedContext) -> bool:
-    return not {"cython", "setuptools"}.isdisjoint(context.environment.venv.installed())
+def _remove_what_holds_secrets(build_dir: CachedBuildDir) -> None:
+    """A command with a token in it is in the journal, and in what CMake or Meson wrote."""
+    journal = Journal.read(build_dir.journal)
+    commands = [step.invocation for step in journal.steps] + journal.failed
+    git_commands = [argv for seen in journal.observations for argv in seen.git_commands]
+    if holds_secret(serialize([[call.argv, call.variables] for call in commands] + git_commands)):
+        for folder in (build_dir.source, build_dir.backend_build, build_dir.temporary):
+            remove_tree(folder)
+        build_dir.journal.unlink()
+        build_dir.graph.unlink(missing_ok=True)
 
 
 def _link_into(file: Path, folder: Path) -> Path:
@@ -192,7 +209,7 @@ def _link_into(file: Path, folder: Path) -> Path:
 
 def _warm_up(context: CachedContext, record: BuildRecord) -> None:
     """Have the worker ready for the next edit."""
-    context = CachedContext(context.request, context.toolchain, context.policy, context.workers)
+    context = CachedContext(context.request, context.toolchain, record.attempt, context.workers)
     if not (context.cached_environment.identity and context.environment.venv.exists()):
         return
     system = context.request.spec.package.pyproject.get("build-system", {})
@@ -203,6 +220,6 @@ def _warm_up(context: CachedContext, record: BuildRecord) -> None:
     if "cython" in record.built_with:
         modules.append("Cython")
     graph = BuildGraph.load(context.build_dir.graph)
-    files = [*record.outside.files, *map(str, context.build_dir.precompiled.glob("*"))]
+    files = [*record.observed.outside.files, *map(str, context.build_dir.precompiled.glob("*"))]
     with context.worker() as worker:
         worker.warm(modules, graph.pxds if graph else [], files)

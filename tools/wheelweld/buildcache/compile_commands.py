@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from wheelweld import memos
+from wheelweld.buildhooks import old_output
 from wheelweld.buildhooks.compiler.command import OUTPUT_OPTIONS, Command
 from wheelweld.buildhooks.journal import Invocation
-from wheelweld.buildhooks.store.dependencies import file_digest
+from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.building.builders.local.context import BuildContext
 from wheelweld.environments.cache import cache_folder, locked
 from wheelweld.files import sha256, write_text
@@ -42,7 +43,8 @@ def update_compile_commands(
             file_digest(str(database)),
         ):
             return database
-        places = str(copy), str(snapshot.root), snapshot.files_in(copy)
+        sources = {path: snapshot.original(name) for path, name in snapshot.files_in(copy).items()}
+        places = snapshot.layout(copy).root_copy, str(snapshot.root), sources
         memo["keys"][spec.package.name] = key
         memo["entries"][spec.package.name] = [e for c in compiles for e in _entries(c, *places)]
         joined = [entry for _, entries in sorted(memo["entries"].items()) for entry in entries]
@@ -68,7 +70,9 @@ def _entries(
     directory = next(filter(os.path.isdir, both(call.cwd)), root)
     for source in command.sources:
         path = both(source)[-1]
-        file = str(sources.get(path, path))
+        in_checkout = both(source)[0]
+        is_brought = os.path.isfile(in_checkout) and not old_output.is_compiled(in_checkout)
+        file = str(sources.get(path, in_checkout if is_brought else path))
         beside = [("-iquote", os.path.dirname(path))]
         search = [w for option, f in beside + folders for p in both(f) for w in (option, p)]
         yield {

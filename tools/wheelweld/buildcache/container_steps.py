@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from wheelweld.buildcache.step_records import prune
+from wheelweld.buildcache.step_store import prune
 from wheelweld.buildhooks.settings import CacheSettings
 from wheelweld.building.builder import BuildRequest
 from wheelweld.building.hook_setup import hooks_digest
@@ -12,7 +12,6 @@ from wheelweld.building.journal import Journal
 from wheelweld.environments.cache import locked
 from wheelweld.environments.containers import ReleaseSlot
 from wheelweld.files import link_or_copy, remove_tree
-from wheelweld.memos import cache_key
 
 
 class ContainerStepCache:
@@ -23,9 +22,8 @@ class ContainerStepCache:
     ) -> CacheSettings:
         return CacheSettings(
             store=str(folder / "steps"),
-            cython_salt=cache_key(hooks_digest(), request.snapshot.script_digests()),
+            cython_salt=hooks_digest(),
             compiler_salt=hooks_digest(),
-            own_folders=None,  # a release's wheel is never reused, so nothing need be traced
             home=str(home),
             cythonized=str(folder / "cythonized"),
         )

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from wheelweld import memos
 from wheelweld.buildcache.build_record import BuildKey, sibling_digests
 from wheelweld.buildcache.context import CachedContext
-from wheelweld.buildcache.step_records import traced
-from wheelweld.buildhooks.store.dependencies import Dependencies
+from wheelweld.buildcache.observed_inputs import ObservedInputs
+from wheelweld.secrets import holds_secret
 from wheelweld.sources.listing import SOURCE_SUFFIXES
 
 if TYPE_CHECKING:
@@ -21,20 +21,21 @@ class DynamicRequires:
 
     requirements: list[str]
     key: str
-    outside: Dependencies  # what the backend read for it outside the build folder
-    touched: list[str]  # and which of the package's own files
-    is_tracked: bool
+    observed: ObservedInputs
+    touched: list[str]  # the files of the copy that may have swayed it
 
     @classmethod
     def load(cls, file: Path) -> "DynamicRequires | None":
         def decode(fields: dict[str, Any]) -> DynamicRequires:
-            fields["outside"] = Dependencies(*fields["outside"])
+            fields["observed"] = ObservedInputs.decode(fields["observed"])
             return cls(**fields)
 
         return memos.load(file, decode)
 
-    def holds_for(self, key: str) -> bool:
-        return self.is_tracked and self.key == key and not self.outside.first_change()
+    def holds_for(self, context: CachedContext, key: BuildKey) -> bool:
+        if self.key != _answer_key(context, key, self.touched):
+            return False
+        return not self.observed.why_changed(context.request.snapshot, context.hidden)
 
 
 def fill_environment(
@@ -52,21 +53,28 @@ def fill_environment(
                 environment.add_hooks()
             environment.install(static + dynamic, upgrade=anew)
             siblings = sibling_digests(context.request, environment.venv.installed())
-            cached.filled_from.update(static=static_key, dynamic=dynamic, siblings=siblings)
+            cached.filled_from.update(
+                static=static_key, dynamic=memos.cache_key(dynamic), siblings=siblings
+            )
 
-    if not reuse or cached.why_stale() or cached.filled_from["static"] != static_key:
-        file.unlink(missing_ok=True)
-        install([], anew=True)
-    elif environment.by_path() or _siblings_changed(context):
-        install(cached.filled_from["dynamic"])
+    def has(dynamic: list[str]) -> bool:
+        return bool(cached.filled_from["dynamic"] == memos.cache_key(dynamic))
 
     answer = DynamicRequires.load(file)
-    if not (answer and answer.holds_for(_answer_key(key))):
+    if not reuse or cached.why_stale() or cached.filled_from["static"] != static_key:
+        install([], anew=True)
+        answer = None
+    elif environment.by_path() or _siblings_changed(context):
+        install(answer.requirements if answer else [])
+        answer = None
+
+    if not (answer and answer.holds_for(context, key)):
+        file.unlink(missing_ok=True)
         answer = _ask(context, backend, key)
-    if cached.filled_from["dynamic"] not in ([], answer.requirements):
+    if not (has([]) or has(answer.requirements)):
         install([])  # the packages of the old answer may have swayed the new one
         answer = _ask(context, backend, key)
-    if cached.filled_from["dynamic"] != answer.requirements:
+    if not has(answer.requirements):
         install(answer.requirements)
     environment.verify()
     return answer
@@ -78,18 +86,26 @@ def _siblings_changed(context: CachedContext) -> bool:
 
 
 def _ask(context: CachedContext, backend: "Backend", key: BuildKey) -> DynamicRequires:
-    requirements, journal = backend.dynamic_requires(), context.journal()
-    answer = DynamicRequires(
-        requirements, _answer_key(key), traced(journal), journal.touched, not journal.untracked
-    )
-    memos.save(context.build_dir.dynamic_requires, vars(answer))
+    requirements, journal = backend.dynamic_requires(), context.journal().last_copy()
+    touched = [path for path in journal.touched if path.startswith(str(context.build_dir.source))]
+    answer_key = _answer_key(context, key, touched)
+    answer = DynamicRequires(requirements, answer_key, context.observed(journal), touched)
+    # What the hook lacked shows only in a build that runs it.
+    is_complete = not any(report.held_back for report in journal.mirror_reports)
+    if is_complete and not holds_secret(" ".join(requirements)):
+        saved = vars(answer) | {"observed": vars(answer.observed)}
+        memos.save(context.build_dir.dynamic_requires, saved)
     return answer
 
 
-def _answer_key(key: BuildKey) -> str:
-    """Cache key for get_requires_for_build_wheel(). C and Cython sources count by name alone."""
+def _answer_key(context: CachedContext, key: BuildKey, touched: list[str]) -> str:
+    """Cache key for get_requires_for_build_wheel(). C and Cython sources count by name alone,
+    unless the backend did more with one than compile it.
+    """
+    copies = context.request.snapshot.files_in(context.build_dir.source)
+    read = {copies[path] for path in touched if path in copies}
     files = {
-        name: None if Path(name).suffix in SOURCE_SUFFIXES else digest
+        name: digest if name in read or not name.endswith(tuple(SOURCE_SUFFIXES)) else None
         for name, digest in key["files"].items()
     }
-    return memos.cache_key({**key, "files": files})
+    return memos.cache_key({**key, "files": files}, vars(context.attempt))

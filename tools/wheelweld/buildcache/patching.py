@@ -1,7 +1,6 @@
 """Carrying an edit into the cached wheel with no backend, where that is all that one would do."""
 
 import os
-import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,15 +10,17 @@ from merge_wheels._editing import replace_members
 from wheelweld.buildcache.build_graph import BuildGraph, GraphStep
 from wheelweld.buildcache.build_record import BuildKey, BuildRecord
 from wheelweld.buildcache.context import CachedContext
-from wheelweld.buildcache.step_records import outside_inputs, stored_steps
+from wheelweld.buildcache.step_store import stored_steps
 from wheelweld.buildcache.workers import Worker
 from wheelweld.buildhooks.compiler.step import PRECOMPILE
-from wheelweld.buildhooks.journal import MODIFIED_FILES, SCANNED
-from wheelweld.buildhooks.store.dependencies import file_digest
+from wheelweld.buildhooks.journal import SCANNED
+from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.buildhooks.worker_protocol import NEEDS_BACKEND, PACK, SCAN, STEP, Task
 from wheelweld.building.journal import Journal
 from wheelweld.files import sha256
 from wheelweld.memos import cache_key
+from wheelweld.secrets import mask_bytes
+from wheelweld.sources.snapshot import Snapshot
 from wheelweld.wheels import merger_errors
 
 _MORE_HAS_CHANGED = "more has changed than the text of source files"
@@ -34,23 +35,29 @@ def patch(
 ) -> tuple[BuildRecord, Counter[str]]:
     """The new record, and the number of steps of each kind that ran."""
     build_dir = context.build_dir
-    if record.untracked:
-        raise NeedsBackendError(f"the last build {record.untracked[0]}")
+    if record.observed.untracked:
+        raise NeedsBackendError(f"the last build {record.observed.untracked[0]}")
     if not (graph := BuildGraph.load(build_dir.graph)):
         raise NeedsBackendError("it was not seen how the last build packed its wheel")
-    ignored = {MODIFIED_FILES}.difference(graph.touched)
-    edited = record.edited_files(key, ignored)
-    _require(bool(edited), _MORE_HAS_CHANGED)
-    _require(graph.failed_on != cache_key(key), "this source has failed without it")
+    if (edited := record.edited_files(key)) is None:
+        raise NeedsBackendError(_MORE_HAS_CHANGED)
+    edited += record.observed.edited(context.request.snapshot)
+    snapshot = context.request.snapshot.including(record.observed.brought)
+    _require(
+        bool(edited) and snapshot.files.keys() >= record.observed.brought.keys(), _MORE_HAS_CHANGED
+    )
+    _require(graph.failed_on != cache_key(snapshot.digests), "this source has failed without it")
     build_dir.journal.unlink(missing_ok=True)
     build_dir.log.write_bytes(b"")
-    return _Patch(context, graph, edited).apply(record, key)
+    return _Patch(context, snapshot, graph, edited).apply(record, key)
 
 
 class _Patch:
-    def __init__(self, context: CachedContext, graph: BuildGraph, edited: list[str]) -> None:
+    def __init__(
+        self, context: CachedContext, snapshot: Snapshot, graph: BuildGraph, edited: list[str]
+    ) -> None:
         self._context, self._dir, self._graph = context, context.build_dir, graph
-        self._snapshot = context.request.snapshot
+        self._snapshot = snapshot
         self._sources = self._snapshot.files_in(self._dir.source)
         package = self._snapshot.package_in(self._dir.source)
         self._edited = sorted({*graph.unsettled, *(os.path.normpath(package / n) for n in edited)})
@@ -59,7 +66,7 @@ class _Patch:
         self._changed = {*self._edited, *(path for step in self._steps for path in step.writes)}
 
     def apply(self, record: BuildRecord, key: BuildKey) -> tuple[BuildRecord, Counter[str]]:
-        build_dir, graph, started = self._dir, self._graph, time.time_ns()
+        build_dir, graph = self._dir, self._graph
         for path in sorted(self._changed):
             name = os.path.relpath(path, build_dir.source)
             _require(
@@ -70,21 +77,22 @@ class _Patch:
         with self._context.worker() as worker:
             if any(step.kind == "cython" for step in self._steps):
                 worker.warm(["Cython"], [], [])  # during the slowest of the checks
-            _require(not record.why_unusable(), _MORE_HAS_CHANGED)
+            hidden = self._context.hidden
+            changed = record.observed.why_changed(self._snapshot, hidden, but_edits=True)
+            _require(not (changed or record.is_damaged()), _MORE_HAS_CHANGED)
             self._edit_copy()
-            self._redo_steps(worker, key)
+            self._redo_steps(worker)
             packed = self._pack(worker)
 
         journal = self._context.journal()
-        outside = outside_inputs(
-            journal, build_dir.steps, build_dir.own_folders, record.outside, started
-        )
+        observed = record.observed.after_edit(self._snapshot)
+        observed = observed.followed_by(self._context.observed(journal), self._snapshot)
         build_dir.record.unlink()
         with merger_errors():
             wheel = replace_members(Path(record.artifact), packed)
         replace(graph, unsettled=[]).save(build_dir.graph)
         patched = replace(
-            record, key=key, outside=outside, artifact=str(wheel), digest=sha256(wheel)
+            record, key=key, observed=observed, artifact=str(wheel), digest=sha256(wheel)
         )
         return patched, journal.steps_run()
 
@@ -117,9 +125,10 @@ class _Patch:
         self._graph.unsettled, self._graph.failed_on = self._edited, ""
         self._graph.save(self._dir.graph)
         for path in self._edited:
-            self._snapshot.files[self._sources[path]].write(self._sources[path], Path(path))
+            name = self._sources[path]
+            self._snapshot.files[name].write(self._snapshot.original(name), Path(path))
 
-    def _redo_steps(self, worker: Worker, key: BuildKey) -> None:
+    def _redo_steps(self, worker: Worker) -> None:
         graph = self._graph
         scans = {path: graph.scans[path] for path in self._changed & graph.scans.keys()}
         _require(scans.keys() <= set(self._edited), "Cython reads a file that a step makes")
@@ -131,13 +140,18 @@ class _Patch:
             statuses, tasks = self._run(worker, tasks), []
             journal, log = self._context.journal(), os.fsdecode(self._dir.log.read_bytes())
             _require(NEEDS_BACKEND not in statuses, f"a step cannot run alone:\n{log}")
-            _require(not journal.untracked, "a step now reads more than it reports")
+            _require(
+                not (journal.untracked or journal.unobservable), "a step is not observed whole"
+            )
+            reports = journal.mirror_reports
+            _require(not any(r.read or r.held_back for r in reports), "a step needs another file")
             same = dict(journal.entries[SCANNED]) == scans
             _require(same, "a cimport, include or `# distutils:` line has changed")
             if any(statuses):
                 failure = self._context.failure(log)
+                _require(not failure.may_lack_a_file, f"a step lacks a file:\n{log}")
                 _require(not failure.may_be_due_to_hooks, f"a step crashed:\n{log}")
-                replace(graph, failed_on=cache_key(key)).save(self._dir.graph)
+                replace(graph, failed_on=cache_key(self._snapshot.digests)).save(self._dir.graph)
                 raise failure
             self._update_graph(wave, journal)
 
@@ -147,6 +161,7 @@ class _Patch:
         by_key = {step.key: step for step in stored if step.kind != PRECOMPILE}
         for index in wave:
             was = self._graph.steps[index]
+            _require(was.key in by_key, "a step can no longer be cached")
             now = GraphStep.of(by_key[was.key], self._dir.own_prefixes)
             same = (now.writes, now.outcome) == (was.writes, was.outcome)
             _require(same, "a step now makes other files, or uses another part of CUDA")
@@ -168,7 +183,9 @@ class _Patch:
         return packed
 
     def _run(self, worker: Worker, tasks: list[Task]) -> list[int]:
-        return worker.run(self._context.settings(), self._dir.log, tasks)
+        statuses = worker.run(self._context.settings(), self._dir.log, tasks)
+        self._dir.log.write_bytes(mask_bytes(self._dir.log.read_bytes()))
+        return statuses
 
 
 def _require(condition: bool, otherwise: str) -> None:

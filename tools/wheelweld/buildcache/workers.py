@@ -7,11 +7,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelweld.buildcache.step_records import traced
 from wheelweld.buildhooks.settings import Settings
 from wheelweld.buildhooks.worker_protocol import NEEDS_BACKEND, RUN, WARM, Task
 from wheelweld.building.hook_setup import HOOKS_MODULE
-from wheelweld.building.journal import Journal
 from wheelweld.environments.scratch import scratch_folder
 
 
@@ -31,9 +29,8 @@ class Worker:
     def __init__(self, launch: Launch) -> None:
         self._launch, self._exits = launch, ExitStack()
         folder = self._exits.enter_context(scratch_folder())
-        self._journal = folder / "journal"
-        self._journal.touch()
-        settings = launch.settings._replace(journal=str(self._journal), busy=str(folder / "busy"))
+        (journal := folder / "journal").touch()
+        settings = launch.settings._replace(journal=str(journal), busy=str(folder / "busy"))
         self._process = subprocess.Popen(
             [launch.python, "-c", f"from {HOOKS_MODULE}.worker import main; main()"],
             cwd=launch.cwd,
@@ -45,9 +42,7 @@ class Worker:
         )
 
     def is_fit_for(self, launch: Launch) -> bool:
-        if launch != self._launch or self._process.poll() is not None:
-            return False
-        return not traced(Journal.read(self._journal)).first_change()
+        return launch == self._launch and self._process.poll() is None
 
     def run(self, settings: Settings, log: Path, tasks: Sequence[Task]) -> list[int]:
         """The status of each task. They run side by side, and write to `log`."""

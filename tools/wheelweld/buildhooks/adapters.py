@@ -6,6 +6,7 @@ and the journal says so. If a change shows only as a failure, wheelweld builds a
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +26,13 @@ class Library(NamedTuple):
 
     @property
     def version(self) -> str:
-        return str(getattr(sys.modules.get(self.name), "__version__", ""))
+        with suppress(AttributeError, KeyError):
+            return str(sys.modules[self.name].__version__)
+        from importlib import metadata  # for a module that is only half imported
+
+        with suppress(metadata.PackageNotFoundError):
+            return metadata.version(self.name)
+        return ""
 
     @property
     def is_tested(self) -> bool:
@@ -94,10 +101,11 @@ _OPTIONS_CLASS = PrivateName(_OPTIONS, "CompilationOptions")
 _WARNINGS_ARE_ERRORS = PrivateName(_OPTIONS, "warning_errors")
 _INIT_ERRORS = PrivateName("Cython.Compiler.Errors", "init_thread", "")
 _COMPILE_ERROR = PrivateName("Cython.Compiler.Errors", "CompileError")
+_CLEAR_CACHES = PrivateName("Cython.Utils", "clear_function_caches", "")
 _A_FUTURE = PrivateName("Cython.Compiler.Future", "division")
 _CYTHON_NAMES = (
     *(_RUN_PIPELINE, _PARSE, _SCAN, _NEW_CONTEXT, _NEW_SOURCE, _NEW_RESULT, _OPTIONS_CLASS),
-    *(_WARNINGS_ARE_ERRORS, _INIT_ERRORS, _COMPILE_ERROR, _A_FUTURE),
+    *(_WARNINGS_ARE_ERRORS, _INIT_ERRORS, _COMPILE_ERROR, _CLEAR_CACHES, _A_FUTURE),
 )
 _RUN_CACHED_PIPELINE = PrivateName(
     _MAIN, "run_cached_pipeline", f"{_PIPELINE_PARAMETERS} cache fingerprint", optional=True
@@ -190,6 +198,19 @@ class _AfterImport:
 
 _AFTER_IMPORT = _AfterImport()
 _Original = Callable[[], Any]  # the call that was hooked, with the arguments that it was given
+
+
+# Through these, a date decides only whether to make a file, which a fresh copy never has yet.
+STOCK_ENTRY_POINTS = {
+    *("setup", "run", "run_command", "build_extension", "build_extensions", "cythonize"),
+    *("build_wheel", "get_requires_for_build_wheel", "cythonize_one_helper", "__init__"),
+}
+_THEIR_FILE = re.compile(r"(^|site-packages/)(setuptools|wheel|Cython)/")
+
+
+@cache
+def is_their_file(file: str) -> bool:
+    return bool(_THEIR_FILE.search(file))
 
 
 # setuptools
@@ -310,11 +331,8 @@ class CythonCall(NamedTuple):
     def alone(cls, source: str, module: str | None, options: Any) -> CythonCall:
         return cls(source, module, options, _NEW_CONTEXT.get()(options))
 
-    @property
-    def include_path(self) -> list[Any]:
-        return list(self.options.include_path)
-
     def run(self) -> CythonResult:
+        _CLEAR_CACHES.get()()  # or it would not look again for a file that an earlier call did
         result = _originals[_RUN_PIPELINE](self.source, self.options, self.module, self.context)
         fields = {name: getattr(result, name, None) for name in _RESULT_FIELDS}
         return CythonResult(result.num_errors, fields)
@@ -358,12 +376,17 @@ def import_cython() -> bool:
 def cython_namespaces() -> Iterator[Mapping[str, Any]]:
     """Those of the compiler's modules and classes, where a build script could patch it."""
     for name in sorted(sys.modules):
-        if name.startswith("Cython.Compiler.") and name != _OPTIONS:
+        if (name.startswith("Cython.Compiler.") and name != _OPTIONS) or name == "Cython.Utils":
             namespace = vars(sys.modules[name])
             yield namespace
             for value in namespace.values():
                 if isinstance(value, type) and value.__module__ == name:
                     yield vars(value)
+
+
+def cython_lists_for() -> str:
+    """The names that Cython is after when it lists a folder: those of versioned .pxd files."""
+    return "*.cython-*" if CYTHON.is_tested else "*"
 
 
 def cython_folders() -> list[str]:

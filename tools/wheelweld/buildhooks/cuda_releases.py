@@ -13,11 +13,16 @@ from . import journal
 
 BINDINGS = os.path.join("", "cuda", "bindings", "")
 
+# They have versions of their own, and belong to the toolkit whose cuda.h lies beside them.
+_LIBRARY_HEADER = re.compile(
+    r"(cuda|cublas|cufft|cufile|cupti|curand|cusolver|cusparse|npp|nvFatbin|nvJitLink|nvjpeg|nvrtc)"
+    r"\w*\.h(pp)?"
+)
 _DECLARED = re.compile(rb"^#\s*define\s+CUDA(?:RT)?_VERSION\s+(\d+)", re.M)
 
 
 def attach() -> None:
-    """Log the cuda-bindings whose .pxd files this process reads. A compiler has a depfile."""
+    """Where nothing observes, log the cuda-bindings whose .pxd files this process reads."""
     logged = set()
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
@@ -46,6 +51,8 @@ def cuda_releases(files: Iterable[str]) -> dict[str, str]:
         name = os.path.basename(file)
         if name in ("cuda.h", "cuda_runtime_api.h"):
             found[file] = declared_version(file)
+        elif _LIBRARY_HEADER.fullmatch(name):
+            found[file] = declared_version(os.path.join(os.path.dirname(file), "cuda.h"))
         elif name.startswith("libcudart"):
             found[file] = _runtime_version(os.path.realpath(file))
         elif BINDINGS in file and name.endswith(".pxd"):

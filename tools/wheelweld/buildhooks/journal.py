@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import NamedTuple
 
 from . import settings
+from .observation import unobserved
 
 # The kinds of entry, each with its fields. Every build writes these:
 STEP = "step"  # its kind, whether it ran, its invocation, and its folder in the store if it has one
 FAILED = "failed"  # the invocation of a compiler
 COMPILER = "compiler"  # how one that compiled names itself
 RELEASES = "releases"  # the CUDA release of each header, library and cuda-bindings that was read
-# Only the cache reads these:
-FILE = "file"  # a path that was read, and its digest
-FACT = "fact"  # a query about a path, and its answer
-UNTRACKED = "untracked"  # completes "the last build ...": something with inputs that are not known
 UNSUPPORTED = "unsupported"  # Cython or setuptools, its version, and the name that it has changed
-# And these say what became of the files of the build's own copy; see `setuptools_hooks`.
-TOUCHED = "touched"  # a file or folder
+# The observer writes these:
+OBSERVED = "observed"  # an `Observation`, of all that is in no cached step
+MIRRORED = "mirrored"  # the mirror's `Report`
+UNOBSERVABLE = "unobservable"  # completes "the build ...": why it must run again, unobserved
+# Only the cache reads these. They say what became of the files of the build's own copy.
+UNTRACKED = "untracked"  # completes "the last build ...": something with inputs that are not known
+EXPLAINED_GIT = "explained git"  # the arguments of a call that asks only whether the tree is dirty
+TOUCHED = "touched"  # a file or folder whose contents may have swayed the backend
 SCANNED = "scanned"  # a file, and a digest of what Cython found in it
 COPIED = "copied"  # a file, and its copy
 PACKED = "packed"  # a file, its name in the wheel, and the compression
 NEW_COPY = "new copy"  # all before this line happened to another copy of the source
-
-MODIFIED_FILES = "git's list of modified files"  # in place of a path, it can be touched too
 
 
 class Invocation(NamedTuple):
@@ -37,5 +39,12 @@ class Invocation(NamedTuple):
 
 
 def log(*entry: object) -> None:
-    with open(settings.current().journal, "ab", buffering=0) as journal:
+    append(settings.current().journal, *entry)
+
+
+def append(file: str, *entry: object) -> None:
+    def opener(path: str, flags: int) -> int:
+        return os.open(path, flags, 0o666, dir_fd=unobserved(path))
+
+    with open(file, "ab", buffering=0, opener=opener) as journal:
         journal.write(json.dumps(entry).encode() + b"\n")

@@ -14,11 +14,9 @@ class CacheSettings(NamedTuple):
     store: str  # the folder of cached steps
     cython_salt: str  # part of the cache key of each Cython step
     compiler_salt: str  # and of each compiler step
-    own_folders: list[str] | None  # what is read outside these is traced; with None, nothing is
     home: str = ""  # the folder whose name is particular to this Python
     cythonized: str = ""  # the folder of Cython's output that all Pythons share, if they do
     precompiled: str = ""  # the folder for precompiled headers, if they are worth making
-    launcher: str = ""  # ccache or sccache
 
 
 class Settings(NamedTuple):
@@ -28,6 +26,12 @@ class Settings(NamedTuple):
     job_slots: list[str]  # a file to lock for each job that may run at once
     compile_flags: list[str]  # they go last, so that they win
     copied_files: str = ""  # a file with the copy's folder and files, for debug information
+    observe: bool = False  # whether a backend's process is to start the observer
+    is_observed: bool = False  # set by the process that has started it, for its descendants
+    is_worker: bool = False  # then each task that it forks is a run, and the worker itself is none
+    own_folder: str = ""  # the build's folder, which holds the copy
+    copy: str = ""  # the copy's outermost folder, if a mirror fills it
+    mirror: str = ""  # the file with that mirror's layout and rules
     cache: CacheSettings | None = None
     hook_libraries: bool = False  # whether to hook into Cython and setuptools, for the cache
 
@@ -43,6 +47,12 @@ class Settings(NamedTuple):
 @cache
 def current() -> Settings:
     return Settings.parse(os.environ[VARIABLE])
+
+
+def replace(new: Settings) -> None:
+    """For this process, and those that it starts."""
+    os.environ.update(new.as_variables())
+    current.cache_clear()
 
 
 def of_cache() -> CacheSettings:

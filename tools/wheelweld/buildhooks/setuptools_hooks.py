@@ -11,8 +11,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from . import adapters, journal, settings, tracing
-from .store.dependencies import normalised
+from . import adapters, journal, settings
+from .observer import client
+from .observer.client import real_path
 
 
 def attach() -> None:
@@ -23,16 +24,16 @@ def attach() -> None:
 
 
 def _log_copy(source: Any, copy: Callable[[], Any]) -> None:
-    with tracing.untouching():
+    with client.explained():
         target = copy()
     if target:
-        journal.log(journal.COPIED, normalised(source), normalised(target))
+        journal.log(journal.COPIED, real_path(source), real_path(target))
 
 
 def _log_packing(file: Any, member: str, compression: int, pack: Callable[[], None]) -> None:
-    with tracing.untouching():
+    with client.explained():
         pack()
-    journal.log(journal.PACKED, normalised(file), member, compression)
+    journal.log(journal.PACKED, real_path(file), member, compression)
 
 
 def _before_building_extensions(command: adapters.BuildExtCommand) -> None:
@@ -40,7 +41,7 @@ def _before_building_extensions(command: adapters.BuildExtCommand) -> None:
     if not command.is_customised and _are_independent(command):
         command.run_jobs(len(settings.current().job_slots))
     if any(extension.optional for extension in command.extensions):
-        tracing.touch(".")  # only the backend knows what a failed step then means
+        journal.log(journal.TOUCHED, os.getcwd())  # only the backend knows what a failure means
 
 
 def _are_independent(command: adapters.BuildExtCommand) -> bool:

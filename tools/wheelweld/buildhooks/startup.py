@@ -1,9 +1,13 @@
 """What each Python process of a build does first."""
 
 import os
+import re
 from functools import cache
 
 from . import settings
+
+# How pip, build and uv call a backend's hooks.
+_CALLS_A_HOOK = re.compile(rb"_in_process\.py|backend\.(get_requires_for_)?build_")
 
 
 @cache  # pip's build environments read a .pth file twice
@@ -12,20 +16,40 @@ def attach() -> None:
         return
     from . import cuda_releases, locks, subprocess_hooks
 
+    if settings.current().observe and not settings.current().is_observed and _is_backend():
+        start_observer()
     locks.mark_busy()
-    cuda_releases.attach()
     subprocess_hooks.attach()
-    if settings.current().cache:
-        _attach_cache()
-
-
-def _attach_cache() -> None:
-    from . import tracing
-
-    tracing.attach()
-    if settings.current().hook_libraries:
-        from . import setuptools_hooks
+    if not settings.current().is_observed:
+        cuda_releases.attach()
+    elif settings.current().cache and settings.current().hook_libraries:
+        from . import setuptools_hooks, stat_hooks
         from .cython import step as cython_step
 
         cython_step.attach()
         setuptools_hooks.attach()
+        stat_hooks.attach()
+
+
+def start_observer() -> None:
+    from . import journal
+    from .observer import client
+
+    try:
+        client.start()
+    except OSError as error:
+        journal.log(journal.UNOBSERVABLE, f"cannot be observed here ({error})")
+        if settings.current().mirror:  # the copy lacks files, and nothing would bring them
+            os._exit(1)
+    else:
+        settings.replace(settings.current()._replace(is_observed=True))
+        if not settings.current().is_worker:
+            client.begin_run()
+
+
+def _is_backend() -> bool:
+    """In a container, the front end and the package's tests have the hooks too."""
+    if settings.current().mirror:
+        return True
+    with open("/proc/self/cmdline", "rb") as stream:
+        return bool(_CALLS_A_HOOK.search(stream.read()))

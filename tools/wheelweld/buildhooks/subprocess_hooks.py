@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
+import shutil
 import subprocess
 import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from . import settings, tracing
+from . import journal, settings
 from .compiler import shims
 from .compiler.command import is_compiler, without_launchers
+
+_ASKS_ONLY_IF_DIRTY = re.compile(r"site-packages.(setuptools_scm|vcs_versioning)\b")
+
+_thread = threading.local()
 
 
 def attach() -> None:
@@ -22,11 +32,12 @@ def attach() -> None:
         argv = _compiler_argv(command)
         if not argv or arguments or options.keys() - {"env"}:
             return check_call(command, *arguments, **options)
-        with tracing.suspended():
-            from .compiler.wrapper import call
+        from .compiler.wrapper import call
 
-            if status := call(argv, options.get("env")):
-                raise subprocess.CalledProcessError(status, command)
+        with inside_wrapper():
+            status = call(argv, options.get("env"))
+        if status:
+            raise subprocess.CalledProcessError(status, command)
         return 0
 
     def start_through_launcher(self: Any, args: Any, *arguments: Any, **options: Any) -> None:
@@ -35,14 +46,29 @@ def attach() -> None:
             args = [*shims.launch_command(), *argv]
             if options.get("env") is not None:
                 options["env"] = {**options["env"], **settings.current().as_variables()}
+        _explain_git(args)
         start(self, args, *arguments, **options)
 
     subprocess.check_call = check_call_here  # type: ignore[assignment]
     subprocess.Popen.__init__ = start_through_launcher  # type: ignore[method-assign]
 
 
+@contextmanager
+def inside_wrapper() -> Iterator[None]:
+    """The compilers that this thread starts in the block are the real ones."""
+    _thread.is_inside = True
+    try:
+        yield
+    finally:
+        _thread.is_inside = False
+
+
 def _compiler_argv(command: Any) -> list[str]:
-    if tracing.is_suspended() or not isinstance(command, (list, tuple)) or not command:
+    if (
+        getattr(_thread, "is_inside", False)
+        or not isinstance(command, (list, tuple))
+        or not command
+    ):
         return []
     argv = [os.fsdecode(argument) for argument in command]
     return argv if is_compiler(without_launchers(argv)[0]) else []
@@ -50,4 +76,14 @@ def _compiler_argv(command: Any) -> list[str]:
 
 def _exists(program: str, options: dict[str, Any]) -> bool:
     """A script that looks for a compiler expects `FileNotFoundError` where there is none."""
-    return tracing.which(program, options.get("cwd"), options.get("env")) is not None
+    if os.path.dirname(program):
+        program = os.path.join(os.fsdecode(options.get("cwd") or ""), program)
+    return bool(shutil.which(program, path=os.pathsep.join(os.get_exec_path(options.get("env")))))
+
+
+def _explain_git(command: Any) -> None:
+    """setuptools-scm asks which files are modified only to learn whether any is."""
+    if isinstance(command, (list, tuple)) and command and command[0] == "git":
+        callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+        if any(map(_ASKS_ONLY_IF_DIRTY.search, callers)):
+            journal.log(journal.EXPLAINED_GIT, [os.fsdecode(argument) for argument in command[1:]])

@@ -17,13 +17,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from . import adapters, locks, settings, tracing
+from . import adapters, locks, settings, subprocess_hooks
 from .compiler import step as compiler_step
-from .compiler.searches import mentions_in
 from .cython import pxd_trees, state
 from .cython import step as cython_step
 from .journal import Invocation
-from .store.dependencies import file_digest
+from .observer import client
+from .store.inputs import file_digest
 from .store.steps import CannotRedoError
 from .worker_protocol import HOOK, NEEDS_BACKEND, PACK, SCAN, STEP, WARM
 
@@ -54,12 +54,8 @@ def _serve() -> NoReturn:
 
 
 def _warm(modules: list[str], pxds: list[tuple[list[Any], list[Any]]], files: list[str]) -> None:
-    with tracing.suspended():
-        for path in files:
-            file_digest(path)
-            if "/include/" in path:
-                with suppress(OSError):
-                    mentions_in(path)
+    for path in files:
+        file_digest(path)
     for name in modules:
         with suppress(ImportError):
             importlib.import_module(name)
@@ -68,7 +64,7 @@ def _warm(modules: list[str], pxds: list[tuple[list[Any], list[Any]]], files: li
     home = os.getcwd()
     for parse, fields in pxds:
         invocation = Invocation(*fields)
-        with suppress(CannotRedoError, OSError), tracing.suspended():
+        with suppress(CannotRedoError, OSError):
             os.chdir(invocation.cwd)
             pxd_trees.parse_ahead([parse], state.options_in(invocation.cython))
     os.chdir(home)
@@ -112,18 +108,17 @@ def _wait_for_one(running: dict[int, int], statuses: list[int]) -> None:
 
 
 def _enter_build(serialized_settings: str, log: str) -> None:
-    """Become what a new process of the build would be, with what this one has read so far."""
-    with tracing.suspended():
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        for stream in (1, 2):
-            os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), stream)
-        with open(settings.current().journal, "rb") as start_up:
-            logged = start_up.read()
-        os.environ[settings.VARIABLE] = serialized_settings
-        settings.current.cache_clear()
-        with open(settings.current().journal, "ab", buffering=0) as journal:
-            journal.write(logged)
-        locks.mark_busy()
+    """Become what a new process of the build would be."""
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for stream in (1, 2):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), stream)
+    with open(settings.current().journal, "rb") as of_worker:
+        logged = of_worker.read()
+    settings.replace(settings.Settings.parse(serialized_settings)._replace(is_observed=True))
+    with open(settings.current().journal, "ab", buffering=0) as journal:
+        journal.write(logged)
+    locks.mark_busy()
+    client.begin_run()
 
 
 def _do_and_exit(task: Callable[..., int], details: list[Any]) -> NoReturn:
@@ -152,7 +147,7 @@ def _redo(kind: str, fields: list[Any], key: str) -> int:
     invocation = Invocation(*fields)
     os.chdir(invocation.cwd)
     redo = cython_step.redo if kind == cython_step.KIND else compiler_step.redo
-    with tracing.suspended():
+    with client.ignored(), subprocess_hooks.inside_wrapper():
         return redo(invocation, key)
 
 
@@ -164,7 +159,7 @@ def _scan(paths: list[str]) -> int:
 
 def _pack(output: str, members: list[tuple[str, str, int]]) -> int:
     """Here, so that the zlib is the one that the backend had."""
-    with tracing.suspended(), zipfile.ZipFile(output, "w") as archive:
+    with client.ignored(), zipfile.ZipFile(output, "w") as archive:
         for path, name, method in members:
             with open(path, "rb") as stream:
                 archive.writestr(name, stream.read(), method)

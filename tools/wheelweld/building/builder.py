@@ -1,7 +1,7 @@
 """What the flow asks of a builder, which is the part that knows where the build backend runs."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -22,17 +22,28 @@ class BuildRequest:
     snapshot: Snapshot
     cuda: Cuda | None  # what the versions file says of its major
     toolkit: Toolkit | None
+    components: frozenset[str]  # those that the toolkit was asked for
     kernels: Kernels | None  # None for a package that runs no nvcc
     # Each other package of the project, with its unmerged wheel if this one needs it.
     siblings: Mapping[str, Path | None]
     job_slots: tuple[Path, ...]  # a file to lock for each job that may run, in all builds together
     dev: bool
     debug_info: bool
+    committed_only: bool  # whether it must do without the files that git does not track
+    output_dir: Path  # where the command delivers its wheels, which is no input
     version: str | None  # that of the other variants, if this one's first build had another
 
     @property
     def label(self) -> str:
         return self.spec.label
+
+    @property
+    def hidden(self) -> list[str]:
+        """The paths of the checkout that are wheelweld's own output."""
+        folder = self.output_dir
+        if self.spec.package.path.is_relative_to(folder):
+            return [str(wheel) for wheel in folder.glob("*.whl")]
+        return [str(folder)]
 
     @property
     def sibling_wheels(self) -> list[Path]:
@@ -44,6 +55,8 @@ class ToolsUsed(NamedTuple):
 
     compilers: list[str]  # as each names itself; none, if no compile was seen
     releases: dict[str, str]  # of each CUDA header, runtime and cuda-bindings that was read
+    ran_compiler: bool = False  # whoever called it
+    looked_for: Sequence[str] = ()  # nvcc anywhere, and what a toolkit might have held
 
     @property
     def bindings(self) -> str | None:
@@ -62,6 +75,7 @@ class Artifact:
     reason: str | None  # why it was built; None if it was up to date
     steps_run: Counter[str] = field(default_factory=Counter)  # by kind: cython, compile, link
     compile_commands: Path | None = None  # the compile_commands.json that lists its compiles
+    brought: Sequence[Path] = ()  # the files of the checkout that it read, beyond the snapshot
 
 
 class Builder(Protocol):

@@ -1,6 +1,5 @@
 """Finding the first real error in a failed build's log and, where its cause is known, the cure."""
 
-import glob
 import os
 import re
 import shlex
@@ -10,10 +9,9 @@ from pathlib import Path
 from wheelweld import process
 from wheelweld.buildhooks.compiler.command import Command
 from wheelweld.buildhooks.journal import Invocation
-from wheelweld.building.builder import BuildRequest
+from wheelweld.building.builder import BuildRequest, ToolsUsed
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.components import components_used_by
-from wheelweld.sources.listing import ignored_files
 
 BUILT_WITHOUT_HOOKS = (
     "the build failed with wheelweld's hooks in Cython and setuptools, so it ran the plain way"
@@ -33,7 +31,7 @@ _TOOL_ERROR = re.compile(
 )
 _MISSING = re.compile(
     r"No such file|not found|[Cc]annot (find|open)|could not find|doesn't match any files|"
-    r"does not exist|doesn't exist"
+    r"does not exist|doesn't exist|undefined reference"
 )
 _MISSING_HEADER = re.compile(r"([\w/.]+)'?:? (?:No such file|file not found)")
 _FIXES = {
@@ -60,10 +58,8 @@ class BuildFailedError(WheelweldError):
     def __init__(
         self, label: str, told: str, command: str, log: Path, *, fix: str, output: str
     ) -> None:
-        lines = [f"{label} failed to build:", process.tail(told, lines=22)]
-        if command:
-            lines.append(f"  to reproduce: {command}")
-        super().__init__("\n".join([*lines, f"  full log: {log}"]), fix=fix)
+        super().__init__(_failure_text(label, told, command, log), fix=fix)
+        self.tools_used = ToolsUsed([], {})  # until it failed, where that is known
         self._label, self._told, self._output = label, told, output
 
     @property
@@ -75,9 +71,22 @@ class BuildFailedError(WheelweldError):
         is_packages = _CYTHON_FRAME in output or any(map(_TOOL_ERROR.search, output.splitlines()))
         return _TRACEBACK in output and not is_packages
 
-    def outliving_its_folder(self, log: Path) -> "BuildFailedError":
-        """For a temporary build folder, in which no command can be run again."""
-        return BuildFailedError(self._label, self._told, "", log, fix=self.fix, output=self._output)
+    @property
+    def may_lack_a_file(self) -> bool:
+        """False where a compiler has found a mistake in the package."""
+        is_packages = _CYTHON_FRAME in self._told or _TOOL_ERROR.search(self._told)
+        return not is_packages or bool(_MISSING.search(self._told))
+
+    def move_log(self, log: Path) -> None:
+        """For a temporary build folder, in which no command can be run again either."""
+        self.cause = _failure_text(self._label, self._told, "", log)
+
+
+def _failure_text(label: str, told: str, command: str, log: Path) -> str:
+    lines = [f"{label} failed to build:", process.tail(told, lines=22)]
+    if command:
+        lines.append(f"  to reproduce: {command}")
+    return "\n".join([*lines, f"  full log: {log}"])
 
 
 def build_failure(
@@ -98,7 +107,7 @@ def build_failure(
 
     told = re.sub(rf"{re.escape(copy_root)}([^\s:'\"]*)", in_checkout, f"{origin}\n{said}")
     command = _as_typed(call) if call else ""
-    fix = next(_fixes(request, said, copy), "")
+    fix = next(_fixes(request, said), "")
     return BuildFailedError(request.label, told, command, log, fix=fix, output=output)
 
 
@@ -115,15 +124,11 @@ def first_error(lines: list[str]) -> list[str]:
     return lines[-8:]
 
 
-def _fixes(request: BuildRequest, said: str, copy: Path) -> Iterator[str]:
+def _fixes(request: BuildRequest, said: str) -> Iterator[str]:
     package = request.spec.package
     yield from (fix for pattern, fix in _FIXES.items() if re.search(pattern, said))
     if request.toolkit and not request.toolkit.nvcc and _LACKS_NVCC.search(said):
         yield 'list "nvcc" under `toolkit-components` in [tool.wheelweld]'
-    from_checkout = request.snapshot.package.path == package.path  # a release explains its sdist
-    if from_checkout and _MISSING.search(said):
-        for name in _left_behind(request, said, copy):
-            yield f"{name} was not copied: add it to `extra-inputs` in [tool.wheelweld]"
     for header in _MISSING_HEADER.findall(said):
         components = sorted(components_used_by([f"#include <{header}>"]) - {"cudart"})
         if request.toolkit and components:
@@ -143,23 +148,6 @@ def _fixes(request: BuildRequest, said: str, copy: Path) -> Iterator[str]:
                     f"backend-path puts the package's own {hidden[1]}/ in place of the installed "
                     "namespace: move the backend into a folder of its own, and name that there"
                 )
-
-
-def _left_behind(request: BuildRequest, said: str, copy: Path) -> Iterator[str]:
-    """The files that the message names which the checkout has, and its copy had not."""
-    checkout = request.spec.package.path
-    copied = {folder for file in request.snapshot.files for folder in (file, *file.parents)}
-    ignored = [file for path in ignored_files(checkout) for file in (path, *path.rglob("*"))]
-    for word in re.findall(r"(?<=')[^'\n]+(?=')|[\w./*+-]*\w", said):
-        if os.path.isabs(word) and os.path.exists(word):
-            continue
-        name = os.path.relpath(word, copy) if os.path.isabs(word) else word
-        found = [checkout / match for match in glob.glob(name, root_dir=checkout)]
-        # A compiler names a header without the folder that it is in.
-        found += [file for file in ignored if "." in name and file.as_posix().endswith(f"/{name}")]
-        for path in found:
-            if Path(os.path.normpath(path)) not in copied:
-                yield os.path.relpath(path, checkout)
 
 
 def _call_behind(error: str, output: str, failed: Sequence[Invocation]) -> Invocation | None:

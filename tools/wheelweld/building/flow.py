@@ -3,16 +3,18 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from merge_wheels import Stamp, Variant, merge, stamp_wheel
 from wheelweld.building import guards
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
+from wheelweld.building.diagnosis import BuildFailedError
 from wheelweld.building.floors import settle_floor
-from wheelweld.building.inputs import Inputs
+from wheelweld.building.inputs import EACH_MAJOR, Inputs
 from wheelweld.building.one_version import lagging_versions
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.stamps import stamp_of
@@ -26,6 +28,10 @@ from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.files import move_into
 from wheelweld.wheels import merger_errors
+
+
+class NeedsEachMajorError(Exception):
+    """A package that was built once ran a compiler. From now on, `is_per_major` says so."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,10 @@ class BuiltWheel:
         return any(build.artifact.reason for build in self.builds)
 
     @property
+    def brought(self) -> list[Path]:
+        return [file for build in self.builds for file in build.artifact.brought]
+
+    @property
     def seconds(self) -> float:
         return max(b.finished for b in self.builds) - min(b.started for b in self.builds)
 
@@ -91,27 +101,38 @@ def build(
     output_dir = output_dir.resolve()
     if output_dir.exists() and not output_dir.is_dir():
         raise WheelweldError("the output folder is a file", file=output_dir)
-    to_build = _to_build(project, packages, project.versions.select(options.cuda), progress)
+    served = _to_build(project, packages, project.versions.select(options.cuda), progress)
     with scratch_folder() as scratch:
         flow = Flow(project, options, scratch, output_dir, progress)
         wheels: list[BuiltWheel] = []
         for python in options.pythons:
-            specs: list[BuildSpec] = []
-            for package, variants in to_build.items():
-                is_served = any(w.package == package and w.serves(python) for w in wheels)
-                if is_served or python not in pythons_of(package, options.pythons):
-                    continue
-                if flow.inputs.is_per_major(package):
-                    specs += [BuildSpec(package, variant, python.version) for variant in variants]
-                else:
-                    specs.append(BuildSpec(package, None, python.version))
+            to_build = {
+                package: variants
+                for package, variants in served.items()
+                if python in pythons_of(package, options.pythons)
+                and not any(wheel.package == package and wheel.serves(python) for wheel in wheels)
+            }
             if len(options.pythons) > 1:
                 heading = f"Python {python.version}"
-                progress.note(heading if specs else f"{heading}: nothing more to build")
-            wheels += flow.run(specs, builder)
+                progress.note(heading if to_build else f"{heading}: nothing more to build")
+            wheels += _build_for(python, to_build, flow, builder)
         if verify:
             verify(wheels)
         return [replace(wheel, path=move_into(wheel.path, output_dir)) for wheel in wheels]
+
+
+def _build_for(
+    python: Python, to_build: Mapping[Package, Sequence[Variant]], flow: "Flow", builder: Builder
+) -> list[BuiltWheel]:
+    """Again, each time that a package which looked pure turns out to compile."""
+    while True:
+        specs = [
+            BuildSpec(package, variant, python.version)
+            for package, variants in to_build.items()
+            for variant in (variants if flow.inputs.is_per_major(package) else [None])
+        ]
+        with suppress(NeedsEachMajorError):
+            return flow.run(specs, builder)
 
 
 def pythons_of(package: Package, pythons: Sequence[Python]) -> Sequence[Python]:
@@ -147,6 +168,7 @@ class Flow:
         self._project = project
         self._options = options
         self._scratch = scratch
+        self._output_dir = output_dir
         self._progress = progress
         self._job_slots = tuple(scratch / f"job-{number}" for number in range(options.jobs))
         self._may_start = threading.Semaphore(options.jobs)
@@ -182,6 +204,8 @@ class Flow:
                 cancelled.set()  # after Ctrl-C, the builds that still wait must not start
         for spec in errors:
             del self._builds[spec]
+        if any(isinstance(error, NeedsEachMajorError) for error in errors.values()):
+            raise NeedsEachMajorError
         if errors:
             ours = [error for error in errors.values() if isinstance(error, WheelweldError)]
             raise combined(ours) if ours else next(iter(errors.values()))
@@ -194,7 +218,7 @@ class Flow:
             if cancelled.is_set():
                 raise KeyboardInterrupt
             started = time.monotonic()
-            artifact = builder.build(request, folder / "built")
+            request, artifact = self._build_with_all_it_needs(request, builder, folder / "built")
             for warning in guards.inspect(request, artifact):
                 self._progress.note(f"{spec.label}: {warning}")
             if spec.variant and (torch := artifact.built_with.get("torch")):
@@ -210,12 +234,40 @@ class Flow:
                 path = stamp_wheel(path, stamp, folder)
             return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes))
 
+    def _build_with_all_it_needs(
+        self, request: BuildRequest, builder: Builder, folder: Path
+    ) -> tuple[BuildRequest, Artifact]:
+        """A build that is seen to lack nvcc or another part of CUDA runs again with it."""
+        while True:
+            try:
+                artifact = builder.build(request, folder)
+            except BuildFailedError as error:
+                if not (needs := self.inputs.learn(request, error.tools_used, has_failed=True)):
+                    raise
+            else:
+                used = artifact.tools_used
+                if "-none-" not in artifact.path.name and request.spec.kind == "wheel":
+                    used = used._replace(ran_compiler=True)  # where nothing observes, this tells
+                if not (needs := self.inputs.learn(request, used, has_failed=False)):
+                    return request, artifact
+            if needs == [EACH_MAJOR]:
+                self._progress.note(f"{request.label}: it compiles, so it is built for each major")
+                raise NeedsEachMajorError
+            self._progress.note(f"{request.label}: it looks for {', '.join(needs)}, and gets that")
+            request = self._request(request.spec)
+
     def _request(self, spec: BuildSpec) -> BuildRequest:
         """This waits for the builds of the siblings that the package needs."""
+        snapshot, components = (
+            self.inputs.snapshot(spec.package),
+            self.inputs.components(spec.package),
+        )
         cuda = toolkit = kernels = None
         if spec.variant:
-            cuda, toolkit = self.inputs.toolkits.cuda(spec.variant), self.inputs.toolkit(spec)
-            kernels = self.inputs.kernels(spec, toolkit)
+            cuda = self.inputs.toolkits.cuda(spec.variant)
+            toolkit = self.inputs.toolkit(spec, components)
+            if "nvcc" in components:
+                kernels = self.inputs.toolkits.kernels(spec, toolkit, snapshot)
         majors = [cuda] if cuda else self._project.versions.select(self._options.cuda)
         needed = self._project.siblings_of(spec.package)
         siblings = {
@@ -225,15 +277,18 @@ class Flow:
         }
         return BuildRequest(
             spec=spec,
-            snapshot=self.inputs.snapshot(spec.package),
+            snapshot=snapshot,
             cuda=cuda,
             toolkit=toolkit,
+            components=components,
             kernels=kernels,
             siblings=siblings,
             job_slots=self._job_slots,
             # A pure wheel is the same with these as without.
             dev=self._options.dev and toolkit is not None,
             debug_info=self._options.debug_info and toolkit is not None,
+            committed_only=self._options.committed_only,
+            output_dir=self._output_dir,
             version=self._versions.get(spec),
         )
 

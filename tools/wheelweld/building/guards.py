@@ -11,12 +11,12 @@ from wheelweld.building.builder import Artifact, BuildRequest, ToolsUsed
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.kernels import must_ship_kernels
-from wheelweld.sources.listing import ignored_files, is_built
+from wheelweld.sources.listing import is_built
 
 _BINARY = re.compile(r"\.(so(\.\d+)*|pyd|dll)$")
 _NO_COMPILE_SEEN = (
-    "the wheel has binaries, but no call of gcc, clang or nvcc was seen: "
-    "it is never reused, and what it was compiled against is not checked"
+    "the wheel has binaries, but no compiler was seen to run: "
+    "the headers that they were compiled against are not checked"
 )
 _NO_KERNELS = (
     "the wheel has no kernels, though the package has .cu files and nvcc was there: "
@@ -28,7 +28,6 @@ def inspect(request: BuildRequest, artifact: Artifact) -> list[str]:
     """Raise if the artifact is wrong. Returns the warnings that a new one deserves."""
     if request.spec.kind == "sdist":
         return []
-    _check_purity(request, artifact.path)
     if request.toolkit:
         _check_releases(request.toolkit, artifact.tools_used)
     with zipfile.ZipFile(artifact.path) as archive:
@@ -36,7 +35,6 @@ def inspect(request: BuildRequest, artifact: Artifact) -> list[str]:
     if request.toolkit and not members:
         raise WheelweldError(
             f"{request.label} built a wheel with nothing in it",
-            fix="if its code is outside its folder, list that under `extra-inputs`",
             file=request.spec.package.pyproject_file,
         )
     if not artifact.reason:
@@ -46,11 +44,11 @@ def inspect(request: BuildRequest, artifact: Artifact) -> list[str]:
         warnings.append(_NO_COMPILE_SEEN)
     if request.kernels and _lacks_kernels(request, artifact.path):
         warnings.append(_NO_KERNELS)
-    return warnings + _left_out(request, members)
+    return warnings
 
 
 def has_untracked_binaries(wheel: Path, tools_used: ToolsUsed) -> bool:
-    if wheel.suffix != ".whl" or tools_used.compilers:
+    if wheel.suffix != ".whl" or tools_used.ran_compiler:
         return False
     with zipfile.ZipFile(wheel) as archive:
         return any(map(_BINARY.search, archive.namelist()))
@@ -59,7 +57,8 @@ def has_untracked_binaries(wheel: Path, tools_used: ToolsUsed) -> bool:
 def check_nvcc(request: BuildRequest, variables: Mapping[str, str]) -> None:
     """nvcc brings its own headers and runtime, whatever CUDA_PATH says."""
     package, toolkit = request.snapshot.package, request.toolkit
-    uses_nvcc = any(f.suffix == ".cu" and is_built(package.path, f) for f in request.snapshot.files)
+    kernels = (name for name in request.snapshot.files if name.endswith(".cu"))
+    uses_nvcc = any(is_built(package.path, package.path / name) for name in kernels)
     nvcc = shutil.which(variables.get("CUDACXX", "nvcc"), path=variables["PATH"])
     if toolkit and uses_nvcc and nvcc:
         release = re.search(r"release (\d+)\.", process.run([nvcc, "--version"]))
@@ -87,27 +86,3 @@ def _check_releases(toolkit: Toolkit, tools_used: ToolsUsed) -> None:
                 f"the CUDA {toolkit.version} build used {file}, of CUDA {release}",
                 fix="take that folder out of the build's flags, and use CUDA_PATH in its place",
             )
-
-
-def _check_purity(request: BuildRequest, wheel: Path) -> None:
-    package = request.spec.package
-    if not request.toolkit and package.settings.per_major is None and "-none-" not in wheel.name:
-        raise WheelweldError(
-            f"{package.name} looks like pure Python, but built {wheel.name}",
-            fix="set per-major = true in [tool.wheelweld], or false if it uses no CUDA",
-            file=package.pyproject_file,
-        )
-
-
-def _left_out(request: BuildRequest, members: list[Path]) -> list[str]:
-    """A warning for each file that a build in the checkout might have shipped."""
-    package = request.snapshot.package
-    names, folders = {m.name for m in members}, {m.parent.name for m in members}
-    return [
-        f"{file} is left out, as git ignores it; `extra-inputs` would bring it in"
-        for file in ignored_files(package.path)
-        if file.parent.name in folders
-        and file.parent != package.path
-        and file.name not in names
-        and not any(source.is_relative_to(file) for source in request.snapshot.files)
-    ]

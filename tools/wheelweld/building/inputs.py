@@ -1,59 +1,143 @@
 """The source and the toolkit that each build gets."""
 
+import copy
+import os
+import threading
 from dataclasses import replace
 from pathlib import Path
 
+from wheelweld.buildhooks.store.inputs import FileState
+from wheelweld.building.builder import BuildRequest, ToolsUsed
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.toolkits import Toolkits
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress
-from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.environments.cache import cache_home
+from wheelweld.memos import cache_key
 from wheelweld.sources.bindings_use import follows_bindings
-from wheelweld.sources.components import builds_per_major, components_in
+from wheelweld.sources.components import builds_per_major, components_in, components_used_by
+from wheelweld.sources.package_memo import PackageMemo
 from wheelweld.sources.snapshot import Snapshot, take_snapshot
+
+EACH_MAJOR = "each major"  # among the components that a package was seen to need
 
 
 class Inputs:
-    """Each package is read once for a command, so that all its builds are of the same source."""
+    """Each package is read once for a command, so that all its builds are of the same source.
+
+    What it needs of CUDA is first guessed from its sources. A build that shows it to need more is
+    run again with that, which the cache remembers.
+    """
 
     def __init__(
         self, project: Project, options: Options, output_dir: Path, progress: Progress
     ) -> None:
         self.toolkits = Toolkits(project.versions, options, progress)
         self._project = project
+        self._policy = options.cache
         self._output_dir = output_dir
         self._snapshots: dict[Package, Snapshot] = {}
-        self._components: dict[Package, frozenset[str]] = {}
-        self._with_bindings: dict[Package, bool] = {}
-        self._per_major: dict[Package, bool] = {}
-
-    def is_per_major(self, package: Package) -> bool:
-        if package not in self._per_major:
-            self._per_major[package] = builds_per_major(package)
-        return self._per_major[package]
+        self._memos: dict[Package, PackageMemo] = {}
+        self._learning = threading.Lock()
 
     def snapshot(self, package: Package) -> Snapshot:
         if package not in self._snapshots:
-            snapshot = self._snapshots[package] = take_snapshot(package, without=self._output_dir)
-            self._components[package] = components_in(package, snapshot.files)
-            sources = {p: self.snapshot(p).files for p in self._project.with_siblings([package])}
-            self._with_bindings[package] = follows_bindings(package, sources)
+            self._read(package)
         return self._snapshots[package]
 
     def substitute(self, package: Package, snapshot: Snapshot) -> None:
         """Build `package` from this source from now on, as a release does from its sdist."""
         self._snapshots[package] = snapshot
 
-    def toolkit(self, spec: BuildSpec) -> Toolkit:
-        # A sibling's headers may be included, but its kernels are compiled already.
-        packages = self._project.with_siblings([spec.package])
-        others = frozenset[str]().union(*(self._components[package] for package in packages))
-        components = (others - {"nvcc"}) | self._components[spec.package]
-        toolkit = self.toolkits.toolkit(spec, components)
-        return replace(toolkit, with_bindings=self._with_bindings[spec.package])
+    def is_per_major(self, package: Package) -> bool:
+        memo = self._memo(package)
+        return bool(memo.scanned["per_major"]) or EACH_MAJOR in memo.learned
 
-    def kernels(self, spec: BuildSpec, toolkit: Toolkit) -> Kernels | None:
-        if "nvcc" not in self._components[spec.package]:
-            return None
-        return self.toolkits.kernels(spec, toolkit, self._snapshots[spec.package])
+    def components(self, package: Package) -> frozenset[str]:
+        # A sibling's headers may be included, but its kernels are compiled already.
+        others = frozenset[str]().union(
+            *map(self._own_components, self._project.with_siblings([package]))
+        )
+        return (others - {"nvcc"}) | self._own_components(package)
+
+    def toolkit(self, spec: BuildSpec, components: frozenset[str]) -> Toolkit:
+        toolkit = self.toolkits.toolkit(spec, components)
+        return replace(toolkit, with_bindings=self._memo(spec.package).scanned["with_bindings"])
+
+    def learn(self, request: BuildRequest, used: ToolsUsed, *, has_failed: bool) -> list[str]:
+        """What the build was seen to need and did not have. Later builds of the package get it."""
+        package = request.spec.package
+        needs = _unmet_needs(request, used, has_failed=has_failed)
+        if needs:
+            with self._learning:
+                memo = self._memo(package)
+                memo.learned = sorted({*memo.learned, *needs})
+                if self._policy.enabled:
+                    memo.save(package)
+        return sorted(needs)
+
+    def _own_components(self, package: Package) -> frozenset[str]:
+        memo = self._memo(package)
+        return frozenset([*memo.scanned["components"], *memo.learned]) - {EACH_MAJOR}
+
+    def _memo(self, package: Package) -> PackageMemo:
+        self.snapshot(package)
+        return self._memos[package]
+
+    def _read(self, package: Package) -> None:
+        saved = PackageMemo.load(package) if self._policy.results else PackageMemo()
+        memo, root = copy.copy(saved), self._project.root
+        snapshot = take_snapshot(package, root, without=self._output_dir, known=saved.digests)
+        self._snapshots[package], self._memos[package] = snapshot, memo
+        memo.digests = {
+            name: FileState(file.sha256, file.signature)
+            for name, file in snapshot.files.items()
+            if file.content is None
+        }
+        snapshots = {p: self.snapshot(p) for p in self._project.with_siblings([package])}
+        # The files behind a link are in no digest, so they are read each time.
+        has_links = any(one.links for one in snapshots.values())
+        memo.scanned_key = cache_key([one.digests for one in snapshots.values()], package.settings)
+        if has_links or memo.scanned_key != saved.scanned_key:
+            sources = {p: one.paths for p, one in snapshots.items()}
+            memo.scanned = {
+                "per_major": builds_per_major(package, snapshot.paths),
+                "components": sorted(components_in(package, snapshot.paths)),
+                "with_bindings": follows_bindings(package, sources),
+            }
+        memo.learned_key = cache_key(
+            [d for name, d in snapshot.digests.items() if _is_script(name)]
+        )
+        if memo.learned_key != saved.learned_key:
+            memo.learned = []
+        if self._policy.enabled and memo != saved:
+            memo.save(package)
+
+
+def _is_script(name: str) -> bool:
+    return "/" not in name and name.endswith((".py", ".toml", ".cfg", "CMakeLists.txt", ".build"))
+
+
+def _unmet_needs(request: BuildRequest, used: ToolsUsed, *, has_failed: bool) -> set[str]:
+    settings, toolkit = request.spec.package.settings, request.toolkit
+    wants_nvcc = any(os.path.basename(path) == "nvcc" for path in used.looked_for)
+    if toolkit is None:
+        compiles = used.ran_compiler or wants_nvcc
+        return {EACH_MAJOR} if compiles and settings.per_major is None else set()
+    # The setting has the last word, and the user's own toolkit cannot be added to.
+    if settings.toolkit_components is not None or not toolkit.root.is_relative_to(cache_home()):
+        return set()
+    needs = {"nvcc"} if wants_nvcc and not toolkit.nvcc else set()
+    if has_failed:  # or a `__has_include` would wake code that the package's own builds leave out
+        missing = [Path(path) for path in used.looked_for if not os.path.exists(path)]
+        headers = [
+            path.relative_to(folder).as_posix()
+            for path in missing
+            for folder in toolkit.include_dirs
+            if path.is_relative_to(folder)
+        ]
+        libraries = [path for path in missing if path.parent in toolkit.library_dirs]
+        headers += [f"{path.stem.removeprefix('lib')}.h" for path in libraries]
+        needs |= components_used_by(f"#include <{header}>" for header in headers)
+    return needs - request.components

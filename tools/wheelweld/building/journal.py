@@ -1,6 +1,7 @@
 """What a build's processes did, from the journal that the hooks wrote."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,12 @@ from typing import Any, NamedTuple
 
 from wheelweld.buildhooks import journal
 from wheelweld.buildhooks.journal import Invocation
+from wheelweld.buildhooks.mirror import Report
+from wheelweld.buildhooks.observation import Observation
 from wheelweld.building.builder import ToolsUsed
+
+_COMPILES = re.compile(r"cc1\w*|f951|clang.*|rustc|cicc|nvc\S*|tcc")
+_MAY_BE_OF_CUDA = re.compile(r"/nvcc$|/toolkits/.*/(include|lib|lib64)/")
 
 
 class LoggedStep(NamedTuple):
@@ -50,11 +56,32 @@ class Journal:
 
     @property
     def untracked(self) -> list[str]:
-        return list(dict.fromkeys(reason for (reason,) in self.entries[journal.UNTRACKED]))
+        logged = [reason for (reason,) in self.entries[journal.UNTRACKED]]
+        observed = [reason for seen in self.observations for reason in seen.untracked]
+        return list(dict.fromkeys(observed + logged))
+
+    @property
+    def unobservable(self) -> list[str]:
+        return [reason for (reason,) in self.entries[journal.UNOBSERVABLE]]
+
+    @cached_property
+    def observations(self) -> list[Observation]:
+        """Of all that is in no cached step."""
+        return [Observation(*fields) for (fields,) in self.entries[journal.OBSERVED]]
+
+    @property
+    def mirror_reports(self) -> list[Report]:
+        return [Report(*fields) for (fields,) in self.entries[journal.MIRRORED]]
+
+    @property
+    def explained_git(self) -> list[list[str]]:
+        return [argv for (argv,) in self.entries[journal.EXPLAINED_GIT]]
 
     @property
     def touched(self) -> list[str]:
-        return sorted({path for (path,) in self.entries[journal.TOUCHED]})
+        """The build's own files and folders whose contents may have swayed the backend."""
+        logged = {path for (path,) in self.entries[journal.TOUCHED]}
+        return sorted(logged.union(*(seen.touched for seen in self.observations)))
 
     def unsupported_libraries(self) -> list[str]:
         """One line for Cython or setuptools, if the hooks could not be used in it."""
@@ -80,7 +107,13 @@ class Journal:
         releases: dict[str, str] = {}
         for (found,) in self.entries[journal.RELEASES]:
             releases |= found
-        return ToolsUsed(sorted(compilers), releases)
+        looked_for, programs = set[str](), set[str]()
+        for seen in self.observations:
+            releases |= seen.releases
+            looked_for.update(filter(_MAY_BE_OF_CUDA.search, [*seen.looked, *seen.read]))
+            programs.update(seen.programs)
+        ran_compiler = bool(compilers) or any(map(_COMPILES.fullmatch, programs))
+        return ToolsUsed(sorted(compilers), releases, ran_compiler, sorted(looked_for))
 
 
 def mark_new_copy(file: Path) -> None:

@@ -76,4 +76,5 @@ class Options:
     debug_info: bool = False
     cache: CachePolicy = field(default_factory=CachePolicy)
     use_own_toolkit: bool = True  # the one at CUDA_PATH or CUDACXX, in place of a fetched one
+    committed_only: bool = False  # no stray file of the checkout gets into a build
     commit: str | None = None  # for the stamps

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from wheelweld import process
-from wheelweld.buildhooks.store.dependencies import file_digest
+from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.building.builder import BuildRequest
 from wheelweld.console import Progress
 from wheelweld.cuda.host_compiler import host_compiler

@@ -67,7 +67,7 @@ class Toolkits:
         if self._options.dev:
             architectures = architectures_for_dev(cuda, toolkit.version, self._gpus)
         asked_for = bool(cuda.architectures) or self._options.dev
-        for_torch = asked_for or not chooses_torch_architectures(source.package, source.files)
+        for_torch = asked_for or not chooses_torch_architectures(source.package, source.paths)
         return Kernels(architectures, for_torch)
 
     def _own(self, spec: BuildSpec, cuda: Cuda) -> Toolkit | None:

@@ -94,7 +94,8 @@ def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Ro
     wheels = _build(args, progress, workers)
     args.refresh = False  # once is enough
     built = [_shown(w.path) for w in wheels if w.was_built]
-    return Round(f"built {', '.join(built)}" if built else "up to date", _document(wheels))
+    summary = f"built {', '.join(built)}" if built else "up to date"
+    return Round(summary, _document(wheels), [file for wheel in wheels for file in wheel.brought])
 
 
 def _table(wheels: Sequence[BuiltWheel]) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:

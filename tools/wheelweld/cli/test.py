@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wheelweld.buildcache.builder import local_builder
 from wheelweld.buildcache.workers import Workers
-from wheelweld.building.flow import build
+from wheelweld.building.flow import BuiltWheel, build
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.cli.report import print_json
@@ -48,7 +48,7 @@ def _split_arguments(text: str) -> list[str]:
 def run(args: argparse.Namespace) -> int:
     if args.watch:
         watch(partial(_select, args), partial(_round, args), as_json=args.json)
-    outcomes = _test(args, stderr_progress())
+    _, outcomes = _test(args, stderr_progress())
     several = len({outcome.python for outcome in outcomes}) > 1
     header = [key for key in _HEADER if several or key != "python"]
     rows = [[str(result[key]) for key in header] for result in map(_as_json, outcomes)]
@@ -68,7 +68,7 @@ def _select(args: argparse.Namespace) -> Selection:
 
 def _test(
     args: argparse.Namespace, progress: Progress, workers: Workers | None = None
-) -> list[PackageOutcome]:
+) -> tuple[list[BuiltWheel], list[PackageOutcome]]:
     choice = choose_tests(args.targets, args.pytest, Path.cwd())
     project, suites = choice.project, choice.suites
     majors = {cuda.major: cuda.variant for cuda in project.versions.select(args.cuda)}
@@ -79,11 +79,11 @@ def _test(
     with scratch_folder() as folder:
         builder = local_builder(project, options, progress, workers)
         built = build(project, choice.packages, folder, options, builder, progress)
-        return try_wheels(built, project, options, progress, under=under, suites=suites)
+        return built, try_wheels(built, project, options, progress, under=under, suites=suites)
 
 
 def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Round:
-    outcomes = _test(args, progress, workers)
+    built, outcomes = _test(args, progress, workers)
     args.refresh = False  # once is enough
     several = len({outcome.python for outcome in outcomes}) > 1
     verdicts = []
@@ -91,7 +91,8 @@ def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Ro
         if outcome.tests != "not run":
             where = f"{outcome.variant} {outcome.python}" if several else outcome.variant
             verdicts.append(f"{outcome.package} {where} {outcome.tests}")
-    return Round(", ".join(verdicts), _document(outcomes))
+    brought = [file for wheel in built for file in wheel.brought]
+    return Round(", ".join(verdicts), _document(outcomes), brought)
 
 
 def _document(outcomes: Sequence[PackageOutcome]) -> dict[str, object]:

@@ -22,7 +22,15 @@ from wheelweld.files import remove_tree, write_text
 _FORMAT = 2
 # The cache folder may be shared with other programs, so only these are ever written to.
 Kind = Literal[
-    "builds", "commands", "floors", "releases", "temporary", "testbeds", "toolkits", "wheels"
+    "builds",
+    "commands",
+    "floors",
+    "packages",
+    "releases",
+    "temporary",
+    "testbeds",
+    "toolkits",
+    "wheels",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 # Backup tools pass over a folder with this file, and so does our own source listing.

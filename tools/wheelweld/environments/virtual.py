@@ -93,9 +93,16 @@ class Environment:
 
 @contextmanager
 def temporary_environment(python: Python) -> Iterator[Environment]:
-    """An empty environment for the `with` block.
+    """An empty environment for the `with` block."""
+    with temporary_entry(python) as entry:
+        yield Environment.create(entry, python)
 
-    Its path is used again, since uv's cache keeps a file for good for each path that it has seen.
+
+@contextmanager
+def temporary_entry(python: Python) -> Iterator[Path]:
+    """A path at or under which to make an environment. Nothing is there before or after the block.
+
+    It is used again, since uv's cache keeps a file for good for each environment that it has seen.
     """
     stem = f"{python.tag}-{cache_key(python.base)[:6]}"
     for number in count():
@@ -104,7 +111,8 @@ def temporary_environment(python: Python) -> Iterator[Environment]:
         with try_lock(entry) as is_held:
             if is_held:
                 try:
-                    yield Environment.create(entry, python)
+                    remove_tree(entry)
+                    yield entry
                 finally:
                     with suppress(OSError):  # a program may still have a file open
                         remove_tree(entry)

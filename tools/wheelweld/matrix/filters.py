@@ -1,5 +1,6 @@
 """Narrowing a workflow's jobs: by platform, mode and runner, and to what a change can break."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -16,11 +17,12 @@ from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import without_defaults
 from wheelweld.matrix.model import Matrix
 from wheelweld.matrix.modes import Mode
-from wheelweld.sources.listing import source_files
-from wheelweld.sources.outside import outside_files
+from wheelweld.sources.listing import is_built, source_files
 
 # What the CPU part of a job does not depend on.
 GPU_KEYS = ("GPU", "GPU_COUNT", "DRIVER", "DRIVER_MODE", "FLAVOR", "RUNNER")
+
+_LARGEST_SCRIPT = 2**20
 
 
 def on_platforms(jobs: Iterable[Job], wanted: Collection[str]) -> list[Job]:
@@ -111,7 +113,7 @@ def changed_files(folder: Path, ref: str) -> list[Path]:
 
 def affected_packages(project: Project, files: Iterable[Path]) -> list[str]:
     """The packages that hold `files`, and their dependants. A file of none affects them all."""
-    inputs = {package.name: _inputs(package) for package in project.packages}
+    inputs = {package.name: _inputs(package, project) for package in project.packages}
     affected: set[str] = set()
     for file in files:
         users = [name for name in inputs if any(map(file.is_relative_to, inputs[name]))]
@@ -132,14 +134,25 @@ def _needs(package: Package) -> set[str]:
     return {*package.siblings, *(canonicalize_name(name[1]) for name in names if name)}
 
 
-def _inputs(package: Package) -> list[Path]:
+def _inputs(package: Package, project: Project) -> list[Path]:
     """Its folder, and what it reaches in others through its build, its settings or links."""
     patterns = (*package.settings.extra_inputs, *(package.settings.test_paths or ()))
     reached = [_before_wildcards(package.path / pattern) for pattern in patterns]
-    # An input that git ignores is not there until something generates it.
-    reached += outside_files(package, source_files(package.path), missing_ok=True)
+    reached += _folders_named_by(package, project)
     links = (path for path in package.path.rglob("*") if path.is_symlink())
     return [path.resolve() for path in (package.path, *reached, *links)]
+
+
+def _folders_named_by(package: Package, project: Project) -> list[Path]:
+    """Only a build shows what it reads. Any package whose folder it names in a path counts."""
+    files = (file for file in source_files(package.path) if is_built(package.path, file))
+    text = b"\n".join(file.read_bytes() for file in files if file.stat().st_size < _LARGEST_SCRIPT)
+    folders = (other.path for other in project.packages if other != package)
+    return [
+        folder
+        for folder in folders
+        if re.search(rb"""(?:/|[/,(] ?["'])%s[/"']""" % re.escape(os.fsencode(folder.name)), text)
+    ]
 
 
 def _before_wildcards(pattern: Path) -> Path:

@@ -15,7 +15,7 @@ from wheelweld.building.builders.cibuildwheel.builder import CibuildwheelBuilder
 from wheelweld.building.builders.cibuildwheel.running import PureWheelError
 from wheelweld.building.builders.local.builder import LocalBuilder
 from wheelweld.building.distributions import Distribution, read_distribution
-from wheelweld.building.flow import Flow
+from wheelweld.building.flow import Flow, NeedsEachMajorError
 from wheelweld.building.spec import NO_CACHE, BuildSpec, CachePolicy, Options
 from wheelweld.building.toolchain import Toolchain
 from wheelweld.config.project import Package, Project
@@ -48,7 +48,7 @@ class Assembly:
         self._left_out: dict[Package, list[str]] = {}
         # Requirements are resolved anew, or parts from caches of different ages would differ.
         policy = CachePolicy(results=False) if use_cache else NO_CACHE
-        options = Options(cache=policy, use_own_toolkit=False, commit=commit)
+        options = Options(cache=policy, use_own_toolkit=False, committed_only=True, commit=commit)
         self._flow = Flow(project, options, scratch, output_dir, progress)
         self._python = find_python()
         self._here = _PortableBuilder(self._python, policy, progress)
@@ -60,7 +60,10 @@ class Assembly:
             self._variants_of(package)[-1] if self._flow.inputs.is_per_major(package) else None
         )
         spec = BuildSpec(package, variant, self._python.version, kind="sdist")
-        sdist = self._build([spec], self._here)
+        try:
+            sdist = self._build([spec], self._here)
+        except NeedsEachMajorError:
+            return self.build_sdist(package)
         if sdist.name != package.name:
             raise _unnamed(package, sdist)
         source = archives.unpack_sdist(sdist.path, self._scratch / "sdists" / package.name)
@@ -74,7 +77,10 @@ class Assembly:
         self, package: Package, sdist: Distribution, targets: Sequence[Target]
     ) -> None:
         try:
-            self._build_wheels(package, sdist, targets)
+            try:
+                self._build_wheels(package, sdist, targets)
+            except NeedsEachMajorError:
+                self._build_wheels(package, sdist, targets)
         except WheelweldError as error:
             sdists.blame(error, self._left_out[package])
             raise

@@ -16,8 +16,7 @@ from wheelweld.errors import WheelweldError
 from wheelweld.git import git, git_root
 from wheelweld.releasing.folder import is_output
 from wheelweld.releasing.tags import Tag, has_version_from_git, read_tag, tag_to_make
-from wheelweld.sources.listing import source_files
-from wheelweld.sources.outside import outside_files
+from wheelweld.sources.listing import declared_files
 
 _EDITED = "-dirty"
 
@@ -95,8 +94,7 @@ def _inputs(project: Project) -> set[Path]:
     """The files that a release reads, and their folders: git lists a link to one as a whole."""
     found = {project.root / VERSIONS_FILE, project.root / "pyproject.toml"}
     for package in project.packages:
-        own = source_files(package.path)
-        found.update(file for file in own + outside_files(package, own) if not is_output(file))
+        found.update(file for file in declared_files(package) if not is_output(file))
     return found.union(*(file.parents for file in found))
 
 

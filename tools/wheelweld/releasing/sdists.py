@@ -14,7 +14,7 @@ _MOST_NAMED = 3
 def left_out(checkout: Snapshot, sdist: Snapshot) -> list[str]:
     """By path from the package. The files of tests, docs and examples are not missed."""
     folder = checkout.package.path
-    names = checkout.by_name().keys() - sdist.by_name().keys()
+    names = {checkout.name_of(path) for path in checkout.paths} - sdist.files.keys()
     return sorted(name for name in names if is_built(folder, folder / name))
 
 

@@ -24,8 +24,7 @@ from wheelweld.scaffolding.backend import TABLE_FORMAT
 from wheelweld.scaffolding.changes import Change, Outcome
 from wheelweld.sources.bindings_use import follows_bindings
 from wheelweld.sources.components import components_of
-from wheelweld.sources.listing import source_files
-from wheelweld.sources.outside import outside_files
+from wheelweld.sources.listing import declared_files, source_files
 
 BACKEND_FILE = Path(".wheelweld/wheelweld_backend.py")
 
@@ -97,8 +96,7 @@ def _majors_table(project: Project, package: Package) -> dict[str, Any]:
 
 def _bindings_key(project: Project, package: Package) -> dict[str, bool]:
     """False for no bindings. True where only a build requirement, which init drops, names them."""
-    sources = {p: source_files(p.path) for p in project.with_siblings([package])}
-    sources = {p: own + outside_files(p, own) for p, own in sources.items()}
+    sources = {p: declared_files(p) for p in project.with_siblings([package])}
     if follows_bindings(package, sources, to_build=False):
         return {}
     return {"bindings": follows_bindings(package, sources)}

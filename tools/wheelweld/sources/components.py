@@ -1,4 +1,7 @@
-"""What a package needs of CUDA, worked out from its sources unless its settings say."""
+"""What a package needs of CUDA, guessed from its sources unless its settings say.
+
+A build that is seen to need more gets it, so a wrong guess costs only a second run.
+"""
 
 import re
 from collections.abc import Collection, Iterable
@@ -9,10 +12,10 @@ from wheelweld.sources.kernels import compiles_kernels
 from wheelweld.sources.listing import (
     COMPILED_SUFFIXES,
     SOURCE_SUFFIXES,
+    declared_files,
     is_built,
     source_files,
 )
-from wheelweld.sources.outside import outside_files
 from wheelweld.sources.scripts import script_text
 
 _COMPILING_TOOLS = {"cython", "cuda-bindings", "cuda-python", "scikit-build-core", "meson-python"}
@@ -56,8 +59,7 @@ _LINKED = re.compile(
 
 def components_of(package: Package, siblings: Iterable[Package] = ()) -> frozenset[str]:
     """The extras of cuda-toolkit that the package compiles against, through `siblings` too."""
-    own = source_files(package.path)
-    needed = components_in(package, own + outside_files(package, own))
+    needed = components_in(package, declared_files(package))
     return needed.union(*(components_of(sibling) - {"nvcc"} for sibling in siblings))
 
 
@@ -98,20 +100,20 @@ def _behind(names: Collection[str]) -> set[str]:
     return {"cudart"}.union(*needs)
 
 
-def builds_per_major(package: Package) -> bool:
+def builds_per_major(package: Package, files: Collection[Path] | None = None) -> bool:
     """False for a pure-Python package, which builds once."""
     if package.settings.per_major is not None:
         return package.settings.per_major
-    return looks_compiled(package)
+    return looks_compiled(package, files)
 
 
-def looks_compiled(package: Package) -> bool:
+def looks_compiled(package: Package, files: Collection[Path] | None = None) -> bool:
     if package.build_requires & _COMPILING_TOOLS:
         return True
     return any(
         suffix_of(file) in COMPILED_SUFFIXES
         or (file.parent == package.path and file.name == "setup.py" and _reads_the_toolkit(file))
-        for file in source_files(package.path)
+        for file in (source_files(package.path) if files is None else files)
         if is_built(package.path, file)
     )
 

@@ -1,15 +1,11 @@
-"""The git history that a build can read in its copy of the source, to take a version from it."""
+"""The git history that a build can read in its copy of the source."""
 
 import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelweld.config.project import Package
-from wheelweld.git import git, git_root
-
-_GIT_PLUGINS = re.compile(r"scm|vcs|git|version|dunamai|pbr|pdm-backend")
-_RUNS_GIT = re.compile(rb"""["'( ]git["' ]|GIT_EXECUTABLE|scm|versioneer""")
+from wheelweld.git import git
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,10 @@ class GitState:
         heads = [self.branch, self.commit, self.short_commit, self.refs, self.shallow]
         inner = [(one.facts(), sorted(one.modified)) for one in self.submodules.values()]
         return [*heads, self.index, today, self.settings, inner]
+
+    def roots(self) -> list[Path]:
+        """Of this repository and its submodules."""
+        return [self.root, *(root for one in self.submodules.values() for root in one.roots())]
 
     def recreate_in(self, copy: Path) -> None:
         """Make `copy` a repository with ours as its alternate, so that git never writes to ours."""
@@ -58,23 +58,14 @@ class GitState:
         if self.short_commit:
             git(copy, "config", "core.abbrev", str(len(self.short_commit)))
         for name, submodule in self.submodules.items():
-            if (copy / name).is_dir():
-                submodule.recreate_in(copy / name)
+            (copy / name).mkdir(parents=True, exist_ok=True)
+            submodule.recreate_in(copy / name)
 
     def _tracked(self) -> set[str]:
         return {entry.partition("\t")[2] for entry in self.index.split("\0")[:-1]}
 
 
-def git_state_for(package: Package, scripts: list[Path]) -> GitState | None:
-    """The repository's state, if there is one and the package's build may ask for it."""
-    root = git_root(package.path)
-    asks = any(map(_GIT_PLUGINS.search, package.build_requires)) or any(
-        _RUNS_GIT.search(script.read_bytes()) for script in scripts if script.suffix != ".toml"
-    )
-    return _read(root) if root and asks else None
-
-
-def _read(root: Path) -> GitState:
+def read_git_state(root: Path) -> GitState:
     index = git(root, "ls-files", "-z", "--stage")
     submodules = re.findall(r"(?:^|\0)160000 [^\t]+\t([^\0]+)", index)
     commit = git(root, "rev-list", "--ignore-missing", "-1", "HEAD", "--").strip()
@@ -91,5 +82,7 @@ def _read(root: Path) -> GitState:
         index=index,
         modified=frozenset(git(root, "ls-files", "-z", "--modified").split("\0")),
         dirty=bool(git(root, "status", "--porcelain", "--untracked-files=no")),
-        submodules={n: _read(root / n) for n in submodules if (root / n / ".git").exists()},
+        submodules={
+            n: read_git_state(root / n) for n in submodules if (root / n / ".git").exists()
+        },
     )

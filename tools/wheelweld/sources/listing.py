@@ -1,74 +1,140 @@
 """Which files of a package are its source, as opposed to what earlier builds left there."""
 
+import glob
 import os
-import re
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from wheelweld.buildhooks import old_output
+from wheelweld.config.project import Package
+from wheelweld.config.settings import key_error
 from wheelweld.git import NoRepositoryError, git, git_root
 
 COMPILED_SUFFIXES = {".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".rs", ".f90"}
 SOURCE_SUFFIXES = {*COMPILED_SUFFIXES, ".pxd", ".pxi", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl"}
 
-_NEVER_SOURCE = re.compile(
-    r"\.(git|hg|svn|nox|tox|eggs|pixi|\w+_cache)|__pycache__|.*\.egg-info|.*\.py[co]|"
-    r".*\.(cpython-[\w-]+|abi3t?)\.so|.*\.cp\d+t?-\w+\.pyd|\..*\.sw[a-p]|.*~|\.#.*"
-)
 _NOT_BUILT = {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks"}
-_OUTPUT_FOLDERS = ("build", "_skbuild", "dist", "wheelhouse", "test-results")
-_FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG")
-_CYTHON_OUTPUTS = (".c", ".cpp", ".cxx", ".cc", ".h", ".html")
+
+
+class Listing(NamedTuple):
+    """What lies under one folder, by paths from there. No link is followed."""
+
+    files: dict[str, os.stat_result]
+    links: list[str]
+    is_in_git: bool
+
+
+def list_source(folder: Path, *, use_git: bool = True) -> Listing:
+    """All that git does not ignore, less what builds and editors left among the untracked."""
+    tracked, others = _known_to_git(folder) if use_git else (set(), set())
+    listing, leftovers = Listing({}, [], bool(tracked or others)), _Leftovers(folder)
+    if not listing.is_in_git:
+        others = set(_walk(leftovers, ""))
+    top = f"{folder}{os.sep}"
+    for name in sorted(tracked | {name for name in others if name not in leftovers}):
+        try:
+            status = os.lstat(top + name)
+        except (FileNotFoundError, NotADirectoryError):  # deleted, and not yet in git
+            continue
+        if stat.S_ISREG(status.st_mode):
+            listing.files[name] = status
+        elif stat.S_ISLNK(status.st_mode):
+            listing.links.append(name)
+        elif stat.S_ISDIR(status.st_mode):  # a submodule
+            inner = list_source(folder / name)
+            listing.files.update((f"{name}/{file}", found) for file, found in inner.files.items())
+            listing.links.extend(f"{name}/{link}" for link in inner.links)
+    return listing
 
 
 def source_files(folder: Path, *, use_git: bool = True) -> list[Path]:
-    """The files under `folder` that git does not ignore. Links are followed, not resolved."""
-    return sorted(_source_files(folder, use_git, (folder.resolve(),)))
+    """The files of `list_source`, and those that its links lead to, by their paths through them."""
+    return sorted(_through_links(folder, use_git, (folder.resolve(),)))
+
+
+def extra_inputs(package: Package, *, missing_ok: bool = False) -> Iterator[Path]:
+    """The files that the setting of that name lists."""
+    for entry in package.settings.extra_inputs:
+        paths = _matches(package.path, entry)
+        if not paths and not missing_ok:
+            cause = f"extra-inputs names '{entry}', which is no path from {package.path}"
+            raise key_error(package.pyproject_file, "extra-inputs", cause)
+        for path in paths:
+            if path.is_dir():
+                yield from _every_file_in(path, is_in_package=path.is_relative_to(package.path))
+            else:
+                yield path
+
+
+def declared_files(package: Package) -> list[Path]:
+    """All that is known of a package's source before it is built."""
+    return sorted({*source_files(package.path), *extra_inputs(package)})
 
 
 def source_folders(folder: Path) -> Iterator[Path]:
     """Those in which a new file could be source, empty ones too."""
-    ignored = {
-        folder / name for name in _git_listing(folder, "--others", "--ignored", "--directory")
-    }
+    ignored, leftovers = set(untracked_paths(folder, ignored=True)), _Leftovers(folder)
     for parent, names, _ in os.walk(folder):
         yield (here := Path(parent))
-        inside = here.relative_to(folder)
         names[:] = [
             name
             for name in names
-            if here / name not in ignored
-            and not _is_leftover(folder, f"{(inside / name).as_posix()}/")
+            if str(here / name) not in ignored
+            and not leftovers.has_folder((here / name).relative_to(folder).as_posix())
         ]
+
+
+def untracked_paths(folder: Path, *, ignored: bool) -> list[str]:
+    """All of them, or only those that git ignores. A folder stands for all that is in it."""
+    options = ["--ignored", "--exclude-standard"] if ignored else []
+    names = _git_listing(folder, "--others", "--directory", *options)
+    return [os.path.normpath(folder / name) for name in names]
 
 
 def is_built(package: Path, file: Path) -> bool:
     """False for the tests, docs and examples of the package in that folder."""
-    return os.path.relpath(file, package).split(os.sep)[0] not in _NOT_BUILT
+    inside = str(file).removeprefix(f"{package}{os.sep}")
+    return inside.partition(os.sep)[0] not in _NOT_BUILT
 
 
-def ignored_files(folder: Path) -> list[Path]:
-    """What git ignores under `folder`, other than what builds and editors leave behind."""
-    names = _git_listing(folder, "--others", "--ignored", "--directory")
-    return [folder / name for name in names if not _is_leftover(folder, name)]
-
-
-def _source_files(folder: Path, use_git: bool, visiting: tuple[Path, ...]) -> Iterator[Path]:
-    tracked, others = _known_to_git(folder) if use_git else (set(), set())
-    if not tracked and not others:
-        others = set(_walk(folder, folder))
-    for name in tracked | {name for name in others if not _is_leftover(folder, name)}:
-        path = folder / name
-        if path.is_dir():  # a link or a submodule
-            if (real := path.resolve()) not in visiting and real not in folder.resolve().parents:
-                found = _source_files(real, use_git, (*visiting, real))
-                yield from (path / file.relative_to(real) for file in found)
-        elif path.is_file():
+def _through_links(folder: Path, use_git: bool, visiting: tuple[Path, ...]) -> Iterator[Path]:
+    listing = list_source(folder, use_git=use_git)
+    yield from map(folder.joinpath, listing.files)
+    for path in map(folder.joinpath, listing.links):
+        if path.is_file():
             yield path
+        elif path.is_dir():
+            real = path.resolve()
+            if real not in visiting and real not in folder.resolve().parents:
+                found = _through_links(real, use_git, (*visiting, real))
+                yield from (path / file.relative_to(real) for file in found)
+
+
+def _every_file_in(folder: Path, *, is_in_package: bool) -> Iterable[Path]:
+    if not is_in_package:
+        return source_files(folder)
+    # There it can only be meant to bring in what git ignores, or what looks like old output.
+    files = filter(Path.is_file, folder.rglob("*"))
+    return (
+        f
+        for f in files
+        if not any(map(old_output.NEVER_SOURCE.fullmatch, f.relative_to(folder).parts))
+    )
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    if Path(pattern).anchor:
+        return []
+    names = {pattern, *glob.glob(pattern, root_dir=folder, recursive=True)}
+    paths = (Path(os.path.normpath(folder / name)) for name in names)
+    return [path for path in paths if path.exists()]
 
 
 def _known_to_git(folder: Path) -> tuple[set[str], set[str]]:
     """The tracked files and the untracked ones that are not ignored."""
-    entries = _git_listing(folder, "-t", "--cached", "--others")
+    entries = _git_listing(folder, "--exclude-standard", "-t", "--cached", "--others")
     others = {entry[2:].rstrip("/") for entry in entries if entry[0] == "?"}
     return {entry[2:] for entry in entries if entry[0] != "?"}, others
 
@@ -77,45 +143,39 @@ def _git_listing(folder: Path, *options: str) -> list[str]:
     if git_root(folder) is None:
         return []
     try:
-        return git(folder, "ls-files", "-z", "--exclude-standard", *options).split("\0")[:-1]
+        return git(folder, "ls-files", "-z", *options).split("\0")[:-1]
     except NoRepositoryError:  # as in a copy of a submodule, which is then a plain folder
         return []
 
 
-def _walk(top: Path, folder: Path) -> Iterator[str]:
-    for entry in os.scandir(folder):
-        name = Path(entry.path).relative_to(top).as_posix()
+class _Leftovers:
+    """What builds and editors have left under `top`, by path from there."""
+
+    def __init__(self, top: Path) -> None:
+        self.top = f"{top}{os.sep}"
+        self._folders = {"": False}
+
+    def __contains__(self, file: str) -> bool:
+        folder, _, name = file.rpartition("/")
+        if self.has_folder(folder) or old_output.NEVER_SOURCE.fullmatch(name):
+            return True
+        return old_output.is_compiled(self.top + file)
+
+    def has_folder(self, folder: str) -> bool:
+        if folder not in self._folders:
+            parent, _, name = folder.rpartition("/")
+            self._folders[folder] = (
+                self.has_folder(parent)
+                or bool(old_output.NEVER_SOURCE.fullmatch(name))
+                or old_output.is_output_folder(self.top + folder)
+            )
+        return self._folders[folder]
+
+
+def _walk(leftovers: _Leftovers, folder: str) -> Iterator[str]:
+    for entry in os.scandir(leftovers.top + folder):
+        name = f"{folder}/{entry.name}" if folder else entry.name
         if not entry.is_dir(follow_symlinks=False):
             yield name
-        elif not _is_leftover(top, f"{name}/"):
-            yield from _walk(top, Path(entry.path))
-
-
-def _is_leftover(top: Path, name: str) -> bool:
-    *folders, _ = parts = name.split("/")
-    if any(map(_NEVER_SOURCE.fullmatch, parts)):
-        return True
-    # An sdist may ship Cython's output so that it builds without Cython.
-    if _was_written_by_cython(top / name) and not (top / "PKG-INFO").exists():
-        return True
-    if folders and folders[0] in _OUTPUT_FOLDERS and _is_project(top):
-        return True
-    return any(
-        os.path.exists(os.path.join(top, *folders[: depth + 1], marker))
-        for depth in range(len(folders))
-        for marker in _FOLDER_MARKERS
-    )
-
-
-def _is_project(folder: Path) -> bool:
-    return (folder / "pyproject.toml").exists() or (folder / "setup.py").exists()
-
-
-def _was_written_by_cython(path: Path) -> bool:
-    if path.suffix not in _CYTHON_OUTPUTS or not path.is_file():
-        return False
-    stems = {path.stem, path.stem.removesuffix("_api")}
-    if not any(path.with_name(s + suffix).exists() for s in stems for suffix in (".pyx", ".py")):
-        return False
-    with path.open("rb") as stream:
-        return b"Generated by Cython" in stream.read(200)
+        elif not leftovers.has_folder(name):
+            yield from _walk(leftovers, name)

@@ -10,8 +10,7 @@ import watchfiles
 
 from wheelweld.config.project import Package
 from wheelweld.errors import WheelweldError
-from wheelweld.sources.listing import source_files, source_folders
-from wheelweld.sources.outside import outside_files
+from wheelweld.sources.listing import extra_inputs, source_files, source_folders
 
 _LOOK_EVERY_MS = 20
 _QUIET_LOOKS = 4  # in a row, which end a burst of saves
@@ -23,6 +22,7 @@ class Watcher:
     def __init__(self) -> None:
         self._packages: list[Package] = []
         self._settings: list[Path] = []
+        self._brought: set[Path] = set()
         self._files: set[Path] = set()
         self._folders: set[Path] = set()  # those that are gone too, as they may come back
         self._watched: set[Path] = set()
@@ -38,6 +38,10 @@ class Watcher:
         self._packages, self._settings = packages, settings
         if is_new:
             self._list_anew()
+
+    def follow_also(self, files: Iterable[Path]) -> None:
+        """Those of the checkout that a build has read, beyond its package's source."""
+        self._brought.update(files)
 
     def wait(self) -> list[Path]:
         """The files that were saved, added or removed since the last call, once there are some."""
@@ -89,13 +93,12 @@ class Watcher:
         return self._files ^ before
 
     def _list(self) -> None:
-        files = set(self._settings)
+        files = {*self._settings, *self._brought}
         for package in self._packages:
             files.add(package.pyproject_file)
             with suppress(WheelweldError, OSError):  # the build will say what is wrong
                 self._folders.update(source_folders(package.path))
-                files.update(own := source_files(package.path))
-                files.update(outside_files(package, own))
+                files.update(source_files(package.path), extra_inputs(package))
         files |= {file.resolve() for file in files if file.is_symlink()}
         self._folders |= {file.parent for file in files}
         # Or with the output folder inside a package, each round would start the next.

@@ -104,13 +104,6 @@ class Command(NamedTuple):
                 remaining.append(arg)
         return remaining
 
-    def named_files(self) -> Iterator[str]:
-        """What might be a file in the command, as in `-Wl,--version-script=exports.map`."""
-        for arg in self.argv[1:]:
-            yield from (arg, *re.split("[,=@]", arg), arg.removeprefix("-T"))
-        for folder in self.values("-B"):  # conda's Pythons bring their own linker this way
-            yield from (os.path.join(folder, tool) for tool in ("as", "ld", "specs"))
-
 
 def is_compiler(program: str) -> bool:
     name = os.path.basename(program)

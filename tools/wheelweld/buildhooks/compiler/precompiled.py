@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ...memos import cache_key
 from .. import settings
 from ..locks import sole_writer
-from ..store.dependencies import file_digest
+from ..store.inputs import file_digest
 from .command import OUTPUT_OPTIONS, Command
 
 _OPENING = re.compile(
@@ -36,7 +36,7 @@ class Header(NamedTuple):
 
     @property
     def options(self) -> list[str]:
-        """With the second, gcc lists the headers in it as if it had read them."""
+        """With the second, a depfile lists the headers in it too."""
         return ["-include", self.path, "-fpch-deps"]
 
     def write(self) -> None:

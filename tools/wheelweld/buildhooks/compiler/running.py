@@ -1,4 +1,4 @@
-"""Running a compiler or linker so that it reports which files it read."""
+"""Running a compiler or linker with no cache, so that the journal says what it compiled against."""
 
 from __future__ import annotations
 
@@ -6,29 +6,24 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from functools import cache
 
 from .. import journal, settings
 from ..cuda_releases import cuda_releases
 from ..journal import Invocation
 from ..locks import job_slot
+from ..observer import client
+from . import shims
 from .command import OUTPUT_OPTIONS, Command
-from .searches import version_of
 
-# They change what a compiler makes.
+# They change what gcc, clang, their linkers or nvcc make.
 VARIABLES = re.compile(
-    r"CPATH|C(PLUS)?_INCLUDE_PATH|(LD_)?LIBRARY_PATH|LD_RUN_PATH|COMPILER_PATH|GCC_\w+|CCC_\w+|"
-    r"SOURCE_DATE_EPOCH"
+    r"CPATH|C(PLUS)?_INCLUDE_PATH|(LD_)?LIBRARY_PATH|LD_(RUN_PATH|PRELOAD)|COMPILER_PATH|GCC_\w+|"
+    r"CCC_\w+|SOURCE_DATE_EPOCH|NVCC_\w+|(SYSTEM_)?INCLUDES|LIBRARIES|(CUDAFE|PTXAS|OPENCC)_FLAGS"
 )
-# Those, and the ones that count through the programs that they lead to or through nvcc's plan.
-STEERING_VARIABLES = re.compile(rf"{VARIABLES.pattern}|PATH|NVCC_\w+")
-
-
-class Run(NamedTuple):
-    status: int
-    headers: set[str]  # the sources, and all that the compiler says that they include
-    libraries: set[str]
+# Those, and the one that counts through the programs that it leads to.
+STEERING_VARIABLES = re.compile(rf"{VARIABLES.pattern}|PATH")
 
 
 def invocation_of(command: Command, env: Mapping[str, str]) -> Invocation:
@@ -38,33 +33,55 @@ def invocation_of(command: Command, env: Mapping[str, str]) -> Invocation:
 
 def run_uncached(command: Command, env: Mapping[str, str]) -> int:
     with job_slot():
-        done = run(command, env)
-    if done.status:
+        if settings.current().is_observed:
+            with client.step() as seen:
+                status = subprocess.call(command.argv, env=env)
+            journal.log(journal.OBSERVED, seen)
+        else:
+            status = _run_with_depfile(command, env)
+    log_uncached(command, env, status)
+    return status
+
+
+def log_uncached(command: Command, env: Mapping[str, str], status: int) -> None:
+    if status:
         journal.log(journal.FAILED, invocation_of(command, env))
-        return done.status
+        return
     journal.log(journal.STEP, command.kind, True, invocation_of(command, env), None)
-    journal.log(
-        journal.RELEASES, cuda_releases(map(os.path.abspath, done.headers | done.libraries))
+    if compiler := version_of(command, env):
+        journal.log(journal.COMPILER, compiler)
+
+
+def version_of(command: Command, env: Mapping[str, str]) -> str:
+    """How a compiler names itself, in one line. Empty for a call that only links."""
+    return _version(command.argv[0], env.get("PATH", os.defpath)) if command.sources else ""
+
+
+@cache
+def _version(program: str, search_path: str) -> str:
+    env = {**shims.bypassed(os.environ), "PATH": search_path, "LC_ALL": "C"}
+    done = subprocess.run(
+        [program, "--version"], env=env, stdin=subprocess.DEVNULL, capture_output=True
     )
-    if command.sources:
-        journal.log(journal.COMPILER, version_of(command.argv[0], env))
-    return 0
+    said = os.fsdecode(done.stdout + done.stderr)
+    nvcc = re.search(r"release [\d.]+, V([\d.]+)", said)
+    return f"nvcc {nvcc[1]}" if nvcc else said.partition("\n")[0]
 
 
-def run(
-    command: Command, env: Mapping[str, str], launcher: str = "", options: Sequence[str] = ()
-) -> Run:
-    """`launcher` goes in front of the command, and `options` after it."""
+def _run_with_depfile(command: Command, env: Mapping[str, str]) -> int:
+    """Where nothing observes, the guards go by what the compiler and the linker report."""
     argv = ["-MD" if arg == "-MMD" else arg for arg in command.argv]  # system headers too
     depfile = command.depfile or f"{settings.current().journal}-{os.urandom(8).hex()}.d"
     if len(command.sources) == 1 and not command.depfile:
         argv += ["-MD", "-MF", depfile]
-    argv = [launcher, *argv, *options] if launcher else [*argv, *options]
     if command.links:
         status, libraries = _link(argv, env, is_nvcc=command.is_nvcc)
     else:
         status, libraries = subprocess.call(argv, env=env), set()
-    return Run(status, set() if status else _headers(command, env, depfile), libraries)
+    if status == 0:
+        read = _headers(command, env, depfile) | libraries
+        journal.log(journal.RELEASES, cuda_releases(map(os.path.abspath, read)))
+    return status
 
 
 def _link(argv: list[str], env: Mapping[str, str], *, is_nvcc: bool) -> tuple[int, set[str]]:

@@ -9,8 +9,8 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from .. import journal, settings
-from ..store.dependencies import answer
+from .. import settings
+from ..observer import client
 from . import shims
 from .command import HEADERS, Command, is_compiler, without_launchers
 from .running import run_uncached
@@ -25,48 +25,29 @@ _NVCC_ONLY_READS = re.compile(r"-E|-MM?|--preprocess|--generate-(nonsystem-)?dep
 def call(argv: Sequence[str], env: Mapping[str, str] | None = None) -> int:
     """Run a command, or take its outputs from the cache. Returns its exit status."""
     env = shims.bypassed(os.environ if env is None else env)
+    # ccache and sccache are left out: a hit of theirs would hide what the compiler reads.
     name, *arguments = without_launchers(argv)
     program = shutil.which(shims.real_program(name), path=env.get("PATH"))
     if not (program and is_compiler(program)):
-        journal.log(journal.UNTRACKED, f"ran {os.path.basename(argv[0])}, which is not traced")
         return subprocess.call([shims.real_program(argv[0]), *argv[1:]], env=env)
-    _log_lookup(program, env)
+    # Observed with the rest of the backend's work, since this reads the response files.
     command = Command.parse([program, *arguments])
-    if not command.inputs:  # such as --version
-        return subprocess.call(command.argv, env=env)
-    if reason := _why_no_step(command):
-        journal.log(journal.UNTRACKED, reason)
-        return subprocess.call(command.argv, env=env)
-
-    command = command._replace(argv=[*command.argv, *_our_flags(command)])
-    if settings.current().cache:
-        status = CompilerStep(command, env).restore_or_run()
-    else:
-        status = run_uncached(command, env)
-    if status:  # if the build goes on, it was asking about a file that is not there
-        journal.log(journal.UNTRACKED, f"went on after a call of {command.name} failed")
-    return status
+    with client.ignored():
+        if _is_step(command):
+            command = command._replace(argv=[*command.argv, *_our_flags(command)])
+            if settings.current().cache and settings.current().is_observed:
+                return CompilerStep(command, env).restore_or_run()
+            return run_uncached(command, env)
+    return subprocess.call([program, *arguments], env=env)
 
 
-def _why_no_step(command: Command) -> str | None:
-    # Our own flags for a depfile would take this call's answer away, or be refused.
+def _is_step(command: Command) -> bool:
     only_reads = _NVCC_ONLY_READS if command.is_nvcc else _ONLY_LISTS
-    if flag := next(filter(only_reads.fullmatch, command.argv), None):
-        return f"ran {command.name} with {flag}, whose inputs it does not report"
-    is_query = not command.outputs and {*command.inputs} <= {"-", os.devnull}  # as for its macros
-    if is_query or _PROBE.search(" ".join([os.getcwd(), *command.inputs])):
-        return "tried the compiler out"
-    return None
-
-
-def _log_lookup(program: str, env: Mapping[str, str]) -> None:
-    """A compiler of the same name may turn up earlier on PATH."""
-    folders = env.get("PATH", "").split(os.pathsep)
-    home, name = os.path.split(program)
-    earlier = folders[: folders.index(home)] if home in folders else []
-    for folder in [*earlier, home]:
-        query = f"status {os.path.join(folder, name)}"
-        journal.log(journal.FACT, query, answer(query))
+    is_query = not command.inputs or (
+        {*command.inputs} <= {"-", os.devnull} and not command.outputs
+    )
+    is_probe = _PROBE.search(" ".join([os.getcwd(), *command.inputs]))
+    return not (is_query or is_probe or any(map(only_reads.fullmatch, command.argv)))
 
 
 def _our_flags(command: Command) -> list[str]:
@@ -95,7 +76,8 @@ def _flags_for_generated_files(command: Command) -> list[str]:
         for name in names
         if name.endswith(HEADERS)
     )
-    files = {*headers, *map(os.path.abspath, command.sources)}.difference(copied)
+    with client.unseen():
+        files = {*headers, *map(os.path.abspath, command.sources)}.difference(copied)
     return [
         f"-fdebug-prefix-map={spelling}={path}"
         for path in sorted(file for file in files if file.startswith(copy + os.sep))

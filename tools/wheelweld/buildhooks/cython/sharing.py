@@ -11,20 +11,20 @@ import re
 import sys
 import zlib
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ... import memos
 from .. import adapters, settings
-from ..store.dependencies import Dependencies
+from ..store.inputs import file_digest
+from ..store.steps import Manifest
 
 _METADATA = re.compile(r"/\* BEGIN: Cython Metadata.*?END: Cython Metadata \*/", re.S)
 
 
-class Shared(NamedTuple):
+class _Shared(NamedTuple):
     key: str
-    dependencies: Dependencies
-    outputs: dict[str, str]  # the text of each
-    result: dict[str, Any]
+    manifest: Manifest
+    texts: dict[str, str]  # of the outputs
 
 
 class SharedStep:
@@ -37,22 +37,20 @@ class SharedStep:
         compression = zlib.compress(ascii([*range(999)]).encode(), 9).hex()
         self._key = memos.cache_key(self._portable([os.getcwd(), key_parts]), compression)
 
-    def restore(self) -> Shared | None:
+    def restore(self) -> Manifest | None:
         """Write the outputs, if its inputs are ours."""
         shared = memos.load(self._file, self._local)
-        if not shared or shared.key != self._key:
+        if not (shared and shared.key == self._key and shared.manifest.holds(os.environ)):
             return None
-        if shared.dependencies.first_change(shared.outputs):
-            return None
-        for path, text in shared.outputs.items():
+        for path, text in shared.texts.items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "w", encoding="latin-1", newline="") as output:
                 output.write(text)
-        return shared
+        return shared.manifest._replace(outputs={path: file_digest(path) for path in shared.texts})
 
-    def store(self, dependencies: Dependencies, outputs: list[str], result: dict[str, Any]) -> None:
+    def store(self, manifest: Manifest) -> None:
         texts = {}
-        for path in outputs:
+        for path in manifest.outputs:
             with open(path, encoding="latin-1", newline="") as stream:
                 texts[path] = stream.read()
         # A path in the code itself may be relative, or be in the compressed strings too.
@@ -61,7 +59,7 @@ class SharedStep:
         if any(name in text for name in telling for text in code):
             return
         with suppress(FileNotFoundError):  # another command has just freed the folder
-            memos.save(self._file, self._portable(Shared(self._key, dependencies, texts, result)))
+            memos.save(self._file, self._portable(_Shared(self._key, manifest, texts)))
 
     def _portable(self, value: object) -> str:
         serialized = memos.serialize(value)
@@ -69,11 +67,11 @@ class SharedStep:
             serialized = serialized.replace(json.dumps(path)[1:-1], placeholder)
         return serialized
 
-    def _local(self, serialized: str) -> Shared:
+    def _local(self, serialized: str) -> _Shared:
         for placeholder, path in self._places.items():
             serialized = serialized.replace(placeholder, json.dumps(path)[1:-1])
-        key, dependencies, outputs, result = json.loads(serialized)
-        return Shared(key, Dependencies(*dependencies), outputs, result)
+        key, manifest, texts = json.loads(serialized)
+        return _Shared(key, Manifest.decode(manifest), texts)
 
 
 def _places() -> dict[str, str]:

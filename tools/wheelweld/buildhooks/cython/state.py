@@ -8,18 +8,16 @@ import os
 import pickle
 import sys
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from itertools import chain
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from .. import adapters
 from ..store.steps import CannotRedoError
 
-# These change with no patch.
-_SELF_CHANGING = {
-    *("__doc__", "__slotnames__", "__warningregistry__", "__builtins__"),
-    *adapters.SELF_CHANGING_ATTRIBUTES,
-}
+_SCALARS = (type(None), int, float, str, bytes)
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
 class _State(NamedTuple):
@@ -39,6 +37,7 @@ def key_parts(options: Any) -> list[object]:
         adapters.effective_option_values(options),
         adapters.global_options(),
         sorted(variables().items()),
+        fingerprint(),
         adapters.CYTHON.version,  # in a container, the backend may have chosen it
     ]
 
@@ -57,7 +56,7 @@ def serialize(options: Any) -> str:
 def restore(serialized: str) -> Any:
     """Give this process the settings, and return the options."""
     state = _deserialize(serialized)
-    if state.fingerprint != first_fingerprint():
+    if not state.fingerprint or state.fingerprint != first_fingerprint():
         raise CannotRedoError("a build script has changed Cython's own code")
     adapters.set_global_options(state.global_options)
     sys.path[:] = state.search_path
@@ -76,7 +75,10 @@ def _deserialize(serialized: str) -> _State:
 
 
 def fingerprint() -> str:
-    """Differs from that of a fresh Cython if a module or class of it has been patched."""
+    """Of Cython's modules and classes: a build script may have set a value in one.
+
+    It is empty if one holds code from outside Cython, whose own inputs are not known.
+    """
     values = chain.from_iterable(namespace.values() for namespace in _namespaces())
     return _described(hash(tuple(map(id, values))))
 
@@ -90,22 +92,46 @@ def first_fingerprint() -> str:
 @cache
 def _described(identities: int) -> str:
     """Describing takes ten times as long as seeing that nothing has been replaced."""
-    described = [
-        (name, _describe(value))
-        for namespace in _namespaces()
-        for name, value in namespace.items()
-        if name not in _SELF_CHANGING
-    ]
-    return hashlib.sha256(ascii(described).encode()).hexdigest()
+    described = []
+    for namespace in _namespaces():
+        for name, value in namespace.items():
+            if _is_foreign_code(value):
+                return ""
+            if not (name.startswith("__") or name in adapters.SELF_CHANGING_ATTRIBUTES):
+                described.append((name, _describe(value)))
+    # What Python itself puts in a module or class differs from one Python to the next.
+    return hashlib.sha256(ascii([item for item in described if item[1]]).encode()).hexdigest()
 
 
-def _describe(value: Any) -> object:
-    if isinstance(value, (type(None), int, float, str, bytes)):
-        return value
-    if isinstance(value, (list, tuple, set, frozenset, dict)):
-        return len(value)
-    code = getattr(getattr(value, "__func__", value), "__code__", None)
-    return getattr(code, "co_filename", None) or getattr(value, "__module__", None)
+def _describe(value: Any) -> str:
+    if isinstance(value, _SCALARS):
+        return repr(value)
+    if isinstance(value, dict):
+        value = [*value.keys(), *value.values()]
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return " ".join(sorted(repr(item) for item in value if isinstance(item, _SCALARS)))
+    return ""
+
+
+def _is_foreign_code(value: Any) -> bool:
+    function = getattr(value, "fget", None) if isinstance(value, property) else value
+    if isinstance(function, (staticmethod, classmethod, MethodType)):
+        function = function.__func__
+    if isinstance(function, partial):
+        function = function.func
+    if isinstance(function, FunctionType):
+        return _is_foreign_module(function.__globals__.get("__name__", ""))
+    return _is_foreign_module((value if isinstance(value, type) else type(value)).__module__)
+
+
+@cache
+def _is_foreign_module(name: str) -> bool:
+    if name.startswith(("Cython", "cython", "_cython", __name__.partition(".")[0])):
+        return False
+    if name not in sys.modules or name == "__main__":  # a script that was run by `exec`
+        return not name.startswith("namedtuple")
+    file = getattr(sys.modules[name], "__file__", None) or _STANDARD_LIBRARY
+    return not file.startswith(_STANDARD_LIBRARY) or "site-packages" in file
 
 
 @cache

@@ -1,7 +1,7 @@
 """Cythonizing one module, as a cached step.
 
 Cython's own dependency scan misses `from package cimport module`, and its own cache misses changed
-directives. So the inputs here are the files that it really opens.
+directives. So its inputs are observed, as a compiler's are.
 """
 
 from __future__ import annotations
@@ -9,29 +9,24 @@ from __future__ import annotations
 import gc
 import json
 import os
-import re
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ... import memos
-from .. import adapters, journal, settings, tracing
+from .. import adapters, journal, settings
 from ..adapters import CythonCall, CythonResult
 from ..journal import Invocation
 from ..locks import job_slot
-from ..store.dependencies import Dependencies, absolute, climbing_queries, normalised, path_parts
-from ..store.steps import CannotRedoError, Step
+from ..observer import client
+from ..store.inputs import Inputs
+from ..store.steps import CannotRedoError, Step, manifest_of
 from . import pxd_trees, state
 from .sharing import SharedStep
 
 KIND = "cython"
-
-_CIMPORT = re.compile(r"^[^#\n]*\bcimport\b(?:\\\n|[^#\n(])*(?:\([^)]*\))?", re.M)
-_INCLUDE = re.compile(r"""^[ \t]*include\s+["']([^"'\n]+)""", re.M)
-_PACKAGE_MARKERS = {"__init__.py", "__init__.pyx", "__init__.pxd"}
 
 _pxds_of_last_module: list[Any] = []
 
@@ -53,19 +48,16 @@ def attach() -> None:
 
 def _log_scan(file: str, scan: Callable[[], object]) -> None:
     """A file that was only scanned has swayed the backend by nothing but what was found in it."""
-    with tracing.untouching():
+    with client.explained():
         found = scan()
-    journal.log(journal.SCANNED, normalised(file), memos.cache_key(found))
+    journal.log(journal.SCANNED, client.real_path(file), memos.cache_key(found))
 
 
 def _cythonize(call: CythonCall) -> CythonResult:
-    with tracing.suspended():
-        outcome = _CRASHED
-        try:
-            outcome = CythonStep(call, state.serialize(call.options)).restore_or_run(fork=True)
-        finally:
-            if outcome.errors:  # a script may do without the module, and nothing was cached
-                journal.log(journal.UNTRACKED, f"went on after Cython failed on {call.source}")
+    with client.ignored():
+        outcome = CythonStep(call, state.serialize(call.options)).restore_or_run(fork=True)
+    if outcome is _CRASHED:  # a script may do without the module
+        journal.log(journal.UNTRACKED, f"went on after Cython crashed on {call.source}")
     return CythonResult(outcome.errors, outcome.fields)
 
 
@@ -92,15 +84,16 @@ class CythonStep:
         self.step = Step(KIND, invocation, key_parts, cache.cython_salt, sys.version)
         # Python 3.14 would add a branch for zstd, which only this macro turns on.
         may_use_zstd = "CYTHON_COMPRESS_STRINGS" in str([key_parts, dict(os.environ)])
+        self._is_cacheable = bool(state.fingerprint())
         self._shared = None
-        if cache.cythonized and not may_use_zstd:
+        if cache.cythonized and self._is_cacheable and not may_use_zstd:
             self._shared = SharedStep(argv[0], key_parts, cache.cython_salt)
 
     def restore_or_run(self, *, fork: bool) -> Outcome:
-        if (result := self.step.restore()) is not None:
+        if (result := self.step.restore(os.environ)) is not None:
             return Outcome(**result)
         if self._shared and (shared := self._shared.restore()):
-            self.step.store(shared.dependencies, shared.outputs, shared.result, ran=False)
+            self.step.store(shared, ran=False)
             return Outcome(**shared.result)
         with job_slot():
             # Cython carries state from module to module, so its output would depend on the order.
@@ -134,22 +127,21 @@ class CythonStep:
     def _run(self) -> Outcome:
         if self._shared:
             adapters.leave_out_zstd()
-        started = time.time_ns()
-        with tracing.suspended() as (read, written):
+        with client.step() as seen:
             outcome = Outcome(*self._call.run(), pxd_trees.met)
-        if outcome.errors:
-            return outcome
-        outputs = [path for path in written if "__pycache__" not in path and os.path.isfile(path)]
-        sources = {path for path in read - written if not _is_part_of_cython(path)}
-        sources = set(filter(os.path.isfile, {*sources, absolute(os.fspath(self._call.source))}))
-        texts = [_text_of(path) for path in sources]
-        folders = _searched_folders(sources, self._call.include_path)
-        included = (name for text in texts for name in _INCLUDE.findall(text))
-        search = folders, _searched_names(sources, texts), climbing_queries(included, folders)
-        dependencies = Dependencies.gather(sources, *search, started_ns=started, outputs=outputs)
-        self.step.store(dependencies, outputs, outcome._asdict())
-        if self._shared:
-            self._shared.store(dependencies, outputs, outcome._asdict())
+        manifest = None
+        if self._is_cacheable and not outcome.errors:
+            listed_for = adapters.cython_lists_for()
+            inputs = Inputs.of(seen, _is_input, dates_matter=False, listed_for=listed_for)
+            manifest = manifest_of(seen, inputs, os.environ, outcome._asdict())
+        if manifest:
+            self.step.store(manifest)
+            if self._shared:
+                self._shared.store(manifest)
+        else:
+            journal.log(journal.OBSERVED, seen)
+            if not outcome.errors:
+                journal.log(journal.STEP, KIND, True, self.step.invocation, None)
         return outcome
 
 
@@ -163,33 +155,8 @@ def _search_path() -> list[str]:
     ]
 
 
-def _text_of(path: str) -> str:
-    with open(path, encoding="utf-8", errors="replace") as stream:
-        return stream.read()
-
-
-def _is_part_of_cython(path: str) -> bool:
-    """Cython's own code, which the salt covers, and which a process loads only once."""
-    homes = (*adapters.cython_folders(), os.path.dirname(os.__file__))
-    return "__pycache__" in path or (path.endswith((".py", ".pyc")) and path.startswith(homes))
-
-
-def _searched_folders(files: set[str], include_path: list[Any]) -> set[str]:
-    named = (*include_path, *_search_path())
-    folders = {absolute(os.fspath(folder) or ".") for folder in named}
-    for path in files:
-        # A cimport starts from the top of the package that the file is in.
-        folders.add(folder := os.path.dirname(path))
-        while any(os.path.exists(os.path.join(folder, name)) for name in _PACKAGE_MARKERS):
-            if (folder := os.path.dirname(folder)) in folders:
-                break
-            folders.add(folder)
-    return folders
-
-
-def _searched_names(files: set[str], texts: list[str]) -> set[str]:
-    modules = {os.path.splitext(os.path.basename(path))[0] for path in files}
-    for text in texts:
-        if "cimport" in text:
-            modules.update(re.findall(r"\w+", " ".join(_CIMPORT.findall(text))))
-    return path_parts(files) | modules | {f"{name}.pxd" for name in modules} | _PACKAGE_MARKERS
+def _is_input(path: str) -> bool:
+    """False for Python's and Cython's own code, which the key covers and a process loads once."""
+    if path.startswith(os.path.join(sys.base_prefix, sys.platlibdir, "python")):
+        return "-packages" in path
+    return not (path.endswith((".py", ".so")) and path.startswith(tuple(adapters.cython_folders())))

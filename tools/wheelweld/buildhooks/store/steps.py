@@ -1,17 +1,18 @@
-"""The step store: <store>/<cache key>/<digest of the dependencies>/ holds a step's outputs."""
+"""The step store: <store>/<cache key>/<digest of the inputs>/ holds a step's outputs."""
 
 from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ... import memos
 from .. import journal, settings
-from ..cuda_releases import are_installed, cuda_releases
+from ..cuda_releases import are_installed
 from ..journal import Invocation
-from .dependencies import Dependencies, absolute, file_digest
+from ..observation import Observation
+from .inputs import Inputs, file_digest
 
 _MANIFEST = "manifest"
 _ENTRIES_FOR_A_KEY = 8
@@ -24,16 +25,55 @@ class CannotRedoError(Exception):
 class Manifest(NamedTuple):
     """One entry of the store."""
 
-    dependencies: Dependencies
-    outputs: dict[str, str] | None  # path: digest. None for a step that must run every time
+    inputs: Inputs
+    programs: dict[str, str | None]  # each name that it looked for on PATH, and where that led
+    outputs: dict[str, str]  # path: digest
     result: dict[str, Any]  # what the caller gets besides the outputs
     compiler: str  # as it names itself
     releases: dict[str, str]  # of the CUDA headers, libraries and bindings that it read
 
     @classmethod
     def load(cls, folder: str) -> Manifest | None:
-        file = os.path.join(folder, _MANIFEST)
-        return memos.load(file, lambda fields: cls(Dependencies(*fields[0]), *fields[1:]))
+        return memos.load(os.path.join(folder, _MANIFEST), cls.decode)
+
+    @classmethod
+    def decode(cls, fields: list[Any]) -> Manifest:
+        return cls(Inputs.decode(fields[0]), *fields[1:])
+
+    def holds(self, env: Mapping[str, str]) -> bool:
+        return (
+            are_installed(self.releases)
+            and not self.inputs.first_change(settings.current().copy or "\0")
+            and all(_which(name, env) == found for name, found in self.programs.items())
+        )
+
+
+def manifest_of(
+    seen: Observation,
+    inputs: Inputs,
+    env: Mapping[str, str],
+    result: dict[str, Any],
+    compiler: str = "",
+) -> Manifest | None:
+    """None for a step that must run every time, as putting files back would not do all it does."""
+    outputs = [path for path in seen.written if os.path.lexists(path) and not os.path.isdir(path)]
+    has_removed = any(was and not os.path.lexists(path) for path, was in seen.written.items())
+    changes_in_place = any(path in seen.read for path in outputs)
+    are_plain = all(os.path.isfile(path) and not os.path.islink(path) for path in outputs)
+    if seen.untracked or has_removed or changes_in_place or not (outputs and are_plain):
+        return None
+    folders = set(env.get("PATH", "").split(os.pathsep))
+    names = {
+        os.path.basename(p) for p in (*seen.looked, *seen.read) if os.path.dirname(p) in folders
+    }
+    return Manifest(
+        inputs,
+        {name: _which(name, env) for name in sorted(names)},
+        {path: file_digest(path) for path in sorted(outputs)},
+        result,
+        compiler,
+        seen.releases,
+    )
 
 
 class Step:
@@ -43,41 +83,27 @@ class Step:
         self._kind = kind
         self.invocation = invocation
         self.key = memos.cache_key(kind, invocation.cwd, key_parts)
+        self.manifest: Manifest | None = None  # once it is restored or stored
         self._folder = os.path.join(settings.of_cache().store, self.key)
 
-    def restore(self) -> dict[str, Any] | None:
+    def restore(self, env: Mapping[str, str]) -> dict[str, Any] | None:
         """On a cache hit, put the outputs in place and return the result."""
         for folder in self._entries():
             manifest = Manifest.load(folder)
-            if (
-                manifest
-                and manifest.outputs
-                and are_installed(manifest.releases)
-                and not manifest.dependencies.first_change(manifest.outputs)
-                and _restore_outputs(folder, manifest.outputs)
-            ):
+            if manifest and manifest.holds(env) and _restore_outputs(folder, manifest.outputs):
                 self._log(folder, manifest, ran=False)
                 return manifest.result
         return None
 
-    def store(
-        self,
-        dependencies: Dependencies,
-        outputs: Iterable[str] | None,
-        result: dict[str, Any] | None = None,
-        *,
-        compiler: str = "",
-        ran: bool = True,
-    ) -> None:
+    def store(self, manifest: Manifest, *, ran: bool = True) -> None:
         for folder in self._entries()[_ENTRIES_FOR_A_KEY:]:
             shutil.rmtree(folder, ignore_errors=True)
-        folder = os.path.join(self._folder, memos.cache_key(dependencies))
+        inputs = manifest.inputs
+        digests = {path: state.digest for path, state in inputs.files.items()}
+        folder = os.path.join(self._folder, memos.cache_key(digests, inputs.looks, inputs.listings))
         os.makedirs(folder, exist_ok=True)
-        digests = {path: file_digest(path) for path in sorted(map(absolute, outputs or ()))}
-        for path, digest in digests.items():
+        for path, digest in manifest.outputs.items():
             shutil.copy(path, os.path.join(folder, digest))
-        releases = cuda_releases(dependencies.files)
-        manifest = Manifest(dependencies, digests or None, result or {}, compiler, releases)
         # Last, so that a step that was killed before this line does not exist.
         memos.save(os.path.join(folder, _MANIFEST), manifest)
         self._log(folder, manifest, ran=ran)
@@ -89,12 +115,17 @@ class Step:
         return sorted(folders, key=os.path.getmtime, reverse=True)
 
     def _log(self, folder: str, manifest: Manifest, *, ran: bool) -> None:
+        self.manifest = manifest
         os.utime(folder)  # pruning goes by last use
         entry = os.path.relpath(folder, settings.of_cache().store)
         journal.log(journal.STEP, self._kind, ran, self.invocation, entry)
         journal.log(journal.RELEASES, manifest.releases)
         if manifest.compiler:
             journal.log(journal.COMPILER, manifest.compiler)
+
+
+def _which(name: str, env: Mapping[str, str]) -> str | None:
+    return shutil.which(name, path=env.get("PATH"))
 
 
 def _restore_outputs(folder: str, outputs: dict[str, str]) -> bool:

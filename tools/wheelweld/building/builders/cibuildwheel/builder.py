@@ -20,6 +20,10 @@ from wheelweld.environments.cache import locked
 from wheelweld.environments.containers import ReleaseSlot, remove_abandoned_containers
 
 
+class _DisturbedError(Exception):
+    """Completes "the build ...": being observed may have changed what it did."""
+
+
 class CibuildwheelBuilder:
     def __init__(self, progress: Progress, step_cache: StepCache | None) -> None:
         self._progress = progress
@@ -47,15 +51,18 @@ class CibuildwheelBuilder:
         if request.spec.platform.os != "linux":
             return self._build(request, slot, None, output_dir)
         try:
-            hooks = ContainerHooks(request, self._step_cache, hook_libraries=True)
+            hooks = ContainerHooks(request, self._step_cache, observe=True, hook_libraries=True)
             return self._build(request, slot, hooks, output_dir)
+        except _DisturbedError as error:
+            note = f"the build {error}, so it ran again, unobserved"
         except BuildFailedError as error:
             if not (self._step_cache and error.may_be_due_to_hooks):
                 raise
+            note = BUILT_WITHOUT_HOOKS
         files.remove_tree(slot.stage)
-        hooks = ContainerHooks(request, self._step_cache, hook_libraries=False)
+        hooks = ContainerHooks(request, self._step_cache, observe=False, hook_libraries=False)
         artifact = self._build(request, slot, hooks, output_dir)
-        self._progress.note(f"{request.label}: {BUILT_WITHOUT_HOOKS}")
+        self._progress.note(f"{request.label}: {note}")
         return artifact
 
     def _build(
@@ -96,6 +103,8 @@ class CibuildwheelBuilder:
             failure.fix = fix or failure.fix
             raise failure from error
         journal = hooks.take_back(wheel.parent) if hooks else Journal()
+        if journal.observations and journal.unobservable:
+            raise _DisturbedError(journal.unobservable[0])
         self._report(request, journal)
         return Artifact(
             files.copy_into(wheel, output_dir),
@@ -108,8 +117,8 @@ class CibuildwheelBuilder:
     def _report(self, request: BuildRequest, journal: Journal) -> None:
         lines = journal.unsupported_libraries()
         # Each hook runs setup.py, so a step that the first one ran is a cache hit for the next.
-        entries = {step.entry for step in journal.steps}
-        ran = {step.entry for step in journal.steps if step.ran}
+        entries = {step.entry for step in journal.steps if step.entry}
+        ran = {step.entry for step in journal.steps if step.entry and step.ran}
         if ran != entries:
             lines.append(f"ran {len(ran)} of {len(entries)} steps; the rest were cached")
         for line in lines:

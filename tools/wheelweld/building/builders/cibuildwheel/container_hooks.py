@@ -41,10 +41,11 @@ class ContainerHooks:
     shims = IN_CONTAINER / "shims"
 
     def __init__(
-        self, request: BuildRequest, cache: StepCache | None, *, hook_libraries: bool
+        self, request: BuildRequest, cache: StepCache | None, *, observe: bool, hook_libraries: bool
     ) -> None:
         self._request = request
         self._cache = cache
+        self._observe = observe
         self._hook_libraries = hook_libraries
 
     def hand_in(self, folder: Path) -> str:
@@ -76,6 +77,7 @@ class ContainerHooks:
             shims=str(self.shims),
             job_slots=[str(IN_CONTAINER / slot.name) for slot in request.job_slots],
             compile_flags=[],
+            observe=self._observe,
             cache=self._cache.settings(request, _OUTPUT, IN_CONTAINER) if self._cache else None,
             hook_libraries=self._hook_libraries,
         )

@@ -10,7 +10,6 @@ from pyproject_hooks import BuildBackendWarning
 
 from wheelweld.building.builders.local.context import BuildContext
 from wheelweld.building.hook_setup import build_folder_settings
-from wheelweld.building.journal import mark_new_copy
 from wheelweld.errors import WheelweldError
 
 # Like the rest of what a backend says, they would bury the progress lines.
@@ -41,7 +40,7 @@ class Backend:
 
     def static_requires(self) -> list[str]:
         """The build requirements that pyproject.toml lists."""
-        with self._on_fresh_copy() as project:
+        with self._in_folder(self._context.request.snapshot.package.path) as project:
             return sorted({*project.build_system_requires, *self._spec.settings.build_requires})
 
     def dynamic_requires(self) -> list[str]:
@@ -56,8 +55,11 @@ class Backend:
     @contextmanager
     def _on_fresh_copy(self) -> Iterator[ProjectBuilder]:
         """Each hook gets its own copy, so a build is the same whether or not one ran before it."""
-        source = self._context.request.snapshot.copy_to(self._dir.source)
-        mark_new_copy(self._dir.journal)
+        with self._in_folder(self._context.fresh_copy()) as project:
+            yield project
+
+    @contextmanager
+    def _in_folder(self, source: Path) -> Iterator[ProjectBuilder]:
         try:
             yield ProjectBuilder.from_isolated_env(self, source, runner=self._run_hook)
         except BuildBackendException as error:

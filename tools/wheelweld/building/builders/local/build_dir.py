@@ -47,8 +47,13 @@ class BuildDir:
 
     @property
     def stray_depfile(self) -> Path:
-        """The headers of compiles that did not come through the shims."""
+        """The headers of compiles that did not come through the shims, where nothing observes."""
         return self.scratch / "stray.d"
+
+    @property
+    def mirror(self) -> Path:
+        """The rules by which the copy is filled."""
+        return self.scratch / "mirror.json"
 
     @property
     def backend_build(self) -> Path:

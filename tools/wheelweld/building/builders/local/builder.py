@@ -4,19 +4,20 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from wheelweld import files, process
 from wheelweld.building.builder import Artifact, BuildRequest
+from wheelweld.building.builders.local.attempts import Attempt, until_complete
 from wheelweld.building.builders.local.build_dir import BuildDir
 from wheelweld.building.builders.local.context import BuildContext
 from wheelweld.building.diagnosis import BuildFailedError
+from wheelweld.building.journal import Journal
 from wheelweld.building.toolchain import Toolchain
 from wheelweld.console import Progress
-from wheelweld.environments.scratch import scratch_folder
-
-_NO_COMPILER_CACHE = {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1"}
+from wheelweld.environments.virtual import temporary_entry
 
 
 class LocalBuilder:
@@ -33,20 +34,26 @@ class LocalBuilder:
 
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
         toolchain, reason = self.toolchain_for(request), "--no-cache was given"
-        with scratch_folder() as folder, self._progress.task(f"{request.label}: {reason}"):
-            context = BuildContext(request, toolchain, BuildDir(folder))
+        with (
+            temporary_entry(toolchain.python) as folder,
+            self._progress.task(f"{request.label}: {reason}"),
+        ):
+            build_dir = BuildDir(folder)
+
+            def run(attempt: Attempt) -> Artifact:
+                context = BuildContext(request, toolchain, build_dir, attempt)
+                built, journal = _run_backend(context), context.journal()
+                used, steps_run = context.tools_used(journal), context.steps_run(journal)
+                brought = [Path(file) for report in journal.mirror_reports for file in report.read]
+                return Artifact(built, context.built_with(), used, reason, steps_run, None, brought)
+
             try:
-                built = _run_backend(context)
+                read_journal = partial(Journal.read, build_dir.journal)
+                artifact = until_complete(request, Attempt(), run, read_journal, self._progress)
             except BuildFailedError as error:
-                raise error.outliving_its_folder(_save_log(context.build_dir.log)) from error
-            journal = context.journal()
-            return Artifact(
-                files.copy_into(built, output_dir),
-                context.built_with(),
-                context.tools_used(journal),
-                reason,
-                context.steps_run(journal),
-            )
+                error.move_log(_save_log(build_dir.log))
+                raise
+            return replace(artifact, path=files.copy_into(artifact.path, output_dir))
 
     def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
         if not self._repair:
@@ -75,7 +82,7 @@ def _run_hook(
     context: BuildContext, command: Sequence[str], cwd: Path, extra: Mapping[str, str]
 ) -> None:
     settings = context.hook_settings.as_variables()
-    variables = {**context.variables, **_NO_COMPILER_CACHE, **extra, **settings}
+    variables = {**context.variables, **extra, **settings}
     process.run(command, cwd=cwd, env=variables, log=context.build_dir.log)
 
 

@@ -53,6 +53,7 @@ def build_variables(
     variables |= {
         "VIRTUAL_ENV": str(environment.path),
         "PYTHONUNBUFFERED": "1",
+        "CCACHE_DISABLE": "1",  # a hit would hide what the compiler reads
         "GIT_CEILING_DIRECTORIES": str(build_dir.path),
         "CYTHON_FORCE_REGEN": "1",  # a checked-in .cpp may be of any major
         "CYTHON_CACHE_DIR": str(build_dir.scratch / "cython"),
@@ -60,7 +61,7 @@ def build_variables(
     if not _has_sccache(variables):  # its server needs a short path, which outlives the build
         variables["TMPDIR"] = str(build_dir.temporary)
     if request.toolkit is None:
-        if request.snapshot.git_state is None:  # setuptools-scm would put this date in the version
+        if not _may_read_git(request):  # setuptools-scm would put this date in the version
             variables.setdefault("SOURCE_DATE_EPOCH", _START_OF_ZIP_TIME)
         return variables
     variables = build_folder_variables(request.spec.package, build_dir.backend_build) | variables
@@ -73,18 +74,19 @@ def build_variables(
 
 def final_compile_flags(request: BuildRequest, build_dir: BuildDir) -> list[str]:
     """Flags that follow the package's own."""
+    root_copy = request.snapshot.layout(build_dir.source).root_copy
     if request.debug_info:
         # The debugger should open the checkout, not the copy.
-        flags = ["-g", f"-fdebug-prefix-map={build_dir.source}={request.snapshot.root}"]
+        flags = ["-g", f"-fdebug-prefix-map={root_copy}={request.snapshot.root}"]
     else:
-        flags = [f"-ffile-prefix-map={build_dir.path}=."]
+        flags = [f"-ffile-prefix-map={build_dir.path}=.", f"-ffile-prefix-map={root_copy}=./source"]
     if request.dev:
         flags += ["-O0", "-U_FORTIFY_SOURCE"]
     return flags
 
 
 def through_shims(
-    variables: dict[str, str], build_dir: BuildDir, environment: Environment
+    variables: dict[str, str], build_dir: BuildDir, environment: Environment, *, observed: bool
 ) -> dict[str, str]:
     """Write the shims, and return `variables` as they must be for each compile to meet them."""
     hooks = environment.site_packages.joinpath(*HOOKS_MODULE.split("."))
@@ -95,10 +97,9 @@ def through_shims(
     for name in variables.keys() & {"CC", "CXX"}:
         changed[name] = shims.redirected(variables[name], str(folder / f".{name}"), launch)
     for name, launcher in shims.launcher_variables(str(folder)).items():
-        # ccache and sccache belong behind the wrapper, which calls them.
         if Path(variables.get(name, "")).name in ("", *LAUNCHERS):
             changed[name] = launcher
-    if len(str(build_dir.stray_depfile).split()) == 1:  # gcc would cut the path at a space
+    if not observed and len(str(build_dir.stray_depfile).split()) == 1:  # gcc cuts it at a space
         changed[shims.DEPFILE_VARIABLE] = str(build_dir.stray_depfile)
     return variables | changed
 
@@ -123,6 +124,11 @@ def _add_gcc_flags(variables: dict[str, str], request: BuildRequest) -> None:
     if request.kernels and _has_sccache(variables):
         # Called by its full path, it misses our shim. With this flag it only passes nvcc on.
         _append(variables, "NVCC_PREPEND_FLAGS", f"--time {os.devnull}")
+
+
+def _may_read_git(request: BuildRequest) -> bool:
+    project = request.spec.package.pyproject.get("project", {})
+    return request.snapshot.is_in_git and "version" not in project
 
 
 def _has_sccache(variables: dict[str, str]) -> bool:

@@ -1,0 +1,175 @@
+"""All that a run of the backend was observed to use, beyond what it was given."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wheelweld.buildcache.build_dir import CachedBuildDir
+from wheelweld.buildcache.step_store import StoredStep
+from wheelweld.buildhooks.mirror import visible_names
+from wheelweld.buildhooks.observation import describe, git_subcommand, kind_in
+from wheelweld.buildhooks.store.inputs import UNKNOWN, FileState, Inputs, file_state, has_signature
+from wheelweld.buildhooks.syscalls import LOOK
+from wheelweld.building.journal import Journal
+from wheelweld.memos import cache_key
+from wheelweld.sources.snapshot import Snapshot
+
+# What they say does not depend on which files are modified, but at most on whether any is.
+_GIT_HISTORY_COMMANDS = {
+    *("", "archive", "branch", "config", "describe", "for-each-ref", "log", "rev-list"),
+    *("rev-parse", "show", "symbolic-ref", "tag", "version"),
+}
+
+
+@dataclass(frozen=True)
+class ObservedInputs:
+    """The checkout's paths are from the package, so that they hold in any checkout."""
+
+    outside: Inputs  # system headers, libraries, programs and all else beyond the checkout
+    brought: dict[str, FileState]  # the checkout's files that were read, beyond the snapshot
+    looks: dict[str, str]  # those that were only asked about, or not found
+    listings: dict[str, list[str]]
+    dated: list[str]  # the source files whose dates may have been compared
+    date_order: str
+    git_history: str | None  # a digest, if the build used git
+    git_modified: str | None  # and one of the list of modified files
+    asked_which_are_modified: bool
+    untracked: list[str]  # each completes "the last build ...", and forbids the wheel's reuse
+
+    @classmethod
+    def decode(cls, fields: dict[str, Any]) -> "ObservedInputs":
+        fields["outside"] = Inputs.decode(fields["outside"])
+        fields["brought"] = {name: FileState(*state) for name, state in fields["brought"].items()}
+        return cls(**fields)
+
+    @classmethod
+    def of(
+        cls,
+        journal: Journal,
+        steps: Iterable[StoredStep],
+        snapshot: Snapshot,
+        build_dir: CachedBuildDir,
+        ours: Collection[str],
+    ) -> "ObservedInputs":
+        """`ours` are the folders of wheelweld's that the backend was given, beside `build_dir`."""
+        observations, reports = journal.observations, journal.mirror_reports
+        made = [path for seen in observations for path, was in seen.written.items() if not was]
+        own = tuple(f"{folder}/" for folder in (build_dir.path, *ours))
+        made_outside = tuple(f"{path}/" for path in made if not path.startswith(own))
+
+        def is_outside(path: str) -> bool:
+            return not f"{path}/".startswith(own + made_outside)
+
+        parts = [Inputs.of(seen, is_outside, dates_matter=True) for seen in observations]
+        outside = Inputs.joined([*parts, *(step.manifest.inputs for step in steps)], is_outside)
+        brought: dict[str, FileState] = {}
+        looks: dict[str, str] = {}
+        listings: dict[str, list[str]] = {}
+        for report in reports:
+            looks |= {snapshot.name_of(path): state for path, state in report.looked.items()}
+            listings |= {snapshot.name_of(path): names for path, names in report.listed.items()}
+            for path, was in report.read.items():
+                state = file_state(path) if has_signature(path, was) else FileState(UNKNOWN, [])
+                brought[snapshot.name_of(path)] = state
+        looks |= {name: kind_in(looks[name]) for name in brought.keys() & looks.keys()}
+
+        copies = snapshot.including(brought).files_in(build_dir.source)
+        looked_at = (p for seen in observations for p, uses in seen.touched.items() if LOOK in uses)
+        dated = sorted({copies[path] for path in looked_at if path in copies})
+        git_state = snapshot.git_state if any(report.used_git for report in reports) else None
+        commands = (argv for seen in observations for argv in seen.git_commands)
+        unexplained = {
+            git_subcommand(argv) for argv in commands if argv not in journal.explained_git
+        }
+        return cls(
+            outside=outside,
+            brought=brought,
+            looks=looks,
+            listings=listings,
+            dated=dated,
+            date_order=_date_order(snapshot, dated),
+            git_history=cache_key(git_state.facts()) if git_state else None,
+            git_modified=cache_key(git_state.modified) if git_state else None,
+            asked_which_are_modified=not unexplained <= _GIT_HISTORY_COMMANDS,
+            untracked=journal.untracked,
+        )
+
+    def followed_by(self, later: "ObservedInputs", snapshot: Snapshot) -> "ObservedInputs":
+        """Those of two hooks of one build, or of a build and a patch."""
+        dated = sorted({*self.dated, *later.dated})
+        return ObservedInputs(
+            outside=Inputs.joined([self.outside, later.outside], lambda path: True),
+            brought=self.brought | later.brought,
+            looks=later.looks | self.looks,
+            listings=later.listings | self.listings,
+            dated=dated,
+            date_order=_date_order(snapshot, dated),
+            git_history=self.git_history or later.git_history,
+            git_modified=self.git_modified or later.git_modified,
+            asked_which_are_modified=self.asked_which_are_modified
+            or later.asked_which_are_modified,
+            untracked=list(dict.fromkeys([*self.untracked, *later.untracked])),
+        )
+
+    def edited(self, snapshot: Snapshot) -> list[str]:
+        """Those of the files that were brought which have other contents now."""
+        Inputs(self.brought, {}, {}).remember_digests()
+        return [
+            name
+            for name, state in self.brought.items()
+            if file_state(str(snapshot.original(name))).digest != state.digest
+        ]
+
+    def after_edit(self, snapshot: Snapshot) -> "ObservedInputs":
+        """As they are once a patch has carried in the edits. `snapshot` has the brought files."""
+        files = {name: snapshot.files[name] for name in self.brought}
+        git_state = snapshot.git_state if self.git_modified else None
+        return replace(
+            self,
+            brought={name: FileState(file.sha256, []) for name, file in files.items()},
+            git_modified=cache_key(git_state.modified) if git_state else None,
+        )
+
+    def why_changed(
+        self, snapshot: Snapshot, hidden: list[str], *, but_edits: bool = False
+    ) -> str | None:
+        """One line, or None. `but_edits` passes over what a patch can carry in."""
+        if self.untracked:
+            return f"the last build {self.untracked[0]}"
+        if not but_edits and (edited := self.edited(snapshot)):
+            return f"{edited[0]} changed"
+        for name, was in self.looks.items():
+            now = describe(str(snapshot.original(name)))
+            if was not in (now, kind_in(now)):
+                return f"{name} changed"
+        for name, names in self.listings.items():
+            if differing := {*names} ^ {*visible_names(str(snapshot.original(name)), hidden)}:
+                return f"{snapshot.name_of(snapshot.original(name) / min(differing))} changed"
+        if self.date_order != _date_order(snapshot, self.dated):
+            return "the dates of its files changed"
+        if self._git_has_changed(snapshot, but_edits=but_edits):
+            return "the git history changed"
+        changed = self.outside.first_change()
+        return f"{changed} changed" if changed else None
+
+    def _git_has_changed(self, snapshot: Snapshot, *, but_edits: bool) -> bool:
+        if self.git_history is None:
+            return False
+        state = snapshot.git_state
+        if state is None or cache_key(state.facts()) != self.git_history:
+            return True
+        matters = self.asked_which_are_modified or not but_edits
+        return matters and cache_key(state.modified) != self.git_modified
+
+
+def _date_order(snapshot: Snapshot, names: list[str]) -> str:
+    """A digest of which of these files is newer than which."""
+    dates = []
+    for name in names:
+        try:
+            file = snapshot.files.get(name)
+            dates.append(file.mtime_ns if file else snapshot.original(name).stat().st_mtime_ns)
+        except OSError:
+            dates.append(0)
+    rank = {date: place for place, date in enumerate(sorted(set(dates)))}
+    return cache_key([rank[date] for date in dates])

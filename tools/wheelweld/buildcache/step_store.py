@@ -1,0 +1,46 @@
+"""The step store, as wheelweld sees it after a build."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from wheelweld.buildhooks.journal import Invocation
+from wheelweld.buildhooks.store.steps import Manifest
+from wheelweld.building.journal import Journal
+from wheelweld.errors import WheelweldError
+from wheelweld.files import remove_tree
+from wheelweld.secrets import holds_secret
+
+# Enough to go back and forth between a few branches.
+_BUILDS_WORTH_OF_STEPS = 4
+
+
+class StoredStep(NamedTuple):
+    kind: str
+    key: str
+    invocation: Invocation
+    manifest: Manifest
+
+
+def stored_steps(journal: Journal, store: Path) -> list[StoredStep]:
+    """What the other steps used is in the journal."""
+    steps = []
+    for step in journal.steps:
+        if step.entry:
+            if not (manifest := Manifest.load(str(store / step.entry))):
+                raise WheelweldError("it changed during the build", file=store, fix="build again")
+            key = os.path.dirname(step.entry)
+            steps.append(StoredStep(step.kind, key, step.invocation, manifest))
+    return steps
+
+
+def prune(store: Path, journal: Journal) -> None:
+    """Drop the steps that have gone unused the longest, and those that were given a secret."""
+    for step in journal.steps:
+        if step.entry and holds_secret(" ".join(step.invocation.argv)):
+            remove_tree(store / step.entry)
+    entries = sorted(store.glob("*/*"), key=lambda path: -path.stat().st_mtime_ns)
+    for folder in entries[_BUILDS_WORTH_OF_STEPS * len(journal.steps) :]:
+        remove_tree(folder)
+        if not any(folder.parent.iterdir()):
+            folder.parent.rmdir()

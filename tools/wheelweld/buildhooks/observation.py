@@ -1,0 +1,79 @@
+"""What some processes of a build did with files: those of one step, or all the others."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from typing import NamedTuple
+
+from .syscalls import UNOBSERVED_FD
+
+MISSING, FOLDER = "missing", "folder"
+
+
+class Observation(NamedTuple):
+    """Each path is as it was written, made absolute, with its state when it was first used."""
+
+    read: dict[str, list[int]]  # opened or run, with its signature
+    looked: dict[str, str]  # asked about, or not found, as `describe` has it
+    listed: dict[str, list[str]]  # with the names in it
+    written: dict[str, bool]  # with whether it was there before
+    touched: dict[str, list[str]]  # the build's own files, with each use that no hook explained
+    releases: dict[str, str]  # of the files of CUDA that a compiler, a linker or Cython read
+    programs: list[str]  # the name of each that ran
+    git_commands: list[list[str]]
+    untracked: list[str]  # each completes "the last build ...": inputs that no file shows
+
+    @classmethod
+    def empty(cls) -> Observation:
+        return cls({}, {}, {}, {}, {}, {}, [], [], [])
+
+    def add(self, other: Observation) -> None:
+        for name in self._fields:
+            ours, theirs = getattr(self, name), getattr(other, name)
+            if isinstance(ours, dict):
+                ours.update(theirs)
+            else:
+                ours.extend(theirs)
+
+
+def git_subcommand(argv: list[str]) -> str:
+    for before, argument in zip(["", *argv], argv):  # noqa: B905 (Python 3.9)
+        is_value = before in ("-C", "-c", "--git-dir", "--work-tree")
+        if not (is_value or argument.startswith("-")):
+            return argument
+    return ""
+
+
+def unobserved(path: str) -> int | None:
+    """The `dir_fd` with which a call on `path` does not stop for the supervisor."""
+    return UNOBSERVED_FD if sys.platform == "linux" and path.startswith("/") else None
+
+
+def describe(path: str, dir_fd: int | None = None) -> str:
+    """What `stat` and `readlink` tell of it: its kind first, and for a file its size and date."""
+    try:
+        status, link = os.stat(path, dir_fd=dir_fd, follow_symlinks=False), ""
+        if stat.S_ISLNK(status.st_mode):
+            link = f"link to {os.readlink(path, dir_fd=dir_fd)}: "
+            try:
+                status = os.stat(path, dir_fd=dir_fd)
+            except OSError:
+                return link + MISSING
+    except (OSError, ValueError):
+        return MISSING
+    if stat.S_ISDIR(status.st_mode):
+        return link + FOLDER
+    kind = "program" if status.st_mode & stat.S_IXUSR else "file"
+    return f"{link}{kind}\0{status.st_size} {status.st_mtime_ns}"
+
+
+def kind_in(description: str) -> str:
+    """Less the size and date."""
+    return description.partition("\0")[0]
+
+
+def signature(status: os.stat_result) -> list[int]:
+    """It differs once the file has been written to. A new hard link moves the last part too."""
+    return [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]

@@ -1,0 +1,318 @@
+"""The process that follows a build, and says which of its steps used each file."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import socket
+import stat
+import struct
+from typing import NamedTuple
+
+from .. import journal
+from ..cuda_releases import cuda_releases
+from ..mirror import Mirror
+from ..observation import MISSING, Observation, describe, git_subcommand, signature
+from ..settings import Settings
+from ..syscalls import (
+    AT_FDCWD,
+    CHANGE,
+    CONNECT,
+    ESCAPE,
+    EXPLAINED_FD,
+    LIST,
+    LOOK,
+    MKDIR,
+    MOVE,
+    OPEN,
+    READ,
+    REMOVE,
+    RUN,
+    SET_STATUS,
+    WRITE,
+    Machine,
+    PathArgument,
+    Syscall,
+)
+from . import markers
+from .ptrace import Called, Executed, Forked, Tracer
+
+# The kernel's own files; bytecode, whose source is looked at too; and git's objects, which never
+# change under one name.
+_NO_INPUT = re.compile(r"/(dev|proc|sys)(/|$)(?!shm/)|.*(/__pycache__|\.git(/.*)?/objects)(/|$)")
+_INHERITED_STREAM = re.compile(r"/dev/(stdin|fd/)|/proc/self/fd/")
+# glibc asks these for the names of users and hosts.
+_NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss/", "/dev/log")
+_COMPILER = re.compile(r"cc1\w*|clang.*|(.*-)?ld(\..*)?|lld|mold|nvlink|nvc\S*|tcc|build.script.*")
+# They look at the whole work tree to sum it up, and what they say is part of the cache key.
+_GIT_SUMMARIES = {"describe", "ls-files", "status", "update-index"}
+
+
+class _Run:
+    """One process that wheelweld started, with its descendants."""
+
+    def __init__(self, settings: Settings, mirror: Mirror | None) -> None:
+        self.given_up: set[str] = set()  # the reasons that are in the journal
+        self.journal = settings.journal
+        self.own = settings.own_folder + "/" if settings.own_folder else "\0"
+        self.mirror = mirror
+        self.scope = _Scope()
+        self.is_over = False
+
+
+class _Scope:
+    def __init__(self) -> None:
+        self.observation = Observation.empty()
+        self.seen: set[tuple[str, str, bool]] = set()
+        self.sockets: set[bytes] = set()  # those that it has bound
+        self.is_over = False
+
+
+class _Thread(NamedTuple):
+    """A new thread or process starts with its parent's."""
+
+    run: _Run | None = None
+    mode: str = markers.IGNORED
+    step: _Scope | None = None
+    program: str = ""
+    sums_up_git: bool = False
+    outer: _Thread | None = None  # what it was before the last marker
+
+
+class Supervisor:
+    def __init__(self, root: int, machine: Machine) -> None:
+        self._tracer = Tracer(root)
+        self._arch, self._syscalls = machine.audit_arch, machine.syscalls()
+        self._threads = {root: _Thread()}
+        self._runs: dict[int, _Run] = {}
+
+    def serve(self) -> None:
+        """Until every process has ended: a server that the build started needs its tracer too."""
+        for event in self._tracer.events():
+            thread = self._threads.get(event.tid, _Thread())
+            try:
+                if isinstance(event, Called):
+                    self._on_call(event, thread)
+                elif isinstance(event, Forked):
+                    self._threads[event.child] = thread
+                elif isinstance(event, Executed):
+                    self._on_exec(event.tid, thread)
+                else:
+                    self._on_exit(event.tid)
+            except Exception as error:
+                if not _was_killed(event.tid):
+                    self._give_up(thread, f"could not be observed ({error})")
+
+    def _on_call(self, call: Called, thread: _Thread) -> None:
+        syscall = self._syscalls.get(call.number)
+        if call.arch != self._arch or syscall is None:
+            self._give_up(thread, "ran a program whose system calls are not known")
+        elif syscall.other == ESCAPE:
+            self._give_up(thread, f"called {syscall.name}")
+        elif syscall.other:
+            self._on_socket(call, thread, connects=syscall.other == CONNECT)
+        else:
+            for argument in syscall.paths:
+                self._on_path(call, thread, syscall, argument)
+
+    def _on_path(
+        self, call: Called, thread: _Thread, syscall: Syscall, argument: PathArgument
+    ) -> None:
+        tid, arguments = call.tid, call.arguments
+        path = ""
+        if argument.path is not None:
+            path = self._tracer.read_string(tid, arguments[argument.path])
+            if path.startswith(markers.PREFIX):
+                self._on_marker(tid, thread, *path[len(markers.PREFIX) :].split(" ", 1))
+                return
+            if not path:
+                return
+        run = thread.run
+        if run is None or run.is_over or thread.mode == markers.UNSEEN:
+            return
+        folder = AT_FDCWD if argument.folder is None else _as_int(arguments[argument.folder])
+        if not path.startswith("/"):
+            start = "cwd" if folder == AT_FDCWD else f"fd/{folder}"
+            try:
+                path = f"{os.readlink(f'/proc/{tid}/{start}')}/{path}"
+            except FileNotFoundError:  # a bad descriptor, with which the call fails too
+                return
+        use = argument.use
+        if use == OPEN:
+            assert syscall.flags is not None
+            flags = arguments[syscall.flags]
+            if syscall.name == "openat2":  # its flags are the first field of a struct
+                flags = int.from_bytes(self._tracer.read(tid, flags, 8), "little")
+            use = _use_of_open(flags)
+        is_explained = folder == EXPLAINED_FD or thread.mode == markers.EXPLAINED
+        self._use(run, thread, _tidy(path), use, is_explained=is_explained)
+
+    def _use(self, run: _Run, thread: _Thread, path: str, use: str, *, is_explained: bool) -> None:
+        if not path.startswith("/"):  # a pipe or a socket
+            return
+        scope, real = _scope_of(thread), path
+        if path.startswith(run.own):
+            if thread.sums_up_git and "/.git" not in path:
+                return
+            if run.mirror:
+                real = run.mirror.prepare(path, use)
+        if scope is None or (path, use, is_explained) in scope.seen:
+            return
+        scope.seen.add((path, use, is_explained))
+        seen = scope.observation
+        if _NO_INPUT.match(path):
+            if thread.step and _INHERITED_STREAM.match(path) and use == READ:
+                seen.untracked.append(f"read {path}")
+            return
+        _record(seen, path, use)
+        if not real.startswith(run.own):
+            if real != path and not _NO_INPUT.match(real):  # through a link that leads out
+                _record(seen, real, use)
+        elif not is_explained and _is_touch(real, use):
+            seen.touched.setdefault(real, []).append(use)
+        is_compiled_against = path.endswith(".pxd") or _COMPILER.fullmatch(thread.program)
+        if use == READ and path in seen.read and is_compiled_against:
+            seen.releases.update(cuda_releases([path]))
+        if use == RUN and path in seen.read and os.stat(path).st_mode & stat.S_ISUID:
+            self._give_up(thread, f"ran {path}, which is setuid")
+
+    def _on_exec(self, tid: int, thread: _Thread) -> None:
+        if thread.run is None or thread.run.is_over:
+            return
+        program = os.readlink(f"/proc/{tid}/exe")  # for a script, its interpreter
+        name, sums_up_git, scope = os.path.basename(program), False, _scope_of(thread)
+        self._use(thread.run, thread, program, READ, is_explained=False)
+        if name == "git":
+            with open(f"/proc/{tid}/cmdline", "rb") as stream:
+                argv = os.fsdecode(stream.read()).split("\0")[1:-1]
+            sums_up_git = git_subcommand(argv) in _GIT_SUMMARIES
+            if scope:
+                scope.observation.git_commands.append(argv)
+        if scope and name not in scope.observation.programs:
+            scope.observation.programs.append(name)
+        self._threads[tid] = thread._replace(program=name, sums_up_git=sums_up_git)
+
+    def _on_socket(self, call: Called, thread: _Thread, *, connects: bool) -> None:
+        scope = _scope_of(thread)
+        address = self._tracer.read(call.tid, call.arguments[1], min(call.arguments[2], 128))
+        if scope is None or len(address) < 2:
+            return
+        (family,), name = struct.unpack_from("H", address), address[2:].rstrip(b"\0")
+        if family == socket.AF_UNIX and not name.startswith(b"\0"):
+            name = name.partition(b"\0")[0]
+        if not connects:
+            scope.sockets.add(name)
+        elif family in (socket.AF_INET, socket.AF_INET6):
+            scope.observation.untracked.append("used the network")
+        elif family == socket.AF_UNIX and name not in scope.sockets:
+            server = os.fsdecode(name).replace("\0", "@")
+            if not server.startswith(_NAME_SERVICES):
+                scope.observation.untracked.append(f"used the server at {server}")
+
+    def _on_marker(self, tid: int, thread: _Thread, kind: str, detail: str = "") -> None:
+        if kind == markers.RUN:
+            self._threads[tid] = _Thread(self._begin_run(tid, Settings.parse(detail)), markers.RUN)
+        elif kind == markers.STEP:
+            self._threads[tid] = thread._replace(mode=kind, step=_Scope(), outer=thread)
+        elif kind == markers.EXPLAINED and thread.mode != markers.RUN:
+            self._threads[tid] = thread._replace(outer=thread)
+        elif kind in (markers.EXPLAINED, markers.IGNORED, markers.UNSEEN):
+            self._threads[tid] = thread._replace(mode=kind, outer=thread)
+        elif kind == markers.END and thread.outer:
+            self._threads[tid] = thread.outer
+            if thread.step and thread.step is not thread.outer.step:
+                thread.step.is_over = True
+                with open(detail, "w", encoding="utf-8") as stream:
+                    stream.write(json.dumps(thread.step.observation))
+
+    def _begin_run(self, tid: int, settings: Settings) -> _Run:
+        # The runs of one patch work on one copy at the same time.
+        mirror = next((run.mirror for run in self._runs.values()), None)
+        if mirror is None and settings.mirror:
+            mirror = Mirror.load(settings.mirror)
+        self._runs[tid] = _Run(settings, mirror)
+        return self._runs[tid]
+
+    def _on_exit(self, tid: int) -> None:
+        """The root's parent is told of its end only after this."""
+        self._threads.pop(tid, None)
+        if run := self._runs.pop(tid, None):
+            run.is_over = True
+            journal.append(run.journal, journal.OBSERVED, run.scope.observation)
+            if run.mirror and not self._runs:
+                journal.append(run.journal, journal.MIRRORED, run.mirror.finish())
+
+    def _give_up(self, thread: _Thread, reason: str) -> None:
+        """Being observed may have changed what the build did, so wheelweld runs it again."""
+        if thread.run and not thread.run.is_over and reason not in thread.run.given_up:
+            thread.run.given_up.add(reason)
+            journal.append(thread.run.journal, journal.UNOBSERVABLE, reason)
+
+
+def _scope_of(thread: _Thread) -> _Scope | None:
+    if thread.run is None or thread.run.is_over or thread.mode == markers.IGNORED:
+        return None
+    return thread.step if thread.step and not thread.step.is_over else thread.run.scope
+
+
+def _record(seen: Observation, path: str, use: str) -> None:
+    """The call has not happened yet, so this is the state that it finds."""
+    if use == LIST:
+        if path not in seen.listed:
+            seen.listed[path] = sorted(os.listdir(path)) if os.path.isdir(path) else []
+    elif path in seen.written:
+        return
+    elif use == LOOK or (use == MKDIR and os.path.lexists(path)):
+        seen.looked.setdefault(path, describe(path))
+    elif use in (WRITE, REMOVE, MKDIR):
+        seen.written[path] = os.path.lexists(path)
+    else:
+        try:
+            status = os.stat(path)
+        except OSError:
+            status = None
+        if status and stat.S_ISREG(status.st_mode):
+            seen.read.setdefault(path, signature(status))
+        elif status and stat.S_ISFIFO(status.st_mode):
+            seen.untracked.append(f"read the pipe {path}")
+        else:
+            seen.looked.setdefault(path, describe(path) if status else MISSING)
+        if use in (CHANGE, MOVE, SET_STATUS):
+            seen.written[path] = status is not None
+
+
+def _is_touch(path: str, use: str) -> bool:
+    if use in (LIST, REMOVE, MKDIR, SET_STATUS):
+        return False
+    if use == MOVE:
+        return True
+    return not os.path.isdir(path) if use in (WRITE, CHANGE) else os.path.isfile(path)
+
+
+def _use_of_open(flags: int) -> str:
+    if flags & (os.O_PATH | os.O_DIRECTORY):
+        return LOOK
+    if flags & (os.O_TRUNC | os.O_EXCL):
+        return WRITE
+    return CHANGE if flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) else READ
+
+
+def _tidy(path: str) -> str:
+    """Unlike `normpath`, it leaves `..` alone, which after a link is not the folder before."""
+    if "//" in path or "/./" in path or path.endswith(("/", "/.")):
+        start = "/" if path.startswith("/") else ""
+        return start + "/".join(part for part in path.split("/") if part not in ("", "."))
+    return path
+
+
+def _as_int(register: int) -> int:
+    return int.from_bytes(register.to_bytes(8, "little")[:4], "little", signed=True)
+
+
+def _was_killed(tid: int) -> bool:
+    try:
+        with open(f"/proc/{tid}/stat", "rb") as stream:
+            return not stream.read().rpartition(b") ")[2].startswith(b"t")  # stopped for its tracer
+    except OSError:
+        return True

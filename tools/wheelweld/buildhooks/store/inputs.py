@@ -1,0 +1,204 @@
+"""The inputs of a step or of a whole build, in a form that can be checked again later.
+
+Paths are stored as written, never resolved: checking one follows its links as they are then.
+"""
+
+from __future__ import annotations
+
+import fnmatch
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from ..observation import (
+    FOLDER,
+    MISSING,
+    Observation,
+    describe,
+    kind_in,
+    signature,
+    unobserved,
+)
+
+UNKNOWN = "unknown"  # in place of a digest, it matches no file
+
+# A file written this recently could be written again without its dates moving.
+_SETTLING_NS = 50 * 10**6
+
+_digests: dict[tuple[int, ...], str] = {}  # by signature
+
+
+class FileState(NamedTuple):
+    digest: str
+    signature: list[int]  # a file that still has it need not be read
+
+
+class Inputs(NamedTuple):
+    files: dict[str, FileState]  # those that were read or run
+    looks: dict[str, str]  # those that were only asked about, or not found
+    listings: dict[
+        str, tuple[str, list[str]]
+    ]  # for each folder, a pattern and the names it matched
+
+    @classmethod
+    def decode(cls, fields: list[Any]) -> Inputs:
+        files, looks, listings = fields
+        return cls({path: FileState(*state) for path, state in files.items()}, looks, listings)
+
+    @classmethod
+    def of(
+        cls,
+        seen: Observation,
+        counts: Callable[[str], bool] = lambda path: True,
+        *,
+        dates_matter: bool,
+        listed_for: str = "*",
+    ) -> Inputs:
+        """What was there before the processes ran, among the paths for which `counts` is true."""
+        made = {path for path, was_there in seen.written.items() if not was_there}
+
+        def is_input(path: str) -> bool:
+            return counts(path) and path not in made and made.isdisjoint(_parents(path))
+
+        files = {}
+        for path, was in seen.read.items():
+            if is_input(path):
+                state = file_state(path)
+                is_same = path in seen.written or has_signature(path, was)
+                files[path] = state if is_same else FileState(UNKNOWN, [])
+        implied = {folder for path in files for folder in _parents(path)}
+        looks = {}
+        for path, description in seen.looked.items():
+            if path in files or path in seen.written or not is_input(path):
+                continue
+            if description == MISSING:
+                looks[outermost_missing(path)] = MISSING
+            elif not (description == FOLDER and path in implied):
+                looks[path] = description if dates_matter else kind_in(description)
+        listings = {}
+        for folder, names in seen.listed.items():
+            if is_input(folder):
+                before = {name for name in names if os.path.join(folder, name) not in made}
+                after = (n for n in _names(folder) if os.path.join(folder, n) in made)
+                listings[folder] = listed_for, _matching({*before, *after}, listed_for)
+        return cls(files, looks, listings)
+
+    @classmethod
+    def joined(cls, parts: Iterable[Inputs], counts: Callable[[str], bool]) -> Inputs:
+        """A path that two parts saw in two states was saved between them."""
+        whole = cls({}, {}, {})
+        for part in parts:
+            for path, state in part.files.items():
+                if whole.files.setdefault(path, state).digest != state.digest:
+                    whole.files[path] = FileState(UNKNOWN, [])
+            for path, description in part.looks.items():
+                known = whole.looks.setdefault(path, description)
+                if known == kind_in(description):
+                    whole.looks[path] = description
+                elif description not in (known, kind_in(known)):
+                    whole.looks[path] = UNKNOWN
+            for folder, listing in part.listings.items():
+                if whole.listings.get(folder, [""])[0] != "*":
+                    whole.listings[folder] = listing
+        return cls(
+            {path: state for path, state in whole.files.items() if counts(path)},
+            {path: state for path, state in whole.looks.items() if counts(path)},
+            {path: state for path, state in whole.listings.items() if counts(path)},
+        )
+
+    def first_change(self, copy: str = "\0") -> str | None:
+        """A path that is no longer as it was, if there is one.
+
+        Under the folder `copy` the calls are observed, so that the copy gets what it lacks.
+        """
+
+        def dir_fd(path: str) -> int | None:
+            return None if path.startswith(copy) else unobserved(path)
+
+        self.remember_digests()
+        for path, state in self.files.items():
+            if file_state(path, dir_fd(path)).digest != state.digest:
+                return path
+        for path, was in self.looks.items():
+            now = describe(path, dir_fd(path))
+            if was not in (now, kind_in(now)):
+                return path
+        for folder, (pattern, names) in self.listings.items():
+            if _matching(_names(folder), pattern) != names:
+                return folder
+        return None
+
+    def remember_digests(self) -> None:
+        for digest, known in self.files.values():
+            if known:
+                _digests[tuple(known)] = digest
+
+
+def absolute(path: str) -> str:
+    """Unlike `abspath`, it leaves `..` alone, which after a link is not the folder before."""
+    return path if os.path.isabs(path) else os.path.join(os.getcwd(), path.removeprefix("./"))
+
+
+def file_digest(path: str) -> str:
+    return file_state(path).digest
+
+
+def file_state(path: str, dir_fd: int | None = None) -> FileState:
+    try:
+        status = os.stat(path, dir_fd=dir_fd)
+        known = signature(status)
+        if digest := _digests.get(tuple(known)):
+            return FileState(digest, known)
+        if not stat.S_ISREG(status.st_mode):  # reading a pipe would take what it holds
+            return FileState("no file", [])
+        hasher = hashlib.sha256()
+        with open(
+            path, "rb", 0, opener=lambda p, flags: os.open(p, flags, dir_fd=dir_fd)
+        ) as stream:
+            while block := stream.read(2**18):
+                hasher.update(block)
+    except OSError:
+        return FileState(MISSING, [])
+    # On Windows, ctime is when the file was created, and does not move.
+    if os.name == "nt" or time.time_ns() - status.st_ctime_ns < _SETTLING_NS:
+        return FileState(hasher.hexdigest(), [])
+    _digests[tuple(known)] = hasher.hexdigest()
+    return FileState(hasher.hexdigest(), known)
+
+
+def has_signature(path: str, was: list[int]) -> bool:
+    try:
+        status = os.stat(path, dir_fd=unobserved(path))
+    except OSError:
+        return False
+    # ctime cannot be back-dated, but it also moves when an installer adds a hard link elsewhere.
+    compared = len(was) if status.st_nlink == 1 else len(was) - 1
+    return signature(status)[:compared] == was[:compared]
+
+
+def outermost_missing(path: str) -> str:
+    """One entry then stands for all that a search tried below a folder that is not there."""
+    for folder in _parents(path):
+        if describe(folder, unobserved(folder)) != MISSING:
+            break
+        path = folder
+    return path
+
+
+def _parents(path: str) -> Iterable[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _matching(names: Iterable[str], pattern: str) -> list[str]:
+    return sorted(set(fnmatch.filter(names, pattern)) - {"__pycache__"})
