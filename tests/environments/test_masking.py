@@ -94,6 +94,21 @@ def test_a_password_is_masked_however_it_is_escaped(monkeypatch):
     assert mask(" ".join([*spellings, "made/up&quot;&lt;pass&gt;"])) == "**** **** **** **** ****"
 
 
+def test_a_secret_that_starts_with_another_is_masked_whole(monkeypatch):
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", "https://ci:made-up@host/made-up-channel")
+    assert mask("https://host/made-up-channel/noarch") == "https://host/****/noarch"
+
+
+def test_a_password_that_was_not_escaped_for_its_url_is_masked(monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", url := "https://ci:made/up#value@host/simple")
+    assert mask(f"invalid port in {url}") == "invalid port in https://****@host/simple"
+
+
+def test_a_proxy_needs_no_scheme(monkeypatch):
+    monkeypatch.setenv("https_proxy", "me:made-up-value@proxy:3128")
+    assert mask("through me:made-up-value@proxy:3128") == "through me:****@proxy:3128"
+
+
 def test_each_line_of_a_key_is_masked(monkeypatch):
     monkeypatch.setenv("DEPLOY_KEY", "made-up-line-1\nmade-up-line-2\n")
     assert mask("  made-up-line-1\n  made-up-line-2") == "  ****\n  ****"

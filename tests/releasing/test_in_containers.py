@@ -67,6 +67,22 @@ def test_a_build_with_no_isolation_gets_its_requirements(runner, sample):
     assert "demo: the bindings floor of cu13 is 13.0.3" in said
 
 
+def test_the_container_gets_pips_settings_and_its_log_no_secret(runner, sample):
+    root, wheelweld = write(sample("c-module"), {"ci/versions.yml": VERSIONS}), runner("1")
+    variables = {
+        "SERVICE_TOKEN": "made-up-variable",
+        "UV_INSECURE_HOST": "127.0.0.1",
+        "CIBW_ENVIRONMENT_PASS_LINUX": "SERVICE_TOKEN",
+        "CIBW_BEFORE_BUILD": 'echo "got $SERVICE_TOKEN"; pip config list; false',
+    }
+    with wheelweld.start("release", cwd=root, env=variables) as run:
+        said = str(run.communicate())
+    (log,) = (file.read_text() for file in wheelweld.cache.glob("v*/releases/*/build.log"))
+    assert "got ****" in said
+    assert "global.trusted-host='127.0.0.1" in log
+    assert "made-up-variable" not in said + log
+
+
 def test_one_machine_makes_its_part_of_what_only_the_image_can_build(runner, sample):
     versions = VERSIONS.replace("linux-64", "linux-64, win-64")
     root = write(sample("c-module"), {"ci/versions.yml": versions})

@@ -45,6 +45,7 @@ _URL = re.compile(
     r"(?<=\w)://(?:(?P<login>[^\s/\"<>`]*)@)?(?P<host>[^\s/?#\"'<>`\\,]*)"
     r"(?P<path>(?:(?!,\w+://)[^\s?#\"'<>`\\])*)(?P<query>\?(?:(?!,\w+://)[^\s#\"'<>`\\])*)?"
 )
+_UNESCAPED_LOGIN = re.compile(r"://([^\s/:@\[]+:(?!\d+/)[^\s@]+)@")  # with a bare /, ? or # in it
 _EXPANDED = re.compile(r"\$\{(\w+)\}")
 _BEFORE_URL = re.compile(
     r"(?:(?P<requirement>@\s*)|(?P<option>(?:index-url|find-links|\B-[if])[\s=]+))?"
@@ -119,6 +120,9 @@ class _Secrets:
         self._values = set(filter(_is_distinctive, self._values))
         spellings = {spelling for value in self._values for spelling in _spellings(value)}
         self._value_pattern = _any_of(map(_literal, sorted(spellings, key=len, reverse=True)))
+        # Values are masked first, and one may be a part of a longer secret in a path.
+        for parts in (self._segments, self._paths):
+            parts |= {self._value_pattern.sub(MASK, part) for part in parts}
         paths = sorted(self._paths, key=len, reverse=True)
         self._path_pattern = _any_of(rf"(?<![\w/.~*-]){re.escape(p)}(?![\w.-])" for p in paths)
 
@@ -127,7 +131,7 @@ class _Secrets:
         text = _URL.sub(self._mask_url, text)
         text = self._path_pattern.sub(lambda path: self._mask_path(path[0]), text)
         if "..." in text:
-            text = re.sub(r"(?<![^\s.])([^\s.]*)\.\.\.([^\s.]*)", self._mask_shortened, text)
+            text = re.sub(r"(?<![^\s.])([^\s.]+)\.\.\.([^\s.]*)", self._mask_shortened, text)
         return _mask_named_values(text)
 
     def _learn(self, name: str, value: str) -> None:
@@ -135,6 +139,8 @@ class _Secrets:
             self._values.update([value.strip(), *map(str.strip, value.splitlines())])
         self._values.update(found[0] for found in _named_values(value))
         if "://" not in value:
+            if "@" in value and re.search("PROXY|INDEX", name.upper()):  # it needs no scheme
+                self._learn_login(value.rpartition("@")[0])
             return
         # pip and uv expand these, so that a requirement's URL need not hold its secret.
         for url in _URL.finditer(value):
@@ -149,6 +155,8 @@ class _Secrets:
             self.urls.add(before["scheme"] + url[0])
             if url["login"]:
                 self._learn_login(url["login"])
+            elif mistyped := _UNESCAPED_LOGIN.match(value, url.start()):
+                self._learn_login(mistyped[1])
             for parameter in (url["query"] or "")[1:].split("&"):
                 if is_index or _is_secret_parameter(parameter):
                     self._values.add(unquote(parameter.split("=", 1)[-1]))
