@@ -34,7 +34,7 @@ OWN_SETTINGS = """
 [tool.cibuildwheel]
 before-all = "own-before-all"
 test-command = "own-tests"
-environment = { MINE = "$CUDA_PATH/mine", CUDA_PATH = "/usr/local/cuda", CPATH = "/own/include" }
+environment = { MINE = "$CUDA_PATH/mine", CUDA_PATH = "/usr/local/cuda", C_INCLUDE_PATH = "/own" }
 [[tool.cibuildwheel.overrides]]
 select = "cp312-*"
 before-build = "own-before-build"
@@ -76,7 +76,9 @@ def test_the_package_s_settings_apply_but_cannot_swap_the_toolkit(handed):
     assert "--exclude=libshared.so.1" in options.repair_command
     assert variables["MINE"] == "/wheelweld/cuda/mine"
     assert variables["CUDA_PATH"] == variables["CUDA_HOME"] == "/wheelweld/cuda"
-    assert variables["CPATH"] == "/wheelweld/cuda/include:/wheelweld/cuda/include/cccl:/own/include"
+    headers = "/wheelweld/cuda/include:/wheelweld/cuda/include/cccl"
+    assert variables["C_INCLUDE_PATH"] == f"{headers}:/own"
+    assert set(variables["CPLUS_INCLUDE_PATH"].split(":")) == set(headers.split(":"))
     assert variables["WHEELWELD_BUILD_CUDA_MAJOR"] == "13"
     assert "" not in variables["LIBRARY_PATH"].split(":")  # which would mean the current folder
     assert not any(str(home) in value for value in variables.values())

@@ -19,7 +19,6 @@ from wheelweld.environments.cache import cache_folder, locked
 from wheelweld.files import sha256, write_text
 
 _FOLDER_OPTIONS = ("-I", "-isystem", "-iquote")
-_SEARCH_VARIABLES = {"CPATH": "-I", "C_INCLUDE_PATH": "-isystem", "CPLUS_INCLUDE_PATH": "-isystem"}
 _OF_THE_COPY = re.compile(r"-f(file|debug)-prefix-map=|-f(deps-|modules-ts|module-mapper)")
 _SAME_IN_CLANG = re.compile(r"-[DU].|--?std=")
 
@@ -65,7 +64,9 @@ def _entries(
 
     command = Command.parse(call.argv)
     folders = [(o, folder) for o in _FOLDER_OPTIONS for folder in command.values(o)]
-    for name, option in _SEARCH_VARIABLES.items():
+    is_c = all(s.endswith(".c") for s in command.sources) and "++" not in Path(call.argv[0]).name
+    of_language = "C_INCLUDE_PATH" if is_c else "CPLUS_INCLUDE_PATH"
+    for option, name in (("-I", "CPATH"), ("-isystem", of_language)):
         folders += [(option, f) for f in call.variables.get(name, "").split(os.pathsep) if f]
     directory = next(filter(os.path.isdir, both(call.cwd)), root)
     for source in command.sources:

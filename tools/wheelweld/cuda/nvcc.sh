@@ -1,6 +1,7 @@
 #!/bin/sh
 # nvcc, with wheelweld's architectures and host compiler for a call that names none.
 # nvcc's own NVCC_APPEND_FLAGS would add them to every call, against the project's choice.
+# It also leaves the package's own headers ahead of the toolkit's.
 
 architectures=$WHEELWELD_NVCC_ARCHITECTURES
 host=$WHEELWELD_NVCC_HOST
@@ -31,6 +32,40 @@ for argument in "$@" $NVCC_PREPEND_FLAGS $NVCC_APPEND_FLAGS; do
 done
 
 nvcc=$(readlink -f "$0").real
+
+# CMake gives the toolkit's folders with -isystem, which may put them ahead of the package's own
+# copy of a header. They are searched last in any case, so they are taken out here.
+# shellcheck disable=SC3013 # every sh of Linux has -ef
+is_toolkit() { [ "$1" -ef "${nvcc%/*}/../include" ] || [ "$1" -ef "${nvcc%/*}/../include/cccl" ]; }
+IFS='
+'
+option=
+for argument do
+  shift
+  case $option$argument in
+    --options-file) option=$argument; continue ;;
+    --options-file*/includes_CUDA.rsp) # where its Makefiles have them
+      option=
+      # shellcheck disable=SC2046 # one argument a line
+      set -- "$@" $(xargs -r printf '%s\n' <"$argument") ;;
+    *) set -- "$@" ${option:+"$option"} "$argument"; option= ;;
+  esac
+done
+unset IFS
+for argument do
+  shift
+  if [ -n "$option" ]; then
+    is_toolkit "$argument" || set -- "$@" "$option" "$argument"
+    option=
+    continue
+  fi
+  case $argument in
+    -isystem) option=$argument ;;
+    -isystem=*) is_toolkit "${argument#*=}" || set -- "$@" "$argument" ;;
+    *) set -- "$@" "$argument" ;;
+  esac
+done
+
 [ -L "$nvcc" ] && nvcc=$(readlink "$nvcc") # it finds the rest of its toolkit from its own path
 # The launcher makes the call a step of the build, to be counted and cached.
 # shellcheck disable=SC2086 # $architectures is several arguments

@@ -1,11 +1,15 @@
 """The environment variables that point a build at its toolkit, wherever the backend runs."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from wheelweld.cuda.toolkit import Toolkit
 
 MAJOR_VARIABLE = "WHEELWELD_BUILD_CUDA_MAJOR"
+# gcc and clang search these after a package's -I and -isystem, and before /usr/local/include.
+# A folder that is also given with -I or in CPATH, as nvcc gives its own, is searched here alone.
+_SYSTEM_HEADER_VARIABLES = ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 
 
 @dataclass(frozen=True)
@@ -24,10 +28,17 @@ def toolkit_variables(
 
     values = dict.fromkeys(("CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT"), seen(toolkit.root))
     values[MAJOR_VARIABLE] = str(toolkit.major)
-    search_paths = {
-        "INCLUDE" if windows else "CPATH": [*map(seen, toolkit.include_dirs)],
-        "LIB" if windows else "LIBRARY_PATH": [*map(seen, toolkit.library_dirs)],
-    }
+    headers, libraries = [*map(seen, toolkit.include_dirs)], [*map(seen, toolkit.library_dirs)]
+    if windows:
+        search_paths = {"INCLUDE": headers, "LIB": libraries}
+    else:
+        search_paths = {"LIBRARY_PATH": libraries}
+        # Ahead of the C++ library's headers, /usr/include would break their `#include_next`.
+        headers = [folder for folder in headers if os.path.realpath(folder) != "/usr/include"]
+        if headers and seen_at is None:
+            headers += _toolkits_on_cpath()
+        if headers:
+            search_paths |= dict.fromkeys(_SYSTEM_HEADER_VARIABLES, headers)
     nvcc = toolkit.root / "bin" / ("nvcc.exe" if windows else "nvcc")
     if nvcc.is_file():
         values["CUDACXX"] = seen(nvcc)
@@ -35,3 +46,13 @@ def toolkit_variables(
     if toolkit.cudacxx:
         values["CUDACXX"] = toolkit.cudacxx
     return ToolkitVariables(values, search_paths)
+
+
+def _toolkits_on_cpath() -> list[str]:
+    """CPATH outranks the build's toolkit, unless its folders are listed again behind that."""
+    folders = map(os.path.realpath, filter(None, os.environ.get("CPATH", "").split(os.pathsep)))
+    return [
+        folder
+        for folder in folders
+        if folder != "/usr/include" and os.path.isfile(f"{folder.removesuffix('/cccl')}/cuda.h")
+    ]

@@ -316,18 +316,33 @@ def _put_on_search_paths(toolkit: Path, *, with_cccl: bool) -> None:
         return [str(toolkit / folder) for folder in folders if (toolkit / folder).is_dir()]
 
     os.environ.update(dict.fromkeys(("CUDA_PATH", "CUDA_HOME", "CUDAToolkit_ROOT"), str(toolkit)))
-    headers, libraries = ("INCLUDE", "LIB") if os.name == "nt" else ("CPATH", "LIBRARY_PATH")
-    stubs = existing("lib64/stubs", "lib/stubs")[:1]
-    search_paths = {
-        headers: existing("include", "include/cccl") if with_cccl else existing("include"),
-        libraries: existing("lib/x64", "lib64", "lib")[:1] + stubs,
-    }
+    headers = existing("include", "include/cccl") if with_cccl else existing("include")
+    libraries = existing("lib/x64", "lib64", "lib")[:1] + existing("lib64/stubs", "lib/stubs")[:1]
+    if os.name == "nt":
+        search_paths = {"INCLUDE": headers, "LIB": libraries}
+    else:
+        search_paths = {"LIBRARY_PATH": libraries}
+        # Ahead of the C++ library's headers, /usr/include would break their `#include_next`.
+        if headers := [folder for folder in headers if os.path.realpath(folder) != "/usr/include"]:
+            # Unlike CPATH, these rank below the package's own -isystem folders.
+            names = ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+            search_paths |= dict.fromkeys(names, headers + _toolkits_on_cpath())
     programs = (toolkit.parent.parent if toolkit.parent.name == "targets" else toolkit) / "bin"
     if nvcc := shutil.which("nvcc", path=programs):
         os.environ.setdefault("CUDACXX", nvcc)
         search_paths["PATH"] = [str(programs)]
     for name, folders in search_paths.items():
         os.environ[name] = os.pathsep.join(filter(None, [*folders, os.environ.get(name)]))
+
+
+def _toolkits_on_cpath() -> list[str]:
+    """CPATH outranks the build's toolkit, unless its folders are listed again behind that."""
+    folders = map(os.path.realpath, filter(None, os.environ.get("CPATH", "").split(os.pathsep)))
+    return [
+        folder
+        for folder in folders
+        if folder != "/usr/include" and os.path.isfile(f"{folder.removesuffix('/cccl')}/cuda.h")
+    ]
 
 
 def _tree_saw_another(major: str) -> bool:
