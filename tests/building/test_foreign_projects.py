@@ -44,7 +44,7 @@ def test_an_installed_wheelweld_builds_with_no_configuration(wheelweld, tmp_path
     assert done.returncode == 0, done.stderr.decode()
     assert done.stdout.split()[:8] == b"package majors size time wheel demo 12, 13".split()
     assert snapshot(project) == before
-    (wheel,) = (tmp_path / "dist").iterdir()
+    (wheel,) = tmp_path.glob("dist/*.whl")
     built = Built({"wheel": wheel, "builds": [{"reason": None, "cythonized": 0, "compiled": 0}]})
     assert "demo/deleted.py" not in built.members()
     assert [built.evaluate("demo.value", major=major) for major in (12, 13)] == [[12, 12], [13, 13]]

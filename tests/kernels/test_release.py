@@ -7,6 +7,8 @@ import pytest
 
 from support.image import PYTHONS, python_prefix, stand_in_image
 from support.projects import Wheelweld, write
+from support.tiny_c import library
+from support.wheels import contents
 from wheelweld.checking.flow import check
 
 pytestmark = pytest.mark.tier("docker")
@@ -34,3 +36,19 @@ def test_a_release_compiles_each_majors_kernels(sample, tmp_path):
         12: ("sm_70",),
         13: ("sm_90",),
     }
+
+
+def test_a_ready_made_binary_in_a_pure_package_is_tagged_and_repaired(sample, tmp_path):
+    files = {"ci/versions.yml": VERSIONS.replace("linux-64", "linux-64, win-64")}
+    project = write(sample("ready-made"), files | {"demo/work.bin": library("n", 0)})
+    env = {
+        "CIBW_MANYLINUX_X86_64_IMAGE": stand_in_image(),
+        "PATH": f"{os.environ['PATH']}{os.pathsep}{python_prefix(PYTHONS[0]) / 'bin'}",
+    }
+    done = Wheelweld(tmp_path).run("release", "--json", cwd=project, env=env)
+    assert not json.loads(done.stdout)["complete"]  # Windows must build its own
+    (wheel,) = project.glob("dist/release/*.whl")
+    assert wheel.name.startswith("demo-1.0-py3-none-manylinux")
+    described = contents(wheel)["demo-1.0.dist-info/WHEEL"].decode()
+    assert "Root-Is-Purelib: false" in described
+    assert "none-any" not in described

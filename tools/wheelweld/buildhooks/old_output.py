@@ -8,9 +8,10 @@ from __future__ import annotations
 import os
 import re
 
+DELIVERY_RECORD = ".wheelweld-built"  # in an output folder, the wheels that builds put there
 NEVER_SOURCE = re.compile(
     r"\.(git|hg|svn|nox|tox|eggs|pixi|\w+_cache)|__pycache__|.*\.egg-info|.*\.py[co]|"
-    r"\..*\.sw[a-p]|.*~|\.#.*"
+    rf"\..*\.sw[a-p]|.*~|\.#.*|{re.escape(DELIVERY_RECORD)}"
 )
 _LIBRARY = re.compile(r".*\.(so(\.\d+)*|a|lib|dll|pyd|dylib|cubin|fatbin)")
 _OBJECT = re.compile(r".*\.(o|obj|gch|pch)")

@@ -10,12 +10,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from merge_wheels import Stamp, Variant, merge, stamp_wheel
-from wheelweld.building import guards
+from wheelweld.building import binary_guards, guards
+from wheelweld.building.binaries import cached_binaries
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
 from wheelweld.building.diagnosis import BuildFailedError
+
+from wheelweld.building.delivery import deliver
 from wheelweld.building.floors import settle_floor
 from wheelweld.building.inputs import EACH_MAJOR, Inputs
 from wheelweld.building.one_version import lagging_versions
+from wheelweld.building.platform_tags import tagged_for_platform
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.stamps import stamp_of
 from wheelweld.config.platforms import host_platform
@@ -26,7 +30,6 @@ from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
-from wheelweld.files import move_into
 from wheelweld.wheels import merger_errors
 
 
@@ -118,7 +121,8 @@ def build(
             wheels += _build_for(python, to_build, flow, builder)
         if verify:
             verify(wheels)
-        return [replace(wheel, path=move_into(wheel.path, output_dir)) for wheel in wheels]
+        paths = deliver([wheel.path for wheel in wheels], output_dir, options.pythons, progress)
+        return [replace(wheel, path=path) for wheel, path in zip(wheels, paths, strict=True)]
 
 
 def _build_for(
@@ -221,9 +225,11 @@ class Flow:
             request, artifact = self._build_with_all_it_needs(request, builder, folder / "built")
             for warning in guards.inspect(request, artifact):
                 self._progress.note(f"{spec.label}: {warning}")
+            artifact = replace(artifact, path=self._tagged(spec, artifact.path, folder / "tagged"))
             if spec.variant and (torch := artifact.built_with.get("torch")):
                 self._progress.note(f"{spec.label}: built against torch {torch}")
             path = builder.repair(request, artifact.path, folder / "repaired")
+            self._judge_binaries(request, path)
             if spec.kind == "sdist" or not self.inputs.is_per_major(spec.package):
                 return Build(artifact, None, path, started, time.monotonic())
             stamp = stamp_of(request, artifact, path, self._options.commit)
@@ -255,6 +261,25 @@ class Flow:
                 raise NeedsEachMajorError
             self._progress.note(f"{request.label}: it looks for {', '.join(needs)}, and gets that")
             request = self._request(request.spec)
+
+    def _tagged(self, spec: BuildSpec, built: Path, output_dir: Path) -> Path:
+        if spec.kind == "sdist":
+            return built
+        return tagged_for_platform(spec, built, output_dir, self._options.cache)
+
+    def _judge_binaries(self, request: BuildRequest, wheel: Path) -> None:
+        """After the repair, since that bundles more of them."""
+        spec = request.spec
+        if spec.kind == "sdist":
+            return
+        binaries = cached_binaries(spec, wheel, self._options.cache)
+        if self.inputs.is_per_major(spec.package):
+            warnings = binary_guards.inspect_variant(request, binaries)
+        else:
+            served = spec.package.majors_among(self._project.versions.cuda)
+            warnings = binary_guards.inspect_single_build(spec.package, binaries, served)
+        for warning in warnings:
+            self._progress.note(f"{spec.label}: {warning}")
 
     def _request(self, spec: BuildSpec) -> BuildRequest:
         """This waits for the builds of the siblings that the package needs."""

@@ -43,23 +43,24 @@ class Target:
         family = r"manylinux\w+" if self.platform.os == "linux" else "win"
         ours = re.compile(f"{family}_{self.platform.machine}")
         platforms = [tag.platform for tag in wheel_tags if ours.fullmatch(tag.platform)] or ["any"]
-        return not set(self._tags(platforms)).isdisjoint(wheel_tags)
+        return not set(self.tags_for(platforms)).isdisjoint(wheel_tags)
 
     def takes_python_of(self, wheel_tags: Collection[tags.Tag]) -> bool:
         """Whether a wheel with these tags suits this Python, whatever its platform."""
-        return not set(self._tags([tag.platform for tag in wheel_tags])).isdisjoint(wheel_tags)
+        return not set(self.tags_for([tag.platform for tag in wheel_tags])).isdisjoint(wheel_tags)
 
     def installable_tags(self) -> list[tags.Tag]:
         """Those of the wheels that the machine which builds for it takes, the best first."""
         machine = self.platform.machine
         if self.platform.os == "windows":
-            return self._tags([f"win_{machine}"])
+            return self.tags_for([f"win_{machine}"])
         newest_glibc = int(self.platform.uv_target.rpartition("_")[2])
         families = [f"manylinux_2_{minor}" for minor in range(newest_glibc, 4, -1)]
         families += ["manylinux2014", "manylinux2010", "manylinux1", "linux"]
-        return self._tags([f"{family}_{machine}" for family in families])
+        return self.tags_for([f"{family}_{machine}" for family in families])
 
-    def _tags(self, platforms: list[str]) -> list[tags.Tag]:
+    def tags_for(self, platforms: list[str]) -> list[tags.Tag]:
+        """Those that its Python takes on a machine with these platform tags, the best first."""
         version = tuple(map(int, self.python_version.split(".")))
         return [
             *tags.cpython_tags(version, [self.abi], platforms),

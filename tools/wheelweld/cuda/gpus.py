@@ -7,6 +7,26 @@ Capability = tuple[int, int]
 Release = tuple[int, int]  # a toolkit's X.Y
 
 
+class Majors(NamedTuple):
+    """The CUDA majors that something may be of. None leaves that end open."""
+
+    oldest: int | None
+    newest: int | None
+
+    def __str__(self) -> str:
+        if self.oldest is None:
+            return f"CUDA {self.newest} or older"
+        if self.newest is None:
+            return f"CUDA {self.oldest} or newer"
+        return "CUDA " + " or ".join(map(str, range(self.oldest, self.newest + 1)))
+
+    def are_newer_than(self, major: int) -> bool:
+        return self.oldest is not None and self.oldest > major
+
+    def include(self, major: int) -> bool:
+        return not self.are_newer_than(major) and (self.newest is None or major <= self.newest)
+
+
 class _Row(NamedTuple):
     models: str  # a pattern for the names that the test matrix may use
     first_toolkit: Release = (11, 0)

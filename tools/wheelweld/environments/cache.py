@@ -22,6 +22,7 @@ from wheelweld.files import remove_tree, write_text
 _FORMAT = 2
 # The cache folder may be shared with other programs, so only these are ever written to.
 Kind = Literal[
+    "binaries",
     "builds",
     "commands",
     "floors",

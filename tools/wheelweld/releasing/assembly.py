@@ -1,7 +1,8 @@
 """Which builds make a release: each package's sdist, and from that its wheel for each target."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -52,7 +53,10 @@ class Assembly:
         self._flow = Flow(project, options, scratch, output_dir, progress)
         self._python = find_python()
         self._here = _PortableBuilder(self._python, policy, progress)
-        self._container = CibuildwheelBuilder(progress, ContainerStepCache() if use_cache else None)
+        step_cache = ContainerStepCache() if use_cache else None
+        self._container = CibuildwheelBuilder(progress, step_cache)
+        self._retagging_container = CibuildwheelBuilder(progress, step_cache, retag=True)
+        self._pure_wheels: dict[Package, Distribution | None] = {}
 
     def build_sdist(self, package: Package) -> Distribution:
         # A setup.py may cythonize whatever it is asked for, so this build gets a toolkit too.
@@ -73,29 +77,43 @@ class Assembly:
         self.finished.append(sdist)
         return sdist
 
+    def is_pure(self, package: Package) -> bool:
+        """Whether one wheel serves every major and platform. Its sdist must have been built."""
+        if package not in self._pure_wheels:
+            with self._blaming_the_sdist(package):
+                per_major = self._flow.inputs.is_per_major(package)
+                self._pure_wheels[package] = None if per_major else self._pure_wheel(package)
+        return self._pure_wheels[package] is not None
+
     def build_wheels(
         self, package: Package, sdist: Distribution, targets: Sequence[Target]
     ) -> None:
-        try:
+        if self.is_pure(package) and (wheel := self._pure_wheels[package]):
+            self.finished.append(wheel)
+        with self._blaming_the_sdist(package):
             try:
                 self._build_wheels(package, sdist, targets)
-            except NeedsEachMajorError:
+            except NeedsEachMajorError:  # it compiles for this target only
                 self._build_wheels(package, sdist, targets)
-        except WheelweldError as error:
-            sdists.blame(error, self._left_out[package])
-            raise
         # A build that lists its sources by a wildcard would not have missed them.
         if sources := sdists.sources_among(self._left_out[package]):
             self._progress.note(f"{package.name}: {sdists.lacking(sources)}")
+
+    @contextmanager
+    def _blaming_the_sdist(self, package: Package) -> Iterator[None]:
+        try:
+            yield
+        except WheelweldError as error:
+            sdists.blame(error, self._left_out[package])
+            raise
 
     def _build_wheels(
         self, package: Package, sdist: Distribution, targets: Sequence[Target]
     ) -> None:
         per_major = self._flow.inputs.is_per_major(package)
-        if not per_major and (wheel := self._pure_wheel(package)):
-            self.finished.append(wheel)
         served = self._variants_of(package)
         variants = served if per_major else served[-1:]
+        container = self._container
         for target in filter(sdist.supports, targets):
             if any(done.name == package.name and done.serves(target) for done in self.finished):
                 continue  # by a pure wheel, or an older Python's abi3 wheel
@@ -103,16 +121,22 @@ class Assembly:
                 BuildSpec(package, variant, target.python, target.platform) for variant in variants
             ]
             try:
-                self.finished.append(self._build(specs, self._container))
-            except PureWheelError:  # Python code that differs between the majors
+                self.finished.append(self._build(specs, container))
+            except PureWheelError:  # Python code that differs between the majors, or a wrong tag
                 if sources := sdists.sources_among(self._left_out[package]):
                     raise WheelweldError(f"{package.name} did not compile {sources[0]}") from None
-                self.finished.append(self._build_here(package, variants))
+                if (wheel := self._build_here(package, variants)).is_portable:
+                    self.finished.append(wheel)
+                else:
+                    container = self._retagging_container
+                    self.finished.append(self._build(specs, container))
 
     def _pure_wheel(self, package: Package) -> Distribution | None:
         """Only a build tells: C files may be data, and a backend may compile what it fetches."""
         try:
             wheel = self._build_here(package, [None])
+        except NeedsEachMajorError:
+            return None
         except WheelweldError:
             if not looks_compiled(package):
                 raise

@@ -54,17 +54,13 @@ def release(
     _raise_any(spec.version_faults(spec.written_versions()))
     whole, packages = spec, spec.to_build().packages
     if compiles := any(builds_per_major(p) or looks_compiled(p) for p in packages):
-        programs.require_module("cibuildwheel", extra="release")
-        if spec.complete:
-            reached = machine.within_reach(targets)
-            spec = replace(spec, targets=reached, complete=reached == targets)
-        machine.require_system(spec.targets)
+        spec = _for_this_machine(spec)
     folder.refuse_foreign_files(output_dir)
     with scratch_folder() as scratch, _naming_files_in(scratch):
         assembly = Assembly(
             spec.to_build(), scratch, spec.commit, output_dir, progress, use_cache=use_cache
         )
-        built = _build(spec, assembly, output_dir, must_import=compiles or bool(platforms))
+        spec, built = _build(spec, assembly, output_dir, must_import=compiles or bool(platforms))
         if all(distribution.is_portable for distribution in built):  # so nothing is out of reach
             spec = whole
         found = {d: record.Entry(files.sha256(d.path), spec.commit) for d in built}
@@ -87,10 +83,20 @@ def _naming_files_in(scratch: Path) -> Iterator[None]:
         raise
 
 
+def _for_this_machine(spec: ReleaseSpec) -> ReleaseSpec:
+    """The part of `spec` whose platform wheels can be built here."""
+    programs.require_module("cibuildwheel", extra="release")
+    if spec.complete:
+        reached = machine.within_reach(spec.targets)
+        spec = replace(spec, targets=reached, complete=reached == list(spec.targets))
+    machine.require_system(spec.targets)
+    return spec
+
+
 def _build(
     spec: ReleaseSpec, assembly: Assembly, output_dir: Path, *, must_import: bool
-) -> list[Distribution]:
-    """The files of the released packages. A sibling that only serves to build them is dropped."""
+) -> tuple[ReleaseSpec, list[Distribution]]:
+    """The part that was built, and its files. A sibling that only serves the build is dropped."""
 
     def released() -> list[Distribution]:
         return [done for done in assembly.finished if done.name in spec.released]
@@ -102,13 +108,15 @@ def _build(
             faults += verification.pin_faults(released())
             _raise_any(faults or _upload_faults(spec, [sdist]))
             folder.refuse_strays(output_dir, folder.other_versions(output_dir, sdist))
+        if not assembly.is_pure(package):  # which may be news: it can ship a ready-made binary
+            spec, must_import = _for_this_machine(spec), True
         for target in filter(sdist.supports, spec.targets):
             if must_import and target.platform == host_platform():
                 machine.python_of(target)
         assembly.build_wheels(package, sdist, spec.targets)
     if current_commit(spec.project) != spec.commit:
         raise WheelweldError("the checkout changed during the build", fix="build again")
-    return released()
+    return spec, released()
 
 
 def join(

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from merge_wheels import Stamp, Variant, read_manifest
+from wheelweld.building.binaries import read_binaries
 from wheelweld.building.distributions import Distribution
 from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
@@ -113,7 +114,7 @@ def _package_faults(package: Package, own: list[Distribution], targets: Sequence
         yield WheelweldError(f"{package.name} has no sdist", fix="each part makes it: build one")
     supported = [target for target in targets if not own or own[0].supports(target)]
     for target in supported:
-        serving = [wheel.path.name for wheel in wheels if wheel.serves(target)]
+        serving = [wheel.path.name for wheel in _serving(wheels, target)]
         if not serving:
             yield WheelweldError(
                 f"{package.name} has no wheel for {target}",
@@ -127,3 +128,15 @@ def _package_faults(package: Package, own: list[Distribution], targets: Sequence
             unrepaired = any(tag.platform.startswith("linux_") for tag in wheel.tags)
             cause = "is not repaired" if unrepaired else "is for no declared platform and Python"
             yield WheelweldError(cause, file=wheel.path, fix="remove it")
+
+
+def _serving(wheels: Sequence[Distribution], target: Target) -> list[Distribution]:
+    """A pure wheel with a binary for one platform gives way to that platform's own wheel."""
+
+    def has_native_binary(wheel: Distribution) -> bool:
+        return any(b.platform == target.platform.name for b in read_binaries(wheel.path).values())
+
+    serving = [wheel for wheel in wheels if wheel.serves(target)]
+    if all(wheel.is_portable for wheel in serving):
+        return serving
+    return [wheel for wheel in serving if not (wheel.is_portable and has_native_binary(wheel))]

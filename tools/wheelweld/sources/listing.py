@@ -14,7 +14,6 @@ from wheelweld.git import NoRepositoryError, git, git_root
 
 COMPILED_SUFFIXES = {".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".rs", ".f90"}
 SOURCE_SUFFIXES = {*COMPILED_SUFFIXES, ".pxd", ".pxi", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl"}
-
 _NOT_BUILT = {"tests", "test", "testing", "docs", "doc", "examples", "benchmarks"}
 
 

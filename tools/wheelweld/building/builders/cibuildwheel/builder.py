@@ -12,6 +12,7 @@ from wheelweld.building.builders.cibuildwheel.wheelhouse import fetch_wheelhouse
 from wheelweld.building.diagnosis import BUILT_WITHOUT_HOOKS, BuildFailedError, build_failure
 from wheelweld.building.distributions import read_distribution
 from wheelweld.building.journal import Journal
+from wheelweld.building.platform_tags import as_platform_wheel
 from wheelweld.building.repair import finish_repair
 from wheelweld.building.stamps import PYTHON
 from wheelweld.console import Progress
@@ -25,7 +26,12 @@ class _DisturbedError(Exception):
 
 
 class CibuildwheelBuilder:
-    def __init__(self, progress: Progress, step_cache: StepCache | None) -> None:
+    """With `retag`, a `none-any` wheel is taken to hold a binary, and gets its platform's tag."""
+
+    def __init__(
+        self, progress: Progress, step_cache: StepCache | None, *, retag: bool = False
+    ) -> None:
+        self._retag = retag
         self._progress = progress
         self._step_cache = step_cache
 
@@ -94,6 +100,7 @@ class CibuildwheelBuilder:
             hooks=hooks,
             settings=spec.settings,
             kernels=request.kernels,
+            retag=self._retag,
         )
         try:
             wheel, tools = run_cibuildwheel(inputs, slot.stage, slot.log)
@@ -106,6 +113,8 @@ class CibuildwheelBuilder:
         if journal.observations and journal.unobservable:
             raise _DisturbedError(journal.unobservable[0])
         self._report(request, journal)
+        if self._retag:
+            wheel = as_platform_wheel(wheel, spec.target, slot.stage / "retagged")
         return Artifact(
             files.copy_into(wheel, output_dir),
             wheelhouse.versions | tools | {PYTHON: spec.python},

@@ -16,6 +16,7 @@ from typing import Any
 import tomlkit
 
 from wheelweld.building import archives, repair
+from wheelweld.building.builders.cibuildwheel import platform_backend
 from wheelweld.building.builders.cibuildwheel.container_hooks import IN_CONTAINER, ContainerHooks
 from wheelweld.building.builders.cibuildwheel.index import hand_in_index, pip_configuration
 from wheelweld.building.builders.cibuildwheel.wheelhouse import Wheelhouse
@@ -34,6 +35,7 @@ from wheelweld.errors import WheelweldError
 from wheelweld.files import link_or_copy
 
 _IN_TRANSIT = ".wheelweld-inputs"  # in the project, on the way to IN_CONTAINER
+_WRAPPER, _WRAPPER_FOLDER = "wheelweld_platform_backend", ".wheelweld-backend"
 _CONFIG_FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
 _NAME_THE_COMPILER = "echo wheelweld-compiler: $(${CXX:-c++} --version 2>/dev/null | head -n 1)"
 _DEFAULT_VARIABLES = archives.REPRODUCIBLE | {
@@ -58,6 +60,7 @@ class Inputs:
     hooks: ContainerHooks | None = None
     settings: VariantSettings = field(default_factory=VariantSettings)
     kernels: Kernels | None = None
+    retag: bool = False  # for a backend that calls a wheel with binaries `none-any`
 
     @property
     def in_container(self) -> bool:
@@ -98,6 +101,8 @@ def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
     document: Any = tomlkit.parse(read_text(pyproject) if pyproject.exists() else "")
     requires = [*build_requirements(inputs.source), *inputs.settings.build_requires, *pins.values()]
     document.setdefault("build-system", {})["requires"] = requires
+    if inputs.retag:
+        _wrap_backend(inputs.source, document["build-system"])
     pyproject.write_text(tomlkit.dumps(document), encoding="utf-8")
     # These hold for whatever the backend adds later, and for the package's test-command.
     fixed = [
@@ -108,6 +113,16 @@ def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
     (folder / "requirements.txt").write_text("\n".join([*pins.values(), ""]), encoding="utf-8")
     fixed += index_settings().version_limits()
     (folder / "constraints.txt").write_text("\n".join([*fixed, ""]), encoding="utf-8")
+
+
+def _wrap_backend(source: Path, build_system: Any) -> None:
+    folder = source / _WRAPPER_FOLDER
+    folder.mkdir(exist_ok=True)
+    shutil.copyfile(platform_backend.__file__, folder / f"{_WRAPPER}.py")
+    own = build_system.get("build-backend", "setuptools.build_meta:__legacy__")  # PEP 517's default
+    (folder / platform_backend.WRAPPED_FILE).write_text(own, encoding="utf-8")
+    build_system["build-backend"] = _WRAPPER
+    build_system["backend-path"] = [*build_system.get("backend-path", []), _WRAPPER_FOLDER]
 
 
 def build_requirements(source: Path) -> list[str]:
