@@ -11,19 +11,22 @@ import pytest
 from support.fatbins import fatbin
 from support.projects import edit, static_library, write
 from support.tiny_c import SUFFIX, compile_library, library, needs_compiler, program
-from support.wheels import contents, make_wheel
+from support.wheels import contents, make_sdist, make_wheel
 from wheelweld.building import binaries, binary_guards
 from wheelweld.building.binaries import cached_binaries, read_binaries
 from wheelweld.building.builder import BuildRequest
+from wheelweld.building.distributions import read_distribution
 from wheelweld.building.platform_tags import tagged_for_platform
 from wheelweld.building.spec import NO_CACHE, BuildSpec, CachePolicy
 from wheelweld.config.architectures import Architecture
 from wheelweld.config.platforms import PLATFORMS, host_platform
 from wheelweld.config.project import find_project
+from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.toolkit import provide_toolkit
 from wheelweld.errors import WheelweldError
+from wheelweld.releasing.verification import set_faults
 
 pytestmark = needs_compiler
 
@@ -124,6 +127,19 @@ def test_binaries_for_another_system_or_a_gpu_are_data(tagged):
     }
     assert tagged(files).name == "demo-1.0-py3-none-any.whl"
     assert tagged(files, PLATFORMS["win-64"]).name == "demo-1.0-py3-none-win_amd64.whl"
+
+
+@pytest.mark.parametrize("has_launcher", [True, False])
+def test_a_release_has_a_pure_wheel_beside_that_of_its_binarys_platform(
+    package_with, tmp_path, has_launcher
+):
+    project = find_project(package_with().path)
+    files = {"demo/launcher.exe": windows_binary() if has_launcher else "text"}
+    wheels = [make_wheel(tmp_path, files, tag=f"py3-none-{tag}") for tag in ("any", "win_amd64")]
+    found = [read_distribution(path) for path in (make_sdist(tmp_path), *wheels)]
+    targets = [Target(platform, PYTHON) for platform in PLATFORMS.values()]
+    faults = [fault.cause.partition(" are ")[2] for fault in set_faults(project, found, targets)]
+    assert faults == ([] if has_launcher else ["for the same platform and Python"])
 
 
 @pytest.mark.parametrize(

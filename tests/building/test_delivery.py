@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from support.cache import environment
 from support.projects import write
 from support.wheels import make_sdist, make_wheel
 from wheelweld.building.delivery import deliver
@@ -100,7 +101,7 @@ def test_an_output_folder_inside_a_package_gains_no_source(built, tmp_path):
 def test_pip_takes_a_plain_build_after_a_dev_one(wheelweld, c_project):
     for flags in (["--dev"], []):
         wheelweld.run("build", "--cuda", "13", *flags, cwd=c_project)
-    command = [sys.executable, "-m", "pip", "install", "demo", "--no-index", "--no-deps", "-q"]
+    command = [environment("pip"), "-m", "pip", "install", "demo", "--no-index", "--no-deps", "-q"]
     command += ["-f", c_project / "dist", "--dry-run", "--report=-"]
     (chosen,) = json.loads(subprocess.check_output(command))["install"]
     assert chosen["metadata"]["version"] == "1.0"
