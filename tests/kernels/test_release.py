@@ -6,7 +6,7 @@ import os
 import pytest
 
 from support.image import PYTHONS, python_prefix, stand_in_image
-from support.projects import Wheelweld, write
+from support.projects import Wheelweld, edit, write
 from support.tiny_c import library
 from support.wheels import contents
 from wheelweld.checking.flow import check
@@ -24,6 +24,12 @@ platforms: [linux-64]
 
 def test_a_release_compiles_each_majors_kernels(sample, tmp_path):
     project = write(sample("kernel", "overlays/kernel-cmake"), {"ci/versions.yml": VERSIONS})
+    # It compiles only if the package's own copy of a header ranks above the toolkit's.
+    write(project, {"vendor/thrust/version.h": "#define PINNED 1"})
+    edit(project / "kernel.cu", "__global__", "#include <thrust/version.h>\n__global__")
+    edit(project / "kernel.cu", "__GNUC__", "PINNED")
+    vendored = "target_include_directories(demo SYSTEM PRIVATE vendor)\ninstall("
+    edit(project / "CMakeLists.txt", "install(", vendored)
     env = {
         "CIBW_MANYLINUX_X86_64_IMAGE": stand_in_image(),
         "PATH": f"{os.environ['PATH']}{os.pathsep}{python_prefix(PYTHONS[0]) / 'bin'}",
