@@ -4,12 +4,12 @@ import os
 import re
 
 import pytest
+from wheelweld.buildhooks.compiler.searches import nvcc_plan
 
 from support.cache import conda_env
 from support.projects import edit, write
 from support.steps import Steps
 from wheelweld.buildhooks.compiler.command import Command
-from wheelweld.buildhooks.compiler.searches import nvcc_plan
 from wheelweld.buildhooks.compiler.shims import launcher_variables
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.toolkit import provide_toolkit

@@ -6,11 +6,12 @@ import sys
 import time
 from pathlib import Path
 
-import wheelweld
 from wheelweld.buildcache.step_records import outside_inputs
+from wheelweld.buildhooks.store.dependencies import Dependencies
+
+import wheelweld
 from wheelweld.buildhooks.compiler import shims
 from wheelweld.buildhooks.settings import CacheSettings, Settings
-from wheelweld.buildhooks.store.dependencies import Dependencies
 from wheelweld.building.journal import Journal
 
 TOOLS = str(Path(wheelweld.__file__).parents[1])

@@ -16,12 +16,12 @@ from packaging.utils import (
 )
 from packaging.version import Version
 
+from wheelweld.buildhooks.old_output import DELIVERY_RECORD
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.targets import Target
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
 from wheelweld.files import move_into, write_text
-from wheelweld.buildhooks.old_output import DELIVERY_RECORD
 
 _TAIL = 2**16  # a zip ends in its directory, which has each member's CRC
 

@@ -13,9 +13,8 @@ from merge_wheels import Stamp, Variant, merge, stamp_wheel
 from wheelweld.building import binary_guards, guards
 from wheelweld.building.binaries import cached_binaries
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
-from wheelweld.building.diagnosis import BuildFailedError
-
 from wheelweld.building.delivery import deliver
+from wheelweld.building.diagnosis import BuildFailedError
 from wheelweld.building.floors import settle_floor
 from wheelweld.building.inputs import EACH_MAJOR, Inputs
 from wheelweld.building.one_version import lagging_versions
