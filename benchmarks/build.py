@@ -41,10 +41,14 @@ def expert(work: Path, modules: int) -> list[Call]:
     return calls
 
 
-def edited(trees: list[Path], index: int, *calls: Call) -> Timing:
+def edit(trees: list[Path], index: int) -> None:
     time.sleep(TIME_TO_THINK)
     for tree in trees:
         write_module(tree, index, revision=time.time_ns() % 10**6)
+
+
+def edited(trees: list[Path], index: int, *calls: Call) -> Timing:
+    edit(trees, index)
     return timed(*calls)
 
 
@@ -52,7 +56,7 @@ def edited(trees: list[Path], index: int, *calls: Call) -> Timing:
 def watching(build: Call) -> Iterator[Iterator[str]]:
     """The line of each round."""
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*build.words, "--watch"], text=True, **output) as process:
+    with subprocess.Popen([*build.argv, "--watch"], text=True, **output) as process:
         try:
             process.stdout.readline()
             time.sleep(TIME_TO_THINK)
@@ -62,8 +66,8 @@ def watching(build: Call) -> Iterator[Iterator[str]]:
 
 
 def watched(project: Path, index: int, rounds: Iterator[str]) -> Timing:
-    started = time.perf_counter() + TIME_TO_THINK
-    edited([project], index, Call(["true"]))
+    edit([project], index)
+    started = time.perf_counter()
     if " built " not in (line := next(rounds)):
         sys.exit(line)
     return Timing(time.perf_counter() - started, 0)
@@ -79,7 +83,8 @@ def main() -> int:
         generate(small := work / "small", modules)
         generate(large := work / "large", 10 * modules, name="large")
         build, build_large = (wheelweld("build", p, "--dev", "-o", work) for p in (small, large))
-        cold = [timed(*by_expert), timed(build)]
+        timed(*by_expert)
+        timed(build)
         timed(build_large)
         unchanged = [median(timed(*calls) for _ in range(EDITS)) for calls in (by_expert, [build])]
         # In turns, so that a machine whose speed drifts is as slow for each.
@@ -106,7 +111,6 @@ def main() -> int:
         for name, a, b, most in rows
     ]
     print(format_table(("", "wheelweld, s", "baseline, s", "ratio", "at most"), cells))
-    print(f"cold: {cold[1].cpu:.0f} CPU s, beside {cold[0].cpu:.0f}")
     return int(any(a.wall > most * b.wall for _, a, b, most in rows))
 
 

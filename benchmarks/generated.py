@@ -1,5 +1,6 @@
 """The generated Cython package that builds are timed on, and the plain ways to build it."""
 
+import ctypes
 import os
 import resource
 import statistics
@@ -8,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from wheelweld.config.versions import Cuda
 from wheelweld.cuda.toolkit import provide_toolkit
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.virtual import Environment
+
+_SET_CHILD_SUBREAPER = 36
 
 PYPROJECT = """\
 [build-system]
@@ -81,12 +84,14 @@ cdef class Stream{index}:
 class Timing(NamedTuple):
     wall: float
     cpu: float
+    observer_cpu: float = 0.0  # which is part of `cpu`
+    peak_mb: float = 0.0  # of the largest process
 
 
 def generate(project: Path, modules: int, *, name: str = "bench", abi3: bool = False) -> None:
     (project / "bench").mkdir(parents=True)
     (project / "pyproject.toml").write_text(PYPROJECT.format(name=name))
-    (project / "setup.py").write_text(SETUP.format(**{k: v * abi3 for k, v in ABI3.items()}))
+    (project / "setup.py").write_text(SETUP.format(**(ABI3 if abi3 else dict.fromkeys(ABI3, ""))))
     (project / "bench/__init__.py").touch()
     (project / "bench/common.pxd").write_text(COMMON)
     for index in range(modules):
@@ -107,7 +112,7 @@ def work_folder() -> Iterator[Path]:
 
 
 class Call(NamedTuple):
-    words: Sequence[str | Path]
+    argv: Sequence[str | Path]
     cwd: Path | None = None
     variables: Mapping[str, str] = {}
 
@@ -128,17 +133,34 @@ def by_hand(tree: Path, cuda: Cuda, python: Python, *arguments: str, **variables
 
 def timed(*calls: Call) -> Timing:
     """Run them side by side. CPU time is that of the processes and all that they start."""
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    # An observer leaves its parent, and would be counted nowhere if it did not come to us.
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    started, usages = time.perf_counter(), {}
     with tempfile.TemporaryFile() as log:
         running = [
-            subprocess.Popen(words, cwd=cwd, env={**os.environ, **more}, stdout=log, stderr=log)
-            for words, cwd, more in calls
+            subprocess.Popen(argv, cwd=cwd, env={**os.environ, **more}, stdout=log, stderr=log)
+            for argv, cwd, more in calls
         ]
-        if max(abs(process.wait()) for process in running):
+        for process in running:
+            _, process.returncode, usages[process.pid] = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - started
+        if any(process.returncode for process in running):
             log.seek(0)
             sys.exit(log.read().decode())
-    wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Timing(wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+    orphans = list(_ended_orphans())
+    peak = max(usage.ru_maxrss for usage in (*usages.values(), *orphans)) * 1024 / 10**6
+    return Timing(wall, _cpu(usages.values()) + _cpu(orphans), _cpu(orphans), peak)
+
+
+def _ended_orphans() -> Iterator[resource.struct_rusage]:
+    time.sleep(0.1)  # an observer ends just after the last process that it follows
+    with suppress(ChildProcessError):
+        while (ended := os.wait4(-1, os.WNOHANG))[0]:
+            yield ended[2]
+
+
+def _cpu(usages: Iterable[resource.struct_rusage]) -> float:
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
 def median(timings: Iterable[Timing]) -> Timing:

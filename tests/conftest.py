@@ -17,6 +17,9 @@ TIERS = {
 # The oldest tier repeats the default one, less these: they are costly, and use no dependency in a
 # way that the others do not.
 NOT_REPEATED = (
+    "tests/building/test_equals_plain_build.py",
+    "tests/building/test_mirror.py",
+    "tests/building/test_observer.py",
     "tests/docs/",
     "tests/matrix/test_generating.py",
     "tests/matrix/test_selecting.py",
@@ -54,6 +57,12 @@ def pytest_addoption(parser):
         help="run this tier instead: " + "; ".join(f"{k} ({v})" for k, v in TIERS.items()),
     )
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption("--seeds", type=int, default=1, help="runs of each long property test")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("seeded"):
+        metafunc.parametrize("seed", range(1, metafunc.config.getoption("--seeds") + 1))
 
 
 def pytest_collection_modifyitems(config, items):

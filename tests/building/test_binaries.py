@@ -1,5 +1,6 @@
 """A wheel is judged by the binaries that it holds, however they got there."""
 
+import dataclasses
 import struct
 import subprocess
 import sys
@@ -84,9 +85,9 @@ def judged(tmp_path, package_with):
             served = package.majors_among(cudas.values())
             return binary_guards.inspect_single_build(package, found, served)
         spec, kernels = BuildSpec(package, cudas[major].variant, PYTHON), Kernels(dev)
-        request = BuildRequest(
-            spec, None, cudas[major], None, kernels, {}, (), bool(dev), False, None
-        )
+        unused = dict.fromkeys(field.name for field in dataclasses.fields(BuildRequest))
+        given = {"spec": spec, "cuda": cudas[major], "kernels": kernels, "dev": bool(dev)}
+        request = BuildRequest(**unused | given)
         return binary_guards.inspect_variant(request, found)
 
     return judge

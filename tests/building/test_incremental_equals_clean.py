@@ -83,7 +83,6 @@ class Contributor:
             (self.outside / "generator").chmod(0o755)
 
     def save_outside_header_during_a_build(self):
-        (self.outside / "generator").unlink(missing_ok=True)  # it forbids any reuse
         self.edit_header()
         build = self._start()
         while build.poll() is None:
@@ -192,7 +191,7 @@ def play(folder, seed, events, with_cython=True):
 
 
 @pytest.mark.tier("slow")
-@pytest.mark.parametrize("seed", [1])
+@pytest.mark.seeded
 def test_every_event_in_a_random_order(tmp_path, seed):
     play(tmp_path, seed, random.Random(seed).sample(EVENTS, len(EVENTS)))
 
@@ -204,7 +203,7 @@ def test_a_short_random_sequence(tmp_path):
 
 
 @pytest.mark.tier("slow")
-@pytest.mark.parametrize("seed", [1])
+@pytest.mark.seeded
 def test_random_edits_that_are_watched_or_patched(tmp_path, seed):
     """With four modules Python.h is precompiled. A new module needs the backend, from a worker."""
     chance, project = random.Random(seed), copy_project(tmp_path / "project", "edit-loop")

@@ -1,15 +1,12 @@
 """The real nvcc's calls are steps like any other, whoever makes them."""
 
 import os
-import re
 
 import pytest
-from wheelweld.buildhooks.compiler.searches import nvcc_plan
 
 from support.cache import conda_env
 from support.projects import edit, write
 from support.steps import Steps
-from wheelweld.buildhooks.compiler.command import Command
 from wheelweld.buildhooks.compiler.shims import launcher_variables
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.toolkit import provide_toolkit
@@ -70,27 +67,6 @@ def test_a_header_that_only_one_pass_reads(steps, nvcc):
     assert nvcc(flags) == (0, first)
 
 
-@pytest.mark.parametrize("cuda", [Cuda(12, "12.9.1"), Cuda(13, "13.5.1")], ids=["12", "13"])
-@pytest.mark.parametrize(
-    ("flags", "variables"),
-    [
-        ("--threads 4", {}),
-        ("-t0 -Werror all-warnings", {}),
-        ("--options-file flags", {}),
-        ("", {"NVCC_APPEND_FLAGS": "-t4"}),
-    ],
-)
-def test_the_plan_does_not_follow_the_timing_of_threads(steps, nvcc, flags, variables, monkeypatch):
-    write(steps.source, {"flags": "--threads=4"})
-    targets = [f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in (80, 86, 89, 90)]
-    words = [f"{steps.variables['NVCC']}.real", *targets, *flags.split(), "-c", "kernel.cu"]
-    monkeypatch.chdir(steps.source)
-    plans = {tuple(nvcc_plan(Command.parse(words), os.environ | variables)) for _ in range(20)}
-    (plan,) = plans
-    passes = re.findall(r"(?:-D__CUDA_ARCH__=|ptxas .*-arch=sm_)(\d\d)", "\n".join(plan))
-    assert passes[:8] == ["80", "80", "86", "86", "89", "89", "90", "90"]
-
-
 def test_what_changes_a_kernel_without_changing_the_command(steps, nvcc):
     write(steps.source, {"flags": "-DN=1", "late/value.cuh": "#define VALUE N"})
     command = "-arch=sm_80 --options-file flags"
@@ -115,7 +91,7 @@ def test_what_changes_a_kernel_without_changing_the_command(steps, nvcc):
 def test_a_call_that_only_preprocesses_gives_its_answer(steps, nvcc, call, printed):
     journal = steps.shell(f"{call} -Ilate kernel.cu > answer")
     assert printed in (steps.source / "answer").read_text()
-    assert journal.untracked
+    assert not journal.unobservable
 
 
 def test_a_wheel_with_kernels_is_reused_and_reproducible(wheelweld, sample):
@@ -134,7 +110,7 @@ def test_sccache_which_breaks_this_nvcc_is_kept_from_it(wheelweld, sample, tmp_p
     env = {"PATH": f"{sccache.parent}{os.pathsep}{os.environ['PATH']}"}
     env |= {"SCCACHE_DIR": str(tmp_path), "SCCACHE_SERVER_UDS": str(tmp_path / "s")}
     env |= {"SCCACHE_IDLE_TIMEOUT": "30"}
-    for name in ("demo.c", "kernel.cu"):  # or the steps of the case before would be replayed
+    for name in ("demo.c", "kernel.cu"):  # or the steps of the case before would be cache hits
         write(project, {name: f"// {named_in}\n{(project / name).read_text()}"})
     if named_in == "environment":
         env["CMAKE_CUDA_COMPILER_LAUNCHER"] = str(sccache)

@@ -1,12 +1,14 @@
 """Whole builds: what was not observed is not reused, and every compile meets the guards."""
 
 import shutil
+import socket
 
 import pytest
 
 from merge_wheels import read_manifest
 from support.git import commit_all, git
 from support.projects import c_module, edit, write
+from support.tiny_c import library
 from support.wheels import make_wheel
 
 pytestmark = pytest.mark.tier("slow")
@@ -20,7 +22,7 @@ def test_meson_gets_the_steps_the_guards_and_a_true_stamp(wheelweld, sample, tmp
     first = wheelweld.build(project)
     again = wheelweld.build(project)
     assert (first.compiled, again.compiled) == (1, 0)
-    assert again.reason.startswith("the last build ran ")
+    assert again.reason is None
     assert again.wheel.read_bytes() == first.wheel.read_bytes()
     assert read_manifest(again.wheel).stamps[13].built_with["compiler"].startswith("cc ")
     other = write(tmp_path / "other", OTHER_TOOLKIT)
@@ -32,10 +34,11 @@ def test_a_compiler_that_no_shim_stands_in_front_of(wheelweld, sample, tmp_path)
     project = sample("c-module", "overlays/shell-compile")
     assert wheelweld.build(project, env={"SHELL_CC": "cc"}).compiled == 1
     env = {"SHELL_CC": shutil.which("gcc")}
-    said = wheelweld.run("build", project, "--cuda", "13", env=env).stderr
-    assert "no call of gcc, clang or nvcc was seen" in said
-    assert wheelweld.build(project, env=env).reason is not None
-    env["SHELL_CC"] += f" -I{write(tmp_path / 'other', OTHER_TOOLKIT)}"
+    assert (
+        "no compiler was seen" not in wheelweld.run("build", project, "--cuda=13", env=env).stderr
+    )
+    assert wheelweld.build(project, env=env).reason is None
+    env["SHELL_CC"] += f" -MMD -I{write(tmp_path / 'other', OTHER_TOOLKIT)}"
     assert "cuda.h, of CUDA 12.4" in wheelweld.refusal(project, env=env)
 
 
@@ -72,6 +75,87 @@ def test_a_version_follows_a_clone_that_is_deepened(wheelweld, sample, tmp_path)
     assert wheelweld.build(tmp_path / "clone").reason is None
     git(tmp_path / "clone", "fetch", "-q", "--unshallow")
     assert wheelweld.build(tmp_path / "clone").wheel.name.startswith("demo-2.1.dev1+")
+
+
+def test_a_build_that_is_a_tracer_itself_runs_unobserved_in_a_whole_copy(wheelweld, c_project):
+    script = """
+        import ctypes, os, pathlib
+        from setuptools import Extension, setup
+
+        if os.fork() == 0:  # as a debugger or LeakSanitizer does
+            os._exit(ctypes.CDLL(None).ptrace(0, 0, 0, 0))
+        assert os.wait()[1] == 0
+        macros = [("N", pathlib.Path("../deps/number").read_text())]
+        setup(ext_modules=[Extension("demo", ["demo.c"], define_macros=macros)])
+        """
+    left = {"build/lib.linux-x86_64-cpython-311/deleted.py": ""}
+    write(c_project, {"setup.py": script, "demo.c": c_module("N"), **left})
+    commit_all(write(c_project.parent, {".gitignore": "deps\nbuild"}))
+    for number in (1, 2):
+        built = wheelweld.build(write(c_project, {"../deps/number": str(number)}))
+        assert built.evaluate("demo.value") == number
+        assert "deleted.py" not in built.members()
+    assert wheelweld.build(c_project).reason == "the last build could not be observed"
+
+
+def test_a_build_that_used_the_network_runs_again(wheelweld, c_project):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"import socket\nsocket.create_connection({server.getsockname()}).close()\nsetup("
+        edit(c_project / "setup.py", "setup(", connect)
+        wheelweld.build(c_project)
+        again = wheelweld.build(c_project)
+    assert (again.reason, again.compiled) == ("the last build used the network", 0)
+
+
+def test_a_package_that_compiles_outside_sources_gets_each_major_and_its_components(
+    wheelweld, sample
+):
+    project = sample("pure")
+    script = """
+        import subprocess
+        from setuptools import setup
+
+        subprocess.run("cc -shared -fPIC ../csrc/n.c -o native/libn.so", shell=True, check=True)
+        setup(packages=["native"], package_data={"native": ["*.so"]}, py_modules=[])
+        """
+    source = "#include <cuda.h>\n#include <nvrtc.h>\nint n(void) { return CUDA_VERSION; }"
+    pyproject = "[project]\nname = 'native'\nversion = '1'"
+    files = {"setup.py": script, "pyproject.toml": pyproject, "native/__init__.py": ""}
+    write(project, files | {"../csrc/n.c": source})
+    built = wheelweld.build(project, cuda=["12", "13"])
+    assert read_manifest(built.wheel).stamps.keys() == {12, 13}
+    assert "-none-any" not in built.wheel.name
+    assert wheelweld.build(project, cuda=["12", "13"]).reasons == [None, None]
+
+
+def test_a_build_that_looks_for_nvcc_gets_its_majors(wheelweld, c_project):
+    script = """
+        import re, shutil, subprocess
+        from setuptools import Extension, setup
+
+        program = shutil.which("".join("nvcc"))
+        said = subprocess.getoutput(f"'{program}' --version") if program else "release 0"
+        macros = [("N", re.search(r"release (\\d+)", said)[1])]
+        setup(ext_modules=[Extension("demo", ["demo.c"], define_macros=macros)])
+        """
+    write(c_project, {"setup.py": script, "demo.c": c_module("N")})
+    built = wheelweld.build(c_project, cuda=["12", "13"])
+    assert [built.evaluate("demo.value", major=major) for major in (12, 13)] == [12, 13]
+
+
+def test_an_untracked_library_is_shipped_only_if_the_build_does_not_make_it(wheelweld, c_project):
+    script = """
+        from setuptools import Extension, setup
+
+        extensions = [Extension("pkg.demo", ["demo.c"])]
+        setup(packages=["pkg"], package_data={"pkg": ["*.so"]}, ext_modules=extensions)
+        """
+    commit_all(write(c_project, {"setup.py": script, "pkg/__init__.py": "", ".gitignore": "*.so"}))
+    old = "pkg/demo.cpython-39-x86_64-linux-gnu.so"
+    write(c_project, {"pkg/libready.so": library("n", 1), old: library("n", 2)})
+    members = wheelweld.build(c_project).members()
+    assert members["pkg/libready.so"] == library("n", 1)
+    assert library("n", 2) not in members.values()
 
 
 def test_refresh_reuses_no_step(wheelweld, c_project):

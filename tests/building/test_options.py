@@ -2,15 +2,15 @@
 
 import io
 import json
+import os
 import shutil
-import subprocess
 from itertools import accumulate
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
 from merge_wheels import read_manifest
-from support.projects import Wheelweld, c_module, edit, write
+from support.projects import c_module, edit, write
 
 OPTIMISED = "#ifndef __OPTIMIZE__\n#define __OPTIMIZE__ 0\n#endif"
 PYTHONS_OWN_FLAGS = {"CFLAGS": None, "CXXFLAGS": None}
@@ -96,16 +96,14 @@ def test_another_checkout_compiles_nothing(wheelweld, c_project, tmp_path):
 
 @pytest.mark.tier("slow")
 @pytest.mark.skipif(not shutil.which("ccache"), reason="needs ccache")
-def test_ccache_hits_from_another_checkout_and_cache(c_project, tmp_path):
-    env = {"CCACHE_DISABLE": None, "CCACHE_DIR": str(tmp_path / "ccache")}
-    first = Wheelweld(tmp_path / "one").build(c_project, env=env)
-    toolkits = {
-        "CUDA_PATH": str(next((tmp_path / "one").glob("cache/v2/toolkits/13.5.1*-64-cudart")))
-    }
-    wheels = []
-    for name in ("two", "three"):
-        checkout = shutil.copytree(c_project, tmp_path / f"checkout {name}")
-        wheels.append(Wheelweld(tmp_path / name).build(checkout, env=env | toolkits).wheel)
-    command = ["ccache", "--dir", env["CCACHE_DIR"], "--print-stats"]
-    assert "preprocessed_cache_hit\t1\n" in subprocess.check_output(command, text=True)
-    assert wheels[0].read_bytes() == wheels[1].read_bytes() == first.wheel.read_bytes()
+def test_a_users_ccache_hides_no_input(wheelweld, c_project, tmp_path):
+    """Not even one that is told to look at nothing but dates."""
+    header = write(tmp_path / "outside", {"n.h": "#define N 1"}) / "n.h"
+    env = {"CC": "ccache gcc", "CCACHE_DIR": str(tmp_path / "ccache"), "CPATH": str(header.parent)}
+    env["CCACHE_SLOPPINESS"] = "file_stat_matches,file_stat_matches_ctime,system_headers"
+    write(c_project, {"demo.c": c_module("N", "#include <n.h>")})
+    for number in (1, 2):
+        header.write_text(f"#define N {number}")
+        os.utime(header, (10**9, 10**9))
+        assert wheelweld.build(c_project, env=env).evaluate("demo.value") == number
+    assert wheelweld.build(c_project, env=env).reason is None

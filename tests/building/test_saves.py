@@ -15,11 +15,16 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="a wait is cut short by 
 
 
 @pytest.fixture
-def saves(c_project):
-    """Gives the files of the next round, or none if no round starts within `seconds`."""
+def watcher(c_project):
     write(c_project, {"include/n.h": "", "old.h": ""})
     watcher = Watcher()
     watcher.follow(select_packages([], c_project)[1], [])
+    return watcher
+
+
+@pytest.fixture
+def saves(watcher, c_project):
+    """Gives the files of the next round, or none if no round starts within `seconds`."""
 
     def give_up(*_):
         raise KeyboardInterrupt
@@ -84,10 +89,11 @@ def test_an_edit_and_a_new_file_are_one_round(saves, c_project):
     assert saves(seconds=0.5) == []
 
 
-def test_an_outside_file_counts_once_it_is_included(saves, c_project):
+def test_an_outside_file_counts_once_a_build_has_read_it(watcher, saves, c_project):
     write(c_project.parent, {"common/c.h": ""})
     threading.Timer(0.3, write, [c_project, {"old.h": '#include "../common/c.h"'}]).start()
     assert saves() == ["old.h"]
+    watcher.follow_also([c_project.parent / "common/c.h"])
 
     threading.Timer(0.6, write, [c_project, {"../common/c.h": "edited", "demo.c": ""}]).start()
 

@@ -1,5 +1,6 @@
 """A compiler call is a cache hit only if nothing that it depends on has changed."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -19,7 +20,7 @@ def made(steps, line, **variables):
     """How many steps really ran, and the number that the program then exits with."""
     (steps.source / "main").unlink(missing_ok=True)
     journal = steps.shell(line, **variables)
-    assert not journal.untracked
+    assert journal.untracked == journal.unobservable == []
     return journal.steps_run().total(), subprocess.call(steps.source / "main")
 
 
@@ -104,23 +105,44 @@ def test_a_header_that_is_saved_while_it_is_compiled(steps):
 
 
 @pytest.mark.parametrize(
-    ("line", "source", "reason"),
+    ("flags", "source", "text"),
     [
-        ("cc -c a.c -fprofile-use -w", "", "ran cc with -fprofile-use"),
-        ("cc -c a.c", r'asm(".incbin \"a.c\"");', "has the assembler read a file"),
-        ("cc -c a.c 2>/dev/null || true", "#include <absent.h>", "after a call of cc failed"),
+        ("", r'asm("n: .incbin \"input\""); extern char n[];' "\n#define N n[0]", "{:c}"),
+        ("@input", "", "-DN={}"),
+        ("-specs=input", "", "*cpp:\n+ -DN={}\n\n"),
+        ("-Wl,input", "int n(void);\n#define N n()", "n = n{};"),
     ],
+    ids=["embedded", "response-file", "specs", "linker-script"],
 )
-def test_a_call_whose_inputs_cannot_be_known(steps, line, source, reason):
-    write(steps.source, {"a.c": source})
-    for _ in range(2):
-        journal = steps.shell(line)
-        assert reason in journal.untracked[0]
-        assert all(step.ran for step in journal.steps)
+def test_a_file_that_no_depfile_lists(steps, flags, source, text):
+    functions = "int n1(void) { return 1; } int n2(void) { return 2; }"
+    write(steps.source, {"main.c": f"{source}\n{functions}\n{MAIN}"})
+    for number, count in ((1, 1), (1, 0), (2, 1), (1, 0)):
+        (steps.source / "input").write_text(text.format(number))
+        assert made(steps, f"cc {flags} main.c -o main") == (count, number)
+
+
+def test_every_file_that_a_step_writes_is_restored(steps):
+    write(steps.source, {"main.c": f"#define N 1\n{MAIN}"})
+    for count in (1, 0):
+        journal = steps.shell(
+            "rm -f main.o main.gcno main.su; cc --coverage -fstack-usage -c main.c"
+        )
+        assert journal.steps_run().total() == count
+        assert {file.suffix for file in steps.source.iterdir()} == {".c", ".o", ".gcno", ".su"}
+
+
+def test_what_a_failed_call_missed_is_an_input_of_the_build(steps, tmp_path):
+    write(steps.source, {"a.c": "#include <absent.h>"})
+    outside = steps.outside(steps.shell(f"cc -I{tmp_path} -c a.c 2>/dev/null || true"))
+    assert outside.first_change() is None
+    write(tmp_path, {"absent.h": ""})
+    assert outside.first_change() == f"{tmp_path}/absent.h"
 
 
 def test_the_release_of_a_cuda_header_is_seen_by_any_call(steps):
     write(steps.source, {"a.c": '#include "cuda.h"', "cuda.h": "#define CUDA_VERSION 12040"})
-    toolchain = steps.shell("cc -E a.c > /dev/null").tools_used()
-    assert toolchain.releases == {str(steps.source / "cuda.h"): "12.4"}
-    assert len(toolchain.compilers) == 1
+    for compiler in ("cc", shutil.which("cc")):
+        used = steps.shell(f"{compiler} -E a.c > /dev/null").tools_used()
+        assert used.releases == {str(steps.source / "cuda.h"): "12.4"}
+        assert used.ran_compiler

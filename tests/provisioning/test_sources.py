@@ -73,8 +73,9 @@ def test_components_that_the_settings_name_replace_those_of_the_sources(tmp_path
     assert components_of(load_package(tmp_path)) == {"nvvm"}
 
 
-def test_components_follow_from_sources_outside_the_package_too(tmp_path):
-    write(tmp_path, {"python/setup.py": "sources = ['../a.c']", "a.c": "#include <nvrtc.h>"})
+def test_components_follow_from_extra_inputs_too(tmp_path):
+    settings = '[tool.wheelweld]\nextra-inputs = ["../a.c"]'
+    write(tmp_path, {"python/pyproject.toml": settings, "a.c": "#include <nvrtc.h>"})
     assert components_of(load_package(tmp_path / "python")) == {"cudart", "nvrtc"}
 
 

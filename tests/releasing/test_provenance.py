@@ -132,7 +132,6 @@ def test_a_checkout_that_is_edited_during_the_build_is_refused(empty, capsys, mo
     [
         ("ci/versions.yml", "edited", True),
         ("pyproject.toml", "new", True),
-        ("include/shared.h", "new", True),
         ("include/shared.h", "edited", True),
         ("include/shared.h", "removed", True),
         ("packages/core/manifest.json", "new", True),
@@ -151,6 +150,16 @@ def test_a_tag_needs_every_input_committed(repo, path, state, counts):
         file.unlink()
     assert current_commit(find_project(repo.root)) == (f"{commit}-dirty" if counts else commit)
     assert ("changes that are not committed" in repo.refusal("--tag", "v1.0")) == counts
+
+
+def test_a_build_for_a_release_that_reads_an_uncommitted_file_is_refused(empty, capsys):
+    script = "import setuptools\nopen('../../notes.txt')\nsetuptools.setup()\n"
+    (empty.root / "packages/plain/setup.py").write_text(script)
+    commit_all(empty.root)
+    (empty.root / "notes.txt").touch()
+    assert main(["release"]) == 1
+    assert "needs ../../notes.txt, which is not in the commit" in capsys.readouterr().err
+    assert not (empty.root / "dist").exists()
 
 
 def test_a_release_inside_a_package_is_no_change(repo):

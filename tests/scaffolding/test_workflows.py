@@ -119,7 +119,7 @@ def test_ci_caches_its_steps_for_each_commit_and_a_release_caches_nothing(tmp_pa
     assert steps["key"] == steps["restore-keys"] + "${{ github.sha }}"
 
     def is_cached(folder, cache):
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         patterns = cache["path"].replace("${{ runner.temp }}/", "").split()
         return any(folder in tmp_path.glob(pattern) for pattern in patterns)
 

@@ -79,7 +79,6 @@ class Wheelweld:
         unset = ("CUDA_PATH", "CUDA_HOME", "GITHUB_STEP_SUMMARY")
         self.variables = {k: v for k, v in os.environ.items() if k not in unset} | {
             "WHEELWELD_CACHE_DIR": str(self.cache),
-            "CCACHE_DISABLE": "1",
             # Or every build compiles setuptools and Cython to bytecode again.
             "PYTHONDONTWRITEBYTECODE": "",
             "CFLAGS": "-O0",

@@ -1,18 +1,21 @@
-"""The steps on their own, with no backend around them, which makes a case take a moment."""
+"""The observer and the steps with no backend around them, which makes a case take a moment."""
 
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-from wheelweld.buildcache.step_records import outside_inputs
-from wheelweld.buildhooks.store.dependencies import Dependencies
-
 import wheelweld
+from wheelweld import memos
+from wheelweld.buildcache.build_dir import CachedBuildDir
+from wheelweld.buildcache.observed_inputs import ObservedInputs
+from wheelweld.buildcache.step_store import stored_steps
 from wheelweld.buildhooks.compiler import shims
+from wheelweld.buildhooks.mirror import Layout
 from wheelweld.buildhooks.settings import CacheSettings, Settings
 from wheelweld.building.journal import Journal
+from wheelweld.config.project import load_package
+from wheelweld.sources.snapshot import Snapshot, take_snapshot
 
 TOOLS = str(Path(wheelweld.__file__).parents[1])
 
@@ -23,39 +26,57 @@ class Steps:
     def __init__(self, home):
         self.home, self.source = home, home / "source"
         self.source.mkdir(parents=True)
+        self.snapshot = Snapshot(load_package(self.source), self.source, {})
+        no_checkout = Layout(str(self.source), str(home / "absent"), 0)
+        memos.save(home / "mirror.json", [no_checkout, self.snapshot.mirror_rules()])
         shims.write_shims(str(home / "shims"), os.environ["PATH"], shims.launch_command())
-        settings = Settings(
+        self.settings = Settings(
             journal=str(home / "journal"),
             busy=str(home / "busy"),
             shims=str(home / "shims"),
             job_slots=[str(home / "job")],
             compile_flags=[],
+            own_folder=str(home),
+            copy=f"{self.source}/",
+            mirror=str(home / "mirror.json"),
             cache=CacheSettings(
-                store=str(home / "store"),
+                store=str(home / "steps"),
                 cython_salt="",
                 compiler_salt="",
-                own_folders=[str(home), TOOLS],
                 precompiled=str(home / "precompiled"),
             ),
         )
-        path = f"{home / 'shims'}:{os.environ['PATH']}"
-        self.variables = os.environ | settings.as_variables() | {"PATH": path}
+        self.variables = os.environ | {"PATH": f"{home / 'shims'}:{os.environ['PATH']}"}
+
+    def copy(self, package):
+        """From now on, run in a copy of this package that a mirror fills."""
+        self.snapshot, top = take_snapshot(load_package(package)), self.home / "source"
+        self.source, rules = self.snapshot.copy_to(top), self.home / "mirror.json"
+        memos.save(rules, [self.snapshot.layout(top), self.snapshot.mirror_rules()])
+        return self
 
     def shell(self, line, **variables):
-        return self._journal_of(["sh", "-c", line], variables)
+        return self.python(f"os.execvp('sh', ['sh', '-c', {line!r}])", **variables)
 
-    def python(self, code):
+    def python(self, code, **variables):
         """Run a build script's line, with the hooks that the .pth file would attach."""
-        imports = "import ctypes, glob, os, pathlib, socket, subprocess, sys"
+        imports = "import ctypes, glob, os, pathlib, socket, subprocess, sys, threading"
         attach = f"sys.path.append({TOOLS!r}); from wheelweld.buildhooks import startup"
-        program = f"{imports}; {attach}; startup.attach()\n{code}"
-        return self._journal_of([sys.executable, "-I", "-S", "-c", program], {})
+        program = f"{imports}; {attach}; startup.start_observer(); startup.attach()\n{code}"
+        (self.home / "journal").unlink(missing_ok=True)
+        self.printed = subprocess.check_output(
+            [sys.executable, "-I", "-S", "-c", program],
+            cwd=self.source,
+            env=self.variables | self.settings.as_variables() | variables,
+            text=True,
+            timeout=100,
+        )
+        return Journal.read(self.home / "journal")
+
+    def observed(self, journal):
+        build_dir = CachedBuildDir(self.home, self.home)
+        steps = stored_steps(journal, build_dir.steps)
+        return ObservedInputs.of(journal, steps, self.snapshot, build_dir, [TOOLS])
 
     def outside(self, journal):
-        nothing = Dependencies({}, [], [], [])
-        return outside_inputs(journal, self.home / "store", [self.home], nothing, time.time_ns())
-
-    def _journal_of(self, command, variables):
-        (self.home / "journal").unlink(missing_ok=True)
-        subprocess.run(command, cwd=self.source, env=self.variables | variables, check=True)
-        return Journal.read(self.home / "journal")
+        return self.observed(journal).outside

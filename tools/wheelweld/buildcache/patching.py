@@ -68,7 +68,7 @@ class _Patch:
     def apply(self, record: BuildRecord, key: BuildKey) -> tuple[BuildRecord, Counter[str]]:
         build_dir, graph = self._dir, self._graph
         for path in sorted(self._changed):
-            name = os.path.relpath(path, build_dir.source)
+            name = os.path.relpath(path, self._snapshot.package_in(build_dir.source))
             _require(
                 not graph.is_touched(path), f"it does more with {name} than compile or pack it"
             )
@@ -126,7 +126,8 @@ class _Patch:
         self._graph.save(self._dir.graph)
         for path in self._edited:
             name = self._sources[path]
-            self._snapshot.files[name].write(self._snapshot.original(name), Path(path))
+            is_written = self._snapshot.files[name].write(self._snapshot.original(name), Path(path))
+            _require(is_written, f"{name} has changed again")
 
     def _redo_steps(self, worker: Worker) -> None:
         graph = self._graph

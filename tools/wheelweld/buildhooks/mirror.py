@@ -103,6 +103,7 @@ def copy_link(original: str, copy: str, layout: Layout) -> None:
 
 class Mirror:
     def __init__(self, layout: Layout, rules: Rules) -> None:
+        self.links: dict[str, str] = {}  # each that was followed, as `describe` had it
         self._layout, self._rules = layout, rules
         self._top = layout.top + os.sep
         self._untracked = None if rules.untracked is None else set(rules.untracked)
@@ -136,6 +137,8 @@ class Mirror:
         real = self._resolve(path, follow=use not in (REMOVE, MOVE))
         if use in (REMOVE, MOVE):
             self._real_folders.clear()
+        if use in (REMOVE, MOVE, WRITE):  # then it is no longer a name of its original
+            self._by_inode = {k: v for k, v in self._by_inode.items() if not _is_in(v, {real})}
         if use == CHANGE and not os.path.lexists(real):
             use = WRITE
         if use == WRITE:
@@ -214,6 +217,7 @@ class Mirror:
         elif path in self._empty:
             self._report.looked.setdefault(self._empty[path], describe(self._empty[path]))
         if follow and os.path.islink(path):
+            self.links.setdefault(path, describe(path))
             target = os.path.join(real_folder, os.readlink(path)).rstrip(os.sep) or os.sep
             return self._resolve(target, links=links + 1)
         return path
@@ -253,7 +257,9 @@ class Mirror:
             with open(path, "xb") as stream:
                 stream.truncate(status.st_size)
             self._copy_status(original, path, status)
-            self._empty[path], self._by_inode[_inode(status)] = original, path
+            self._empty[path] = original
+            if status.st_nlink > 1:
+                self._by_inode[_inode(status)] = path
         return True
 
     def _fill(self, path: str) -> None:
@@ -282,12 +288,14 @@ class Mirror:
         if original in self._report.listed or not os.path.isdir(folder):
             return
         self._report.listed[original] = visible_names(original, self._rules.hidden)
-        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-            for name in os.listdir(original):
-                path = os.path.join(folder, name)
-                # One that is held back stays unsettled: the build may yet ask for it by name.
-                if path not in self._settled and self._bring(path, is_asked_for=False):
-                    self._settled.add(path)
+        try:
+            names = os.listdir(original)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return
+        for path in (os.path.join(folder, name) for name in names):
+            # One that is held back stays unsettled: the build may yet ask for it by name.
+            if path not in self._settled and self._bring(path, is_asked_for=False):
+                self._settled.add(path)
 
     def _note_write(self, original: str) -> None:
         """A build that writes a file which the checkout has, in a folder from which it has read

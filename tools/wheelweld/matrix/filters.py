@@ -147,6 +147,8 @@ def _folders_named_by(package: Package, project: Project) -> list[Path]:
     """Only a build shows what it reads. Any package whose folder it names in a path counts."""
     files = (file for file in source_files(package.path) if is_built(package.path, file))
     text = b"\n".join(file.read_bytes() for file in files if file.stat().st_size < _LARGEST_SCRIPT)
+    for pattern in package.settings.extra_inputs:  # which says more than the folder
+        text = text.replace(pattern.encode(), b"")
     folders = (other.path for other in project.packages if other != package)
     return [
         folder

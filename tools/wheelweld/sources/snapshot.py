@@ -15,7 +15,6 @@ from wheelweld.buildhooks.mirror import Layout, Mirror, Rules, backdated, copy_l
 from wheelweld.buildhooks.observation import signature
 from wheelweld.buildhooks.store.inputs import FileState, file_state
 from wheelweld.config.project import Package
-from wheelweld.errors import WheelweldError
 from wheelweld.files import remove_tree, sha256
 from wheelweld.git import git_root
 from wheelweld.sources.git_state import GitState, read_git_state
@@ -28,7 +27,8 @@ from wheelweld.sources.listing import (
 )
 
 # The files that are likeliest to be edited are held, up to this many bytes and files of a package,
-# so that the user can go on while a build waits its turn. Any other is checked as it is copied.
+# so that the user can go on while a build waits its turn. Any other that changes meanwhile, as
+# a log does, is left out of the copy: a build that wants it gets it as it gets an outside file.
 _BYTES_HELD, _FILES_HELD = 8 * 2**20, 1000
 _LIKELY_EDITED = (*SOURCE_SUFFIXES, ".py", ".toml")
 # The copy lies a multiple of this deep: `..` never leaves it, and most checkouts share a path.
@@ -42,18 +42,21 @@ class SourceFile(NamedTuple):
     signature: list[int]  # a file that still has it need not be read again
     content: bytes | None = None
 
-    def write(self, original: Path, target: Path) -> None:
+    def write(self, original: Path, target: Path) -> bool:
+        """False, with nothing written, if the original has changed since the snapshot."""
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
         if self.content is not None:
             target.write_bytes(self.content)
-        elif sha256(shutil.copyfile(original, target)) != self.sha256:
-            raise WheelweldError("it changed during the build", fix="build again", file=original)
+        elif not original.is_file() or sha256(shutil.copyfile(original, target)) != self.sha256:
+            target.unlink(missing_ok=True)
+            return False
         # Checked-in output, such as Cython's, must not pass for up to date.
         mtime = backdated(self.mtime_ns) if old_output.is_compiled(str(original)) else self.mtime_ns
         os.utime(target, ns=(mtime, mtime))
         if os.name != "nt":
             target.chmod(self.mode)
+        return True
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,7 @@ class Snapshot:
                 if file.signature
                 else path
             )
-            if twin == path:
+            if twin == path or not os.path.exists(twin):
                 file.write(self.original(name), Path(path))
             else:
                 Path(path).parent.mkdir(parents=True, exist_ok=True)

@@ -17,13 +17,8 @@ from typing import NamedTuple
 
 from ..syscalls import Machine, seccomp_filter
 
-_CONTINUE, _GET_EVENT_MESSAGE, _SEIZE, _LISTEN, _GET_SYSCALL_INFO = (
-    7,
-    0x4201,
-    0x4206,
-    0x4208,
-    0x420E,
-)
+_CONTINUE, _SEIZE, _LISTEN = 7, 0x4206, 0x4208
+_GET_EVENT_MESSAGE, _GET_SYSCALL_INFO = 0x4201, 0x420E
 _FORK, _VFORK, _CLONE, _EXEC, _EXIT, _SECCOMP, _STOP = 1, 2, 3, 4, 6, 7, 128
 # Without a tracer the filter would fail each call, so the build must not outlive it.
 _KILL_WITH_TRACER = 1 << 20

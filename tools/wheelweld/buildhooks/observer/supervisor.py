@@ -56,6 +56,7 @@ class _Run:
         self.given_up: set[str] = set()  # the reasons that are in the journal
         self.journal = settings.journal
         self.own = settings.own_folder + "/" if settings.own_folder else "\0"
+        self.ways_in: tuple[str, ...] = (self.own,)  # and each link that it has made elsewhere
         self.mirror = mirror
         self.scope = _Scope()
         self.is_over = False
@@ -146,13 +147,16 @@ class Supervisor:
                 flags = int.from_bytes(self._tracer.read(tid, flags, 8), "little")
             use = _use_of_open(flags)
         is_explained = folder == EXPLAINED_FD or thread.mode == markers.EXPLAINED
-        self._use(run, thread, _tidy(path), use, is_explained=is_explained)
+        path = _tidy(path)
+        self._use(run, thread, path, use, is_explained=is_explained)
+        if syscall.name.startswith("symlink") and not path.startswith(run.own):
+            run.ways_in += (f"{path}/",)
 
     def _use(self, run: _Run, thread: _Thread, path: str, use: str, *, is_explained: bool) -> None:
         if not path.startswith("/"):  # a pipe or a socket
             return
         scope, real = _scope_of(thread), path
-        if path.startswith(run.own):
+        if f"{path}/".startswith(run.ways_in):
             if thread.sums_up_git and "/.git" not in path:
                 return
             if run.mirror:
@@ -239,6 +243,9 @@ class Supervisor:
         self._threads.pop(tid, None)
         if run := self._runs.pop(tid, None):
             run.is_over = True
+            for link, state in run.mirror.links.items() if run.mirror else ():
+                if not link.startswith(run.own):  # on the way out, and may yet lead elsewhere
+                    run.scope.observation.looked.setdefault(link, state)
             journal.append(run.journal, journal.OBSERVED, run.scope.observation)
             if run.mirror and not self._runs:
                 journal.append(run.journal, journal.MIRRORED, run.mirror.finish())

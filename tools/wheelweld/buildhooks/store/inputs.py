@@ -39,9 +39,7 @@ class FileState(NamedTuple):
 class Inputs(NamedTuple):
     files: dict[str, FileState]  # those that were read or run
     looks: dict[str, str]  # those that were only asked about, or not found
-    listings: dict[
-        str, tuple[str, list[str]]
-    ]  # for each folder, a pattern and the names it matched
+    listings: dict[str, tuple[str, list[str]]]  # for each folder, a pattern and what it matched
 
     @classmethod
     def decode(cls, fields: list[Any]) -> Inputs:

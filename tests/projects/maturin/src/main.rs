@@ -1,0 +1,3 @@
+fn main() {
+    println!("{}", env!("WHEELWELD_BUILD_CUDA_MAJOR"));
+}
