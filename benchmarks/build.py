@@ -76,36 +76,38 @@ def watched(project: Path, index: int, rounds: Iterator[str]) -> Timing:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--modules", type=int, default=40)
-    modules = parser.parse_args().modules
+    parser.add_argument("--scale", type=int, default=10, help="of the larger package; 0 for none")
+    args = parser.parse_args()
+    modules = args.modules
     with work_folder() as work:
         by_expert = expert(work, modules)
         trees = [call.cwd for call in by_expert]
         generate(small := work / "small", modules)
-        generate(large := work / "large", 10 * modules, name="large")
-        build, build_large = (wheelweld("build", p, "--dev", "-o", work) for p in (small, large))
-        timed(*by_expert)
-        timed(build)
-        timed(build_large)
+        build = wheelweld("build", small, "--dev", "-o", work)
+        sides = [(trees, by_expert), ([small], [build])]
+        if args.scale:
+            generate(large := work / "large", args.scale * modules, name="large")
+            sides.append(([large], [wheelweld("build", large, "--dev", "-o", work)]))
+        for _, calls in sides:
+            timed(*calls)
         unchanged = [median(timed(*calls) for _ in range(EDITS)) for calls in (by_expert, [build])]
         # In turns, so that a machine whose speed drifts is as slow for each.
         turns = [
-            [
-                edited(trees, i, *by_expert),
-                edited([small], i, build),
-                edited([large], i, build_large),
-            ]
-            for i in (turn % modules for turn in range(EDITS))
+            [edited(folders, turn % modules, *calls) for folders, calls in sides]
+            for turn in range(EDITS)
         ]
-        theirs, ours, ours_large = map(median, zip(*turns, strict=True))
+        theirs, ours, *larger = map(median, zip(*turns, strict=True))
         with watching(build) as rounds:
             warm = median(watched(small, turn % modules, rounds) for turn in range(EDITS))
 
     rows = [
         ("one edit", ours, theirs, 1.0),
         ("one edit, --watch", warm, theirs, 0.5),
-        (f"one edit of {10 * modules} modules, beside our own of {modules}", ours_large, ours, 1.5),
         ("no change", unchanged[1], unchanged[0], 1.0),
     ]
+    for timing in larger:
+        name = f"one edit of {args.scale * modules} modules, beside our own of {modules}"
+        rows.append((name, timing, ours, 1.5))
     cells = [
         (name, f"{a.wall:.2f}", f"{b.wall:.2f}", f"{a.wall / b.wall:.2f}x", f"{most}x")
         for name, a, b, most in rows

@@ -27,11 +27,10 @@ def main() -> int:
         plain = timed(*calls)
         generate(project := work / "project", modules)
         ours = timed(wheelweld("build", project, "-o", work))
-    print(
-        f"{ours.cpu:.0f} CPU s, beside {plain.cpu:.0f}: {ours.cpu / plain.cpu:.2f}x, at most {MOST}x"
-    )
+    ratio = ours.cpu / plain.cpu
+    print(f"{ours.cpu:.0f} CPU s, beside {plain.cpu:.0f}: {ratio:.2f}x, at most {MOST}x")
     print(f"the observer's own processes: {ours.observer_cpu:.1f} CPU s")
-    return int(ours.cpu > MOST * plain.cpu)
+    return int(ratio > MOST)
 
 
 if __name__ == "__main__":

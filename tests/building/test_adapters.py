@@ -64,18 +64,18 @@ def test_a_name_that_is_gone_or_has_other_parameters(
 
 @slow
 @pytest.mark.parametrize(
-    ("files", "old", "new"),
+    ("files", "old", "new", "said"),
     [
-        ("Cython/*/*.py", r"\bcommon_utility_include_dir\b", "shared_include_dir"),
-        ("Cython/Build/Dependencies.py", r"\b(self|other|info)\.values\b(?!\()", r"\1.settings"),
+        ("Cython/*/*.py", r"\bnum_errors\b", "error_count", "Main.run_pipeline"),
+        ("Cython/Build/Dependencies.py", r"\.values\b(?!\()", ".settings", "the build failed"),
     ],
-    ids=["option", "result"],
+    ids=["compiling", "scanning"],
 )
-def test_a_change_that_shows_only_as_a_failure(wheelweld, sample, tmp_path, files, old, new):
+def test_a_change_that_shows_only_as_a_failure(wheelweld, sample, tmp_path, files, old, new, said):
     project = sample("cython-pxd")
     require_changed(project, tmp_path, "cython", files, old, new)
     (line,) = build_and_edit(wheelweld, project)
-    assert "the build failed with wheelweld's hooks" in line
+    assert said in line
 
 
 @slow

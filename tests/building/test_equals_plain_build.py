@@ -163,7 +163,9 @@ def play(wheelweld, top, backend, seed, edits):
             assert value_of(ours, top / "site") == value_of(plain, top / "site"), history
         else:
             assert project.lacking(), history
-            assert "failed to build" in wheelweld.refusal(package, env=env), history
+            ours = wheelweld.start("build", package, "--cuda=13", env=env)
+            assert "failed to build" in ours.communicate()[1], history
+            assert ours.returncode == 1
             project.add()
 
 

@@ -63,10 +63,9 @@ def test_the_architectures_reach_each_backend(wheelweld, sample, overlay):
 
 def test_a_change_of_architectures_is_built_and_the_projects_own_win(wheelweld, sample):
     project = write(sample("kernel"), {"ci/versions.yml": VERSIONS})
-    with_ccache = {"CCACHE_DISABLE": None, "CCACHE_DIR": str(project.parent / "ccache")}
-    assert held(wheelweld.build(project, env=with_ccache)) == {13: "sm_90a compute_80"}
+    assert held(wheelweld.build(project)) == {13: "sm_90a compute_80"}
     edit(project / "ci/versions.yml", "sm_90a, compute_80", "sm_86")
-    assert held(wheelweld.build(project, env=with_ccache)) == {13: "sm_86"}
+    assert held(wheelweld.build(project)) == {13: "sm_86"}
     own = wheelweld.build(project, env={"KERNEL_FLAGS": "-arch sm_89"})
     assert held(own) == {13: "sm_89 compute_89"}
 

@@ -1,6 +1,7 @@
 """In its copy, a build finds what it would find in the checkout, less old build output."""
 
 import os
+import socket
 import subprocess
 
 import pytest
@@ -92,6 +93,12 @@ def test_old_output_is_not_there_or_is_out_of_date(checkout, steps):
     line = "cat build/lib/* own.o ../shared/*.o ../out/*; [ made.gen -ot own.c ] && echo older"
     steps.copy(checkout / "package").shell(line)
     assert steps.printed == "older\n"
+
+
+def test_a_server_on_this_machine_finds_the_whole_checkout(checkout, steps):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        steps.copy(checkout / "package").python(f"socket.create_connection({server.getsockname()})")
+    assert (steps.source / "../shared/new.c").read_text() == "new"
 
 
 def test_a_file_that_cannot_be_copied_is_reported(checkout, steps):

@@ -20,7 +20,7 @@ functions = (
     distutils.file_util.copy_file,
     build_ext.build_extensions,
 )
-hooked = [f.__name__ for f in functions if "wheelweld" in f.__code__.co_filename]
+hooked = [f.__name__ for f in functions if "buildhooks" in f.__code__.co_filename]
 open("demo/hooked.py", "w").write(f"names = {hooked}")
 """
 

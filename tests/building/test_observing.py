@@ -85,11 +85,11 @@ def test_a_build_that_is_a_tracer_itself_runs_unobserved_in_a_whole_copy(wheelwe
         if os.fork() == 0:  # as a debugger or LeakSanitizer does
             os._exit(ctypes.CDLL(None).ptrace(0, 0, 0, 0))
         assert os.wait()[1] == 0
-        macros = [("N", pathlib.Path("../deps/number").read_text())]
+        macros = [("NUMBER", pathlib.Path("../deps/number").read_text())]
         setup(ext_modules=[Extension("demo", ["demo.c"], define_macros=macros)])
         """
     left = {"build/lib.linux-x86_64-cpython-311/deleted.py": ""}
-    write(c_project, {"setup.py": script, "demo.c": c_module("N"), **left})
+    write(c_project, {"setup.py": script, "demo.c": c_module("NUMBER"), **left})
     commit_all(write(c_project.parent, {".gitignore": "deps\nbuild"}))
     for number in (1, 2):
         built = wheelweld.build(write(c_project, {"../deps/number": str(number)}))
@@ -135,10 +135,10 @@ def test_a_build_that_looks_for_nvcc_gets_its_majors(wheelweld, c_project):
 
         program = shutil.which("".join("nvcc"))
         said = subprocess.getoutput(f"'{program}' --version") if program else "release 0"
-        macros = [("N", re.search(r"release (\\d+)", said)[1])]
+        macros = [("NUMBER", re.search(r"release (\\d+)", said)[1])]
         setup(ext_modules=[Extension("demo", ["demo.c"], define_macros=macros)])
         """
-    write(c_project, {"setup.py": script, "demo.c": c_module("N")})
+    write(c_project, {"setup.py": script, "demo.c": c_module("NUMBER")})
     built = wheelweld.build(c_project, cuda=["12", "13"])
     assert [built.evaluate("demo.value", major=major) for major in (12, 13)] == [12, 13]
 

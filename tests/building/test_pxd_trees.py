@@ -45,10 +45,12 @@ def log_of(wheelweld):
 def test_it_is_parsed_once_more_after_a_script_has_patched_the_parser(wheelweld, project):
     wheelweld.build(write(project, {"setup.py": TELLING_OF_EACH_PARSE}), "--dev")
 
-    assert log_of(wheelweld).count("parsing libc.math") == 1
+    # A patched Cython's output is not cached, so each of the two hooks cythonizes.
+    hooks = log_of(wheelweld).split("\n$ ")[-2:]
+    assert [hook.count("parsing libc.math") for hook in hooks] == [1, 1]
 
 
-def test_a_later_module_is_the_same_when_it_is_translated_alone(wheelweld, project, tmp_path):
+def test_a_later_module_is_the_same_when_it_is_cythonized_alone(wheelweld, project, tmp_path):
     wheelweld.build(write(project, {"setup.py": PLAIN}), "--dev")
     edit(project / "c.pyx", "1000", "2000")
 

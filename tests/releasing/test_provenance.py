@@ -153,6 +153,8 @@ def test_a_tag_needs_every_input_committed(repo, path, state, counts):
 
 
 def test_a_build_for_a_release_that_reads_an_uncommitted_file_is_refused(empty, capsys):
+    empty.declare(platforms=LINUX)
+    shutil.rmtree(empty.root / "packages/core")
     script = "import setuptools\nopen('../../notes.txt')\nsetuptools.setup()\n"
     (empty.root / "packages/plain/setup.py").write_text(script)
     commit_all(empty.root)

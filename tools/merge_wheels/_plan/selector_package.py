@@ -63,10 +63,12 @@ def selector_files(
     return {f"{selector}/{name}": text.encode() for name, text in files.items()}
 
 
+@cache
 def runtime_source(name: str) -> str:
     return (Path(__file__).parents[1] / "_runtime" / name).read_text(encoding="utf-8")
 
 
+@cache
 def _joined_parts() -> str:
     *parts, last = (_IMPORT_OF_A_PART.sub("", runtime_source(f"selector/{n}")) for n in _PARTS)
     docstring, quotes, code = last.partition('"""\n')

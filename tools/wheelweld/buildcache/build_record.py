@@ -1,6 +1,7 @@
 """What a cached wheel was built from, and why it is out of date."""
 
 import zipfile
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from wheelweld import __version__, memos
 from wheelweld.buildcache.observed_inputs import ObservedInputs
 from wheelweld.buildhooks.journal import Invocation
-from wheelweld.buildhooks.store.inputs import file_digest
+from wheelweld.buildhooks.store.inputs import Inputs, file_digest
 from wheelweld.building.builder import BuildRequest, ToolsUsed
 from wheelweld.building.builders.local.attempts import Attempt
 from wheelweld.building.builders.local.context import BuildContext
@@ -23,22 +24,31 @@ from wheelweld.memos import cache_key
 BuildKey = dict[str, dict[str, str]]
 
 
-def build_key(context: BuildContext) -> BuildKey:
+def command_key() -> BuildKey:
+    """The part of the key that is the same for all builds of one command."""
+    return {
+        "variables": {f"${name}": cache_key(text) for name, text in inherited_variables().items()},
+        "settings": {
+            "wheelweld": cache_key(__version__, hooks_digest()),
+            "the index or constraints": cache_key(resolver_settings()),
+        },
+    }
+
+
+def build_key(context: BuildContext, of_command: BuildKey) -> BuildKey:
     """All that is known before the build environment is filled."""
     request, toolchain = context.request, context.toolchain
     tools = {
-        "wheelweld": (__version__, hooks_digest()),
         "Python": (toolchain.python.build, toolchain.python.base),
         "the compiler": toolchain.compiler,
         "the toolkit": request.toolkit,
         "the architectures or nvcc's compiler": (request.kernels, toolchain.nvcc_host),
         "the major's own settings": request.spec.settings,
         "--debug-info": final_compile_flags(request, context.build_dir),
-        "the index or constraints": resolver_settings(),
     }
     return {
         "files": request.snapshot.digests,
-        "variables": {f"${name}": cache_key(text) for name, text in inherited_variables().items()},
+        **of_command,
         "tools": {name: cache_key(value) for name, value in tools.items()},
     }
 
@@ -73,6 +83,7 @@ class BuildRecord:
     @classmethod
     def load(cls, file: Path) -> "BuildRecord | None":
         def decode(fields: dict[str, Any]) -> BuildRecord:
+            fields["key"] = defaultdict(dict, fields["key"])  # another wheelweld's has other parts
             fields["observed"] = ObservedInputs.decode(fields["observed"])
             attempt: dict[str, Any] = {
                 k: tuple(v) if isinstance(v, list) else v for k, v in fields["attempt"].items()
@@ -93,7 +104,9 @@ class BuildRecord:
         """`key` with the present state of the requirements that this build had."""
         return key | requirements_key(request, self.built_with, self.key["archives"])
 
-    def why_stale(self, key: BuildKey, request: BuildRequest) -> str | None:
+    def why_stale(
+        self, key: BuildKey, request: BuildRequest, unchanged: Inputs | None
+    ) -> str | None:
         """One line, or `None` if the artifact is still what a build would give."""
         changes = [
             f"{name} {_what_happened(self.key[kind], now, name)}"
@@ -105,9 +118,8 @@ class BuildRecord:
         if changes := list(dict.fromkeys(changes)):
             more = f" and {len(changes) - 2} more" if len(changes) > 2 else ""
             return ", ".join(changes[:2]) + more
-        changed = self.observed.why_changed(
-            request.snapshot, [*self.attempt.hidden, *request.hidden]
-        )
+        hidden = [*self.attempt.hidden, *request.hidden]
+        changed = self.observed.why_changed(request.snapshot, hidden, unchanged=unchanged)
         return changed or ("the cached wheel is damaged" if self.is_damaged() else None)
 
     def edited_files(self, key: BuildKey) -> list[str] | None:

@@ -6,7 +6,13 @@ from pathlib import Path
 
 from wheelweld.buildcache.build_dir import CachedBuildDir
 from wheelweld.buildcache.build_graph import BuildGraph
-from wheelweld.buildcache.build_record import BuildKey, BuildRecord, build_key, requirements_key
+from wheelweld.buildcache.build_record import (
+    BuildKey,
+    BuildRecord,
+    build_key,
+    command_key,
+    requirements_key,
+)
 from wheelweld.buildcache.compile_commands import update_compile_commands
 from wheelweld.buildcache.context import CachedContext
 from wheelweld.buildcache.dynamic_requires import fill_environment
@@ -15,6 +21,7 @@ from wheelweld.buildcache.step_store import prune, stored_steps
 from wheelweld.buildcache.workers import Workers
 from wheelweld.buildhooks.journal import Invocation
 from wheelweld.buildhooks.locks import wait_until_idle
+from wheelweld.buildhooks.store.inputs import Inputs
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
 from wheelweld.building.builders.local.attempts import Attempt, until_complete
 from wheelweld.building.builders.local.builder import LocalBuilder
@@ -62,6 +69,9 @@ class CachedBuilder:
         self._progress = progress
         self._checkout = checkout
         self._workers = None if os.name == "nt" else workers  # they fork
+        self._command_key = command_key()
+        # Most of one build's outside inputs are the next one's too, and need no second check.
+        self._unchanged: Inputs | None = None
 
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
         toolchain = self._local.toolchain_for(request)
@@ -73,14 +83,16 @@ class CachedBuilder:
             record, steps_run = BuildRecord.load(build_dir.record), Counter[str]()
             attempt = record.attempt if record else _FIRST_ATTEMPT
             context = CachedContext(request, toolchain, attempt, self._workers)
-            key = build_key(context)
+            key = build_key(context, self._command_key)
             reason = self._why_build(context, record, key)
             if record and not reason:
                 self._progress.note(f"{label}: up to date")
+                self._unchanged = record.observed.outside
             else:
                 with self._progress.task(f"{label}: {reason}"):
                     record, steps_run = self._patch_or_build(context, record, key)
                     record.save(build_dir.record)
+                self._unchanged = None
             compile_commands = None
             if self._checkout:
                 compile_commands = update_compile_commands(self._checkout, context, record.compiles)
@@ -111,7 +123,8 @@ class CachedBuilder:
             return "the last build did not finish" if has_begun else "first build"
         if context.request.version:
             return f"another major has the version {context.request.version}"
-        if stale := record.why_stale(record.completed(key, context.request), context.request):
+        key = record.completed(key, context.request)
+        if stale := record.why_stale(key, context.request, self._unchanged):
             return stale
         if not self._policy.steps:
             return "--refresh was given"

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from wheelweld import memos
 from wheelweld.buildhooks import old_output
@@ -15,7 +16,7 @@ from wheelweld.buildhooks.compiler.command import OUTPUT_OPTIONS, Command
 from wheelweld.buildhooks.journal import Invocation
 from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.building.builders.local.context import BuildContext
-from wheelweld.environments.cache import cache_folder, locked
+from wheelweld.environments.cache import cache_folder, locked, mark_used
 from wheelweld.files import sha256, write_text
 
 _FOLDER_OPTIONS = ("-I", "-isystem", "-iquote")
@@ -35,13 +36,16 @@ def update_compile_commands(
     folder = cache_folder("commands") / name
     database, memo_file = folder / "compile_commands.json", folder / "packages.json"
     key = memos.cache_key(compiles, snapshot.root)
+
+    def load() -> dict[str, Any]:
+        return memos.load(memo_file, dict) or {"keys": {}, "entries": {}, "digest": ""}
+
+    mark_used(folder)
+    memo = load()
+    if memo["keys"].get(spec.package.name) == key and memo["digest"] == file_digest(str(database)):
+        return database
     with locked(folder):
-        memo = memos.load(memo_file, dict) or {"keys": {}, "entries": {}, "digest": ""}
-        if (memo["keys"].get(spec.package.name), memo["digest"]) == (
-            key,
-            file_digest(str(database)),
-        ):
-            return database
+        memo = load()  # another package's build may have added to it
         sources = {path: snapshot.original(name) for path, name in snapshot.files_in(copy).items()}
         places = snapshot.layout(copy).root_copy, str(snapshot.root), sources
         memo["keys"][spec.package.name] = key

@@ -71,7 +71,11 @@ class ObservedInputs:
             for path, was in report.read.items():
                 state = file_state(path) if has_signature(path, was) else FileState(UNKNOWN, [])
                 brought[snapshot.name_of(path)] = state
-        looks |= {name: kind_in(looks[name]) for name in brought.keys() & looks.keys()}
+        layout = snapshot.layout(build_dir.source)
+        touched = (layout.original(path) for seen in observations for path in seen.touched)
+        # A size or date counts only where nothing explains the look, and no digest stands for it.
+        by_status = {snapshot.name_of(path) for path in touched if path} - brought.keys()
+        looks = {name: was if name in by_status else kind_in(was) for name, was in looks.items()}
 
         copies = snapshot.including(brought).files_in(build_dir.source)
         looked_at = (p for seen in observations for p, uses in seen.touched.items() if LOOK in uses)
@@ -131,9 +135,17 @@ class ObservedInputs:
         )
 
     def why_changed(
-        self, snapshot: Snapshot, hidden: list[str], *, but_edits: bool = False
+        self,
+        snapshot: Snapshot,
+        hidden: list[str],
+        *,
+        but_edits: bool = False,
+        unchanged: Inputs | None = None,
     ) -> str | None:
-        """One line, or None. `but_edits` passes over what a patch can carry in."""
+        """One line, or None. `but_edits` passes over what a patch can carry in.
+
+        `unchanged` are outside inputs that have just been checked, for another build.
+        """
         if self.untracked:
             return f"the last build {self.untracked[0]}"
         if not but_edits and (edited := self.edited(snapshot)):
@@ -149,7 +161,7 @@ class ObservedInputs:
             return "the dates of its files changed"
         if self._git_has_changed(snapshot, but_edits=but_edits):
             return "the git history changed"
-        changed = self.outside.first_change()
+        changed = (self.outside.without(unchanged) if unchanged else self.outside).first_change()
         return f"{changed} changed" if changed else None
 
     def _git_has_changed(self, snapshot: Snapshot, *, but_edits: bool) -> bool:

@@ -168,9 +168,13 @@ def _check_cython() -> None:
 
 def _require(library: Library, name: PrivateName) -> bool:
     if library not in _unsupported and not name.is_as_tested():
-        _unsupported.add(library)
-        journal.log(journal.UNSUPPORTED, library.name, library.version, str(name))
+        _give_up_on(library, name)
     return library not in _unsupported
+
+
+def _give_up_on(library: Library, name: PrivateName) -> None:
+    _unsupported.add(library)
+    journal.log(journal.UNSUPPORTED, library.name, library.version, str(name))
 
 
 class _AfterImport:
@@ -338,7 +342,9 @@ class CythonCall(NamedTuple):
         return CythonResult(result.num_errors, fields)
 
 
-def hook_cythonizing(instead: Callable[[CythonCall], CythonResult]) -> None:
+def hook_cythonizing(instead: Callable[[CythonCall], CythonResult | None]) -> None:
+    """`instead` returns None if it crashed, and Cython then runs as it does under pip."""
+
     def run_pipeline(
         original: Callable[..., Any],
         source: str,
@@ -351,9 +357,11 @@ def hook_cythonizing(instead: Callable[[CythonCall], CythonResult]) -> None:
         # With a common folder, what is written depends on the other modules.
         if options.common_utility_include_dir or more or named:
             return original(source, options, full_module_name, context, *more, **named)
-        errors, fields = instead(CythonCall(source, full_module_name, options, context))
+        if not (done := instead(CythonCall(source, full_module_name, options, context))):
+            _give_up_on(CYTHON, _RUN_PIPELINE)
+            return original(source, options, full_module_name, context)
         result = _NEW_RESULT.get()()
-        vars(result).update(fields, num_errors=errors)
+        vars(result).update(done.fields, num_errors=done.errors)
         return result
 
     def run_cached_pipeline(original: Callable[..., Any], *arguments: Any) -> Any:

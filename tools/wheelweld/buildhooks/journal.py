@@ -20,7 +20,6 @@ OBSERVED = "observed"  # an `Observation`, of all that is in no cached step
 MIRRORED = "mirrored"  # the mirror's `Report`
 UNOBSERVABLE = "unobservable"  # completes "the build ...": why it must run again, unobserved
 # Only the cache reads these. They say what became of the files of the build's own copy.
-UNTRACKED = "untracked"  # completes "the last build ...": something with inputs that are not known
 EXPLAINED_GIT = "explained git"  # the arguments of a call that asks only whether the tree is dirty
 TOUCHED = "touched"  # a file or folder whose contents may have swayed the backend
 SCANNED = "scanned"  # a file, and a digest of what Cython found in it

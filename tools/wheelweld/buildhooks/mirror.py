@@ -162,6 +162,8 @@ class Mirror:
         return real
 
     def fill_checkout(self) -> None:
+        if self._is_unobserved:
+            return
         self._is_unobserved = True
         self._fill_tree(self._layout.root_copy)
         # A link may lead out of the checkout.

@@ -114,7 +114,7 @@ _LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
 _NUMBER, _ARCH, _ARGUMENTS = 0, 4, 16  # offsets in struct seccomp_data
 _ALLOW, _TRACE, _FAIL = 0x7FFF0000, 0x7FF00000, 0x00050000
 _AT_EMPTY_PATH = 0x1000
-_IO_URING_SETUP = 425
+_IO_URING_SETUP, _PIDFD_OPEN = 425, 434
 
 
 def seccomp_filter(machine: Machine) -> bytes:
@@ -133,6 +133,8 @@ def seccomp_filter(machine: Machine) -> bytes:
         instruction(_LOAD, _NUMBER),
         # It would open files with no call. Docker refuses it too, and programs then do without.
         *result_if(_IF_EQUAL, _IO_URING_SETUP, _FAIL | errno.ENOSYS),
+        # It tells of a traced child's end before that can be waited for, which crashes tokio.
+        *result_if(_IF_EQUAL, _PIDFD_OPEN, _FAIL | errno.ENOSYS),
     ]
     for number, call in machine.syscalls().items():
         block = []

@@ -18,7 +18,7 @@ from wheelweld.building.spec import BuildSpec, CachePolicy
 from wheelweld.cuda.fatbins import FATBIN_START, ReadAt, fatbins_at, majors_of_cubin
 from wheelweld.cuda.gpus import Majors
 from wheelweld.cuda.libraries import outside_library
-from wheelweld.environments.cache import cache_folder, locked
+from wheelweld.environments.cache import cache_folder, locked, mark_used
 from wheelweld.wheels import merger_errors
 
 GPU = "gpu"  # the platform of a cubin or fatbin, which the driver loads on any system
@@ -64,10 +64,11 @@ def cached_binaries(spec: BuildSpec, wheel: Path, policy: CachePolicy) -> dict[s
     if not policy.enabled:
         return read_binaries(wheel)
     entry = cache_folder("binaries") / memos.cache_key(spec.package.path, spec.label, spec.python)
-    with locked(entry):
-        known = memos.load(entry / "members.json", _decode) if policy.steps else None
-        binaries, by_content = _read(wheel, known or {})
-        if by_content != known:
+    mark_used(entry)
+    known = memos.load(entry / "members.json", _decode) if policy.steps else None
+    binaries, by_content = _read(wheel, known or {})
+    if by_content != known:
+        with locked(entry):
             memos.save(entry / "members.json", {__version__: by_content})
     return binaries
 

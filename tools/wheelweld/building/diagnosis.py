@@ -60,12 +60,12 @@ class BuildFailedError(WheelweldError):
     ) -> None:
         super().__init__(_failure_text(label, told, command, log), fix=fix)
         self.tools_used = ToolsUsed([], {})  # until it failed, where that is known
-        self._label, self._told, self._output = label, told, output
+        self._label, self._told, self.output = label, told, output
 
     @property
     def may_be_due_to_hooks(self) -> bool:
         """Whether Python code crashed, where no compiler found an error in the package."""
-        output = self._output
+        output = self.output
         if _CYTHON_CRASH in output:
             return True
         is_packages = _CYTHON_FRAME in output or any(map(_TOOL_ERROR.search, output.splitlines()))

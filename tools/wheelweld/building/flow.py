@@ -247,13 +247,14 @@ class Flow:
             try:
                 artifact = builder.build(request, folder)
             except BuildFailedError as error:
-                if not (needs := self.inputs.learn(request, error.tools_used, has_failed=True)):
+                complaint = error.output if error.may_lack_a_file else ""
+                if not (needs := self.inputs.learn(request, error.tools_used, complaint)):
                     raise
             else:
                 used = artifact.tools_used
                 if "-none-" not in artifact.path.name and request.spec.kind == "wheel":
                     used = used._replace(ran_compiler=True)  # where nothing observes, this tells
-                if not (needs := self.inputs.learn(request, used, has_failed=False)):
+                if not (needs := self.inputs.learn(request, used)):
                     return request, artifact
             if needs == [EACH_MAJOR]:
                 self._progress.note(f"{request.label}: it compiles, so it is built for each major")

@@ -65,10 +65,13 @@ class Inputs:
         toolkit = self.toolkits.toolkit(spec, components)
         return replace(toolkit, with_bindings=self._memo(spec.package).scanned["with_bindings"])
 
-    def learn(self, request: BuildRequest, used: ToolsUsed, *, has_failed: bool) -> list[str]:
-        """What the build was seen to need and did not have. Later builds of the package get it."""
+    def learn(self, request: BuildRequest, used: ToolsUsed, complaint: str = "") -> list[str]:
+        """What the build was seen to need and did not have. Later builds of the package get it.
+
+        `complaint` is what it printed, if it failed for want of a file.
+        """
         package = request.spec.package
-        needs = _unmet_needs(request, used, has_failed=has_failed)
+        needs = _unmet_needs(request, used, complaint)
         if needs:
             with self._learning:
                 memo = self._memo(package)
@@ -119,7 +122,7 @@ def _is_script(name: str) -> bool:
     return "/" not in name and name.endswith((".py", ".toml", ".cfg", "CMakeLists.txt", ".build"))
 
 
-def _unmet_needs(request: BuildRequest, used: ToolsUsed, *, has_failed: bool) -> set[str]:
+def _unmet_needs(request: BuildRequest, used: ToolsUsed, complaint: str) -> set[str]:
     settings, toolkit = request.spec.package.settings, request.toolkit
     wants_nvcc = any(os.path.basename(path) == "nvcc" for path in used.looked_for)
     if toolkit is None:
@@ -129,15 +132,17 @@ def _unmet_needs(request: BuildRequest, used: ToolsUsed, *, has_failed: bool) ->
     if settings.toolkit_components is not None or not toolkit.root.is_relative_to(cache_home()):
         return set()
     needs = {"nvcc"} if wants_nvcc and not toolkit.nvcc else set()
-    if has_failed:  # or a `__has_include` would wake code that the package's own builds leave out
-        missing = [Path(path) for path in used.looked_for if not os.path.exists(path)]
-        headers = [
-            path.relative_to(folder).as_posix()
-            for path in missing
-            for folder in toolkit.include_dirs
-            if path.is_relative_to(folder)
-        ]
-        libraries = [path for path in missing if path.parent in toolkit.library_dirs]
-        headers += [f"{path.stem.removeprefix('lib')}.h" for path in libraries]
+    # CMake looks for every library, and `__has_include` for headers that the code does without.
+    looked_for = (Path(path) for path in used.looked_for if complaint)
+    missing = [p for p in looked_for if p.stem.removeprefix("lib") in complaint and not p.exists()]
+    headers = [
+        path.relative_to(folder).as_posix()
+        for path in missing
+        for folder in toolkit.include_dirs
+        if path.is_relative_to(folder)
+    ]
+    libraries = [path for path in missing if path.parent in toolkit.library_dirs]
+    headers += [f"{path.stem.removeprefix('lib')}.h" for path in libraries]
+    if headers:
         needs |= components_used_by(f"#include <{header}>" for header in headers)
     return needs - request.components

@@ -56,9 +56,7 @@ class Journal:
 
     @property
     def untracked(self) -> list[str]:
-        logged = [reason for (reason,) in self.entries[journal.UNTRACKED]]
-        observed = [reason for seen in self.observations for reason in seen.untracked]
-        return list(dict.fromkeys(observed + logged))
+        return list(dict.fromkeys(why for seen in self.observations for why in seen.untracked))
 
     @property
     def unobservable(self) -> list[str]:

@@ -1,5 +1,6 @@
 """One version for all majors, where a plug-in that reads git also puts the time in it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,11 +21,12 @@ _VARIABLES = (
 def lagging_versions(built: Mapping[BuildSpec, Path]) -> dict[BuildSpec, str]:
     """Each build whose version is behind another major's, with the version that it must have."""
     versions = {s: Version(f.name.split("-")[1]) for s, f in built.items() if s.kind == "wheel"}
+    of_all_variants = defaultdict(list)
+    for spec, version in versions.items():
+        of_all_variants[replace(spec, variant=None)].append(version)
     behind = {}
     for spec, version in versions.items():
-        newest = max(
-            v for other, v in versions.items() if replace(other, variant=spec.variant) == spec
-        )
+        newest = max(of_all_variants[replace(spec, variant=None)])
         # 1.0+cu12 and 1.0+cu13 are meant to differ, and the merger drops the label.
         if version != newest and "cu" not in (newest.local or ""):
             behind[spec] = str(newest)

@@ -24,6 +24,7 @@ class Toolkits:
         self._versions = versions
         self._options = options
         self._progress = progress
+        self._provided: dict[object, Toolkit] = {}
 
     def cuda(self, variant: Variant | None) -> Cuda:
         """What the versions file and `--cuda` say of the variant's major."""
@@ -86,7 +87,11 @@ class Toolkits:
         return version == cuda.minor_release or not minor_was_asked_for
 
     def _fetched(self, spec: BuildSpec, cuda: Cuda, components: frozenset[str]) -> Toolkit:
-        return provide_toolkit(cuda, components, platform=spec.platform, progress=self._progress)
+        if (key := (cuda, components, spec.platform)) not in self._provided:
+            self._provided[key] = provide_toolkit(
+                cuda, components, platform=spec.platform, progress=self._progress
+            )
+        return self._provided[key]
 
     def _pass_over(self, nvcc: local.Nvcc, spec: BuildSpec) -> None:
         """CUDACXX is of another major. That is in order only if that major is built with it."""

@@ -79,7 +79,8 @@ class CompilerStep:
 
         manifest = None
         if done.returncode == 0 and self._can_be_restored():
-            inputs = Inputs.of(seen, dates_matter=False)
+            temporary = os.path.realpath(self._env.get("TMPDIR", "/tmp"))  # which nvcc lists
+            inputs = Inputs.of(seen, lambda path: path != temporary, dates_matter=False)
             if precompiled:  # its own inputs stand for it, so that a cache hit does without it
                 folder = settings.of_cache().precompiled
                 inputs = Inputs.joined(

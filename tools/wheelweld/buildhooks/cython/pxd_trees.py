@@ -18,7 +18,7 @@ from ..adapters import PxdParse
 from . import state
 
 _trees: dict[tuple[PxdParse, str], Any] = {}  # by the digest of the text too; None if unusable
-_parser = ""  # the fingerprint of the Cython that made them
+_parser = 0  # the identities of the Cython that made them
 met: list[PxdParse] = []  # by this process
 
 
@@ -33,7 +33,7 @@ def take_tree(parse: PxdParse) -> Any:
 def parse_ahead(parses: Iterable[Sequence[Any]], options: Any) -> None:
     """Also forgets the trees from before a build script patched Cython."""
     global _parser
-    if _parser != (now := state.fingerprint()):
+    if _parser != (now := state.identities()):
         _trees.clear()
         _parser = now
     for parse in map(PxdParse._make, parses):

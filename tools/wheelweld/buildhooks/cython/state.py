@@ -79,8 +79,13 @@ def fingerprint() -> str:
 
     It is empty if one holds code from outside Cython, whose own inputs are not known.
     """
-    values = chain.from_iterable(namespace.values() for namespace in _namespaces())
-    return _described(hash(tuple(map(id, values))))
+    return _described(identities())
+
+
+def identities() -> int:
+    """Within one process, it changes when anything in those modules and classes is replaced."""
+    items = chain.from_iterable(namespace.items() for namespace in _namespaces())
+    return hash(tuple(id(v) for name, v in items if name not in adapters.SELF_CHANGING_ATTRIBUTES))
 
 
 @cache
@@ -90,26 +95,27 @@ def first_fingerprint() -> str:
 
 
 @cache
-def _described(identities: int) -> str:
+def _described(for_identities: int) -> str:
     """Describing takes ten times as long as seeing that nothing has been replaced."""
-    described = []
+    described, home = [], ascii(adapters.cython_folders()[0])[1:-1]
     for namespace in _namespaces():
         for name, value in namespace.items():
             if _is_foreign_code(value):
                 return ""
-            if not (name.startswith("__") or name in adapters.SELF_CHANGING_ATTRIBUTES):
-                described.append((name, _describe(value)))
-    # What Python itself puts in a module or class differs from one Python to the next.
+            # What Python itself puts in a module or class differs from one Python to the next.
+            is_pythons = name.startswith("_") and name.endswith("_")
+            if not (is_pythons or name in adapters.SELF_CHANGING_ATTRIBUTES):
+                described.append((name, _describe(value).replace(home, "")))
     return hashlib.sha256(ascii([item for item in described if item[1]]).encode()).hexdigest()
 
 
 def _describe(value: Any) -> str:
     if isinstance(value, _SCALARS):
-        return repr(value)
+        return ascii(value)
     if isinstance(value, dict):
         value = [*value.keys(), *value.values()]
     if isinstance(value, (list, tuple, set, frozenset)):
-        return " ".join(sorted(repr(item) for item in value if isinstance(item, _SCALARS)))
+        return " ".join(sorted(ascii(item) for item in value if isinstance(item, _SCALARS)))
     return ""
 
 

@@ -53,12 +53,11 @@ def _log_scan(file: str, scan: Callable[[], object]) -> None:
     journal.log(journal.SCANNED, client.real_path(file), memos.cache_key(found))
 
 
-def _cythonize(call: CythonCall) -> CythonResult:
+def _cythonize(call: CythonCall) -> CythonResult | None:
     with client.ignored():
         outcome = CythonStep(call, state.serialize(call.options)).restore_or_run(fork=True)
-    if outcome is _CRASHED:  # a script may do without the module
-        journal.log(journal.UNTRACKED, f"went on after Cython crashed on {call.source}")
-    return CythonResult(outcome.errors, outcome.fields)
+    _pxds_of_last_module[:] = outcome.pxds
+    return None if outcome is _CRASHED else CythonResult(outcome.errors, outcome.fields)
 
 
 def redo(invocation: Invocation, key: str) -> int:
@@ -120,15 +119,15 @@ class CythonStep:
         with open(reader, encoding="utf-8") as pipe:
             answer = pipe.read()
         os.waitpid(child, 0)
-        outcome = Outcome(*json.loads(answer)) if answer else _CRASHED
-        _pxds_of_last_module[:] = outcome.pxds
-        return outcome
+        return Outcome(*json.loads(answer)) if answer else _CRASHED
 
     def _run(self) -> Outcome:
         if self._shared:
             adapters.leave_out_zstd()
         with client.step() as seen:
             outcome = Outcome(*self._call.run(), pxd_trees.met)
+        for output in seen.written:  # it reads one only to see that nobody wrote it by hand
+            seen.read.pop(output, None)
         manifest = None
         if self._is_cacheable and not outcome.errors:
             listed_for = adapters.cython_lists_for()

@@ -8,6 +8,7 @@ import re
 import socket
 import stat
 import struct
+from ipaddress import ip_address
 from typing import NamedTuple
 
 from .. import journal
@@ -38,9 +39,12 @@ from ..syscalls import (
 from . import markers
 from .ptrace import Called, Executed, Forked, Tracer
 
-# The kernel's own files; bytecode, whose source is looked at too; and git's objects, which never
-# change under one name.
-_NO_INPUT = re.compile(r"/(dev|proc|sys)(/|$)(?!shm/)|.*(/__pycache__|\.git(/.*)?/objects)(/|$)")
+_NO_INPUT = re.compile(
+    r"/(dev|proc|sys)(/|$)(?!shm/)"  # the kernel's own files
+    r"|/tmp$"  # which nvcc lists, to remove what it has left there
+    r"|.*/__pycache__(/|$)"  # bytecode, whose source is looked at too
+    r"|.*\.git(/.*)?/objects(/|$)"  # which never change under one name
+)
 _INHERITED_STREAM = re.compile(r"/dev/(stdin|fd/)|/proc/self/fd/")
 # glibc asks these for the names of users and hosts.
 _NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss/", "/dev/log")
@@ -207,12 +211,20 @@ class Supervisor:
             name = name.partition(b"\0")[0]
         if not connects:
             scope.sockets.add(name)
-        elif family in (socket.AF_INET, socket.AF_INET6):
+            return
+        if family in (socket.AF_INET, socket.AF_INET6):
             scope.observation.untracked.append("used the network")
+            host = address[4:8] if family == socket.AF_INET else address[8:24]
+            is_on_this_machine = ip_address(host).is_loopback or not any(host)
         elif family == socket.AF_UNIX and name not in scope.sockets:
             server = os.fsdecode(name).replace("\0", "@")
-            if not server.startswith(_NAME_SERVICES):
+            if is_on_this_machine := not server.startswith(_NAME_SERVICES):
                 scope.observation.untracked.append(f"used the server at {server}")
+        else:
+            return
+        # Such a server, as sccache's, may read any file of the copy, and nothing would bring it.
+        if is_on_this_machine and thread.run and thread.run.mirror:
+            thread.run.mirror.fill_checkout()
 
     def _on_marker(self, tid: int, thread: _Thread, kind: str, detail: str = "") -> None:
         if kind == markers.RUN:

@@ -129,6 +129,14 @@ class Inputs(NamedTuple):
                 return folder
         return None
 
+    def without(self, other: Inputs) -> Inputs:
+        """Less what `other` has in the same state."""
+        return Inputs(
+            {path: was for path, was in self.files.items() if other.files.get(path) != was},
+            {path: was for path, was in self.looks.items() if other.looks.get(path) != was},
+            {path: was for path, was in self.listings.items() if other.listings.get(path) != was},
+        )
+
     def remember_digests(self) -> None:
         for digest, known in self.files.values():
             if known:
