@@ -1,4 +1,4 @@
-# From wheelweld 0.2.0 (sha256 6f32833be454). `init --refresh` updates it unless you edit it.
+# From wheelweld 0.2.0 (sha256 d4d8cd70cc47). `init --refresh` updates it unless you edit it.
 """Copies the files of a release that the index does not have yet, so that an upload can be rerun.
 
     python ci/resume_upload.py dist/release dist/upload && twine upload dist/upload/*

@@ -164,7 +164,7 @@ def test_an_object_s_path_on_windows_leaves_room_for_the_source_s(monkeypatch):
     cache = PureWindowsPath("C:/Users/runneradmin/AppData/Local/wheelweld/v2")
     monkeypatch.setattr(containers, "cache_folder", cache.joinpath)
     label = "a-package-with-a-long-name cu13 cp314t-win_amd64"
-    project = containers.ReleaseSlot.of(label, windows=True).source
+    project = containers.ContainerBuildDir.of(label, windows=True).source
     objects = project / "build/temp.win-amd64-cpython-314t/Release"
     # setuptools puts a source's whole path under that folder, if it is given an absolute one.
     deepest = objects / project.relative_to(project.anchor) / ("x" * 80)

@@ -15,7 +15,7 @@ from support.projects import write
 from wheelweld.buildcache.build_dir import CachedBuildDir
 from wheelweld.cli import main, make_parser
 from wheelweld.environments.cache import cache_folder
-from wheelweld.environments.containers import ReleaseSlot
+from wheelweld.environments.containers import ContainerBuildDir
 from wheelweld.scaffolding.starters import UPLOAD_SCRIPT, WORKFLOWS, Script, scripts
 
 pytestmark = pytest.mark.skipif(os.name == "nt" or not shutil.which("bash"), reason="needs bash")
@@ -126,7 +126,7 @@ def test_ci_caches_its_steps_for_each_commit_and_a_release_caches_nothing(tmp_pa
     (build,) = (step for job, step in COMMANDS if job == "ci/build")
     home = build["env"]["WHEELWELD_CACHE_DIR"].replace("${{ runner.temp }}", str(tmp_path))
     monkeypatch.setenv("WHEELWELD_CACHE_DIR", home)
-    assert is_cached(ReleaseSlot.of("demo cu13", windows=False).steps, steps)
+    assert is_cached(ContainerBuildDir.of("demo cu13", windows=False).steps, steps)
     assert is_cached(CachedBuildDir(cache_folder("builds") / "demo-sdist", Path()).steps, steps)
     assert is_cached(cache_folder("toolkits"), downloads)
     assert is_cached(cache_folder("wheels"), downloads)

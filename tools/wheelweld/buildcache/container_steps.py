@@ -10,7 +10,7 @@ from wheelweld.building.builder import BuildRequest
 from wheelweld.building.hook_setup import hooks_digest
 from wheelweld.building.journal import Journal
 from wheelweld.environments.cache import locked
-from wheelweld.environments.containers import ReleaseSlot
+from wheelweld.environments.containers import ContainerBuildDir
 from wheelweld.files import link_or_copy, remove_tree
 
 
@@ -43,14 +43,14 @@ class ContainerStepCache:
 
 
 def _store(request: BuildRequest) -> Path:
-    return ReleaseSlot.of(request.label, windows=False).steps
+    return ContainerBuildDir.of(request.label, windows=False).steps
 
 
 def _cythonized(request: BuildRequest) -> Path:
     """One for all the Pythons of a platform."""
     assert request.spec.platform
     label = replace(request.spec, platform=None).label
-    return ReleaseSlot.of(f"{label} {request.spec.platform.name} cython", windows=False).path
+    return ContainerBuildDir.of(f"{label} {request.spec.platform.name} cython", windows=False).path
 
 
 def _copy(source: Path, target: Path) -> None:

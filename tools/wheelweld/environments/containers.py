@@ -16,7 +16,7 @@ _CONTAINER_ID = re.compile(rb"^[0-9a-f]{64}$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class ReleaseSlot:
+class ContainerBuildDir:
     """One path for every checkout: with no container, as on Windows, it gets into the binaries.
 
     The names are short because MSVC stops at 260 characters, and setuptools can put the whole path
@@ -26,7 +26,7 @@ class ReleaseSlot:
     path: Path
 
     @classmethod
-    def of(cls, label: str, *, windows: bool) -> "ReleaseSlot":
+    def of(cls, label: str, *, windows: bool) -> "ContainerBuildDir":
         short = hashlib.sha256(label.encode()).hexdigest()[:6]
         return cls(cache_folder("releases") / (short if windows else label.replace(" ", "-")))
 
@@ -48,7 +48,7 @@ class ReleaseSlot:
         return self.path / "build.log"
 
     def clear_up_after_a_kill(self) -> None:
-        """Only with the slot's lock held."""
+        """Only with the folder's lock held."""
         if not self.stage.exists():
             return
         if self.log.exists() and (container := _CONTAINER_ID.search(self.log.read_bytes())):
@@ -60,8 +60,8 @@ class ReleaseSlot:
 
 def remove_abandoned_containers() -> None:
     """Of any package, since the build that was killed may never be asked for again."""
-    for slot in map(ReleaseSlot, cache_entries("releases")):
-        if slot.stage.exists():
-            with suppress(OSError), try_lock(slot.path) as is_held:
+    for build_dir in map(ContainerBuildDir, cache_entries("releases")):
+        if build_dir.stage.exists():
+            with suppress(OSError), try_lock(build_dir.path) as is_held:
                 if is_held:
-                    slot.clear_up_after_a_kill()
+                    build_dir.clear_up_after_a_kill()

@@ -18,7 +18,7 @@ from wheelweld.building.stamps import PYTHON
 from wheelweld.console import Progress
 from wheelweld.cuda.torch import TorchChoice
 from wheelweld.environments.cache import locked
-from wheelweld.environments.containers import ReleaseSlot, remove_abandoned_containers
+from wheelweld.environments.containers import ContainerBuildDir, remove_abandoned_containers
 
 
 class _DisturbedError(Exception):
@@ -37,52 +37,52 @@ class CibuildwheelBuilder:
 
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
         remove_abandoned_containers()
-        slot = ReleaseSlot.of(request.label, windows=os.name == "nt")
-        with locked(slot.path), self._progress.task(request.label):
-            slot.clear_up_after_a_kill()
-            slot.path.mkdir(exist_ok=True)
+        build_dir = ContainerBuildDir.of(request.label, windows=os.name == "nt")
+        with locked(build_dir.path), self._progress.task(request.label):
+            build_dir.clear_up_after_a_kill()
+            build_dir.path.mkdir(exist_ok=True)
             try:
-                return self._build_with_or_without_hooks(request, slot, output_dir)
+                return self._build_with_or_without_hooks(request, build_dir, output_dir)
             finally:
-                files.remove_tree(slot.stage)
+                files.remove_tree(build_dir.stage)
 
     def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
         """cibuildwheel has run the repair tool already."""
         return finish_repair(built, output_dir)
 
     def _build_with_or_without_hooks(
-        self, request: BuildRequest, slot: ReleaseSlot, output_dir: Path
+        self, request: BuildRequest, build_dir: ContainerBuildDir, output_dir: Path
     ) -> Artifact:
         assert request.spec.platform
         if request.spec.platform.os != "linux":
-            return self._build(request, slot, None, output_dir)
+            return self._build(request, build_dir, None, output_dir)
         try:
             hooks = ContainerHooks(request, self._step_cache, observe=True, hook_libraries=True)
-            return self._build(request, slot, hooks, output_dir)
+            return self._build(request, build_dir, hooks, output_dir)
         except _DisturbedError as error:
             note = f"the build {error}, so it ran again, unobserved"
         except BuildFailedError as error:
             if not (self._step_cache and error.may_be_due_to_hooks):
                 raise
             note = BUILT_WITHOUT_HOOKS
-        files.remove_tree(slot.stage)
+        files.remove_tree(build_dir.stage)
         hooks = ContainerHooks(request, self._step_cache, observe=False, hook_libraries=False)
-        artifact = self._build(request, slot, hooks, output_dir)
+        artifact = self._build(request, build_dir, hooks, output_dir)
         self._progress.note(f"{request.label}: {note}")
         return artifact
 
     def _build(
         self,
         request: BuildRequest,
-        slot: ReleaseSlot,
+        build_dir: ContainerBuildDir,
         hooks: ContainerHooks | None,
         output_dir: Path,
     ) -> Artifact:
         spec, toolkit, siblings = request.spec, request.toolkit, request.sibling_wheels
         assert toolkit
         assert spec.target
-        slot.log.write_bytes(b"")
-        source = request.snapshot.copy_to(slot.source)
+        build_dir.log.write_bytes(b"")
+        source = request.snapshot.copy_to(build_dir.source)
         wheelhouse = fetch_wheelhouse(
             [*configuration.build_requirements(source), *spec.settings.build_requires],
             [*map(read_distribution, siblings)],
@@ -103,10 +103,10 @@ class CibuildwheelBuilder:
             retag=self._retag,
         )
         try:
-            wheel, tools = run_cibuildwheel(inputs, slot.stage, slot.log)
+            wheel, tools = run_cibuildwheel(inputs, build_dir.stage, build_dir.log)
         except process.CommandError as error:
             said, fix = own_complaint(error.output)
-            failure = build_failure(request, said, slot.log, source)
+            failure = build_failure(request, said, build_dir.log, source)
             failure.fix = fix or failure.fix
             raise failure from error
         journal = hooks.take_back(wheel.parent) if hooks else Journal()
@@ -114,7 +114,7 @@ class CibuildwheelBuilder:
             raise _DisturbedError(journal.unobservable[0])
         self._report(request, journal)
         if self._retag:
-            wheel = as_platform_wheel(wheel, spec.target, slot.stage / "retagged")
+            wheel = as_platform_wheel(wheel, spec.target, build_dir.stage / "retagged")
         return Artifact(
             files.copy_into(wheel, output_dir),
             wheelhouse.versions | tools | {PYTHON: spec.python},
