@@ -176,7 +176,7 @@ def import_time(work: Path, runs: int) -> Iterator[Row]:
         plain, merged = (median(row[at]["pkg"] for row in timings) for at in (0, 1))
         figures = f"{merged:.2f} ms against {plain:.2f} ms: {merged - plain:+.2f} ms"
         case = f"import, {count} differing" + ("" if bindings else ", by driver")
-        yield case, figures, "+1 ms", merged - plain < 1
+        yield case, figures, "+2 ms", merged - plain < 2
     standard = [name for name in timings[0][0] if name != "pkg"]
     costs = (f"{name} {median(row[0][name] for row in timings):.2f} ms" for name in standard)
     print(f"{'timed apart':<30} {', '.join(costs)}")

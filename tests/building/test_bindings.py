@@ -1,6 +1,7 @@
 """Which packages get cuda-bindings, with which floor, and what they get of the toolkit."""
 
 import json
+import socket
 import subprocess
 
 import pytest
@@ -36,6 +37,9 @@ def follows(root, name="demo"):
         ("a.py", "def f():\n\timport os, cuda.bindings.driver"),
         ("a.py", "\ufefffrom cuda import (\r\n  pathfinder,\r\n  bindings,\r\n)"),
         ("a.py", "from cuda import cudart"),
+        ("a.py", "driver = importlib.import_module('cuda.bindings.driver')"),
+        ("a.py", "try: import cuda.bindings\nexcept ImportError: raise SystemExit('install it')"),
+        ("a.py", "try: import newer\nexcept ImportError: from cuda import cudart"),
         ("a.c", 'PyImport_ImportModule("cuda.bindings.driver");'),
         ("setup.py", "setup(install_requires=['cuda_bindings>=12'])"),
         ("setup.cfg", "[options]\ninstall_requires =\n    CUDA-Python"),
@@ -61,6 +65,13 @@ def test_what_counts_as_using_them(tmp_path, file, text):
         ("a.c", "#include <cuda.h>  /* unlike cuda.bindings */"),
         ("a.py", "# from cuda.bindings import driver\nfrom cuda import pathfinder"),
         ("a.py", "from numba import cuda\nimport torch.cuda\nfrom .cuda import bindings"),
+        ("a.py", "has_them = 'cuda.bindings.driver' in sys.modules"),
+        ("a.py", "HELP = 'first run: from cuda.bindings import driver'"),
+        ("a.py", "if typing.TYPE_CHECKING:\n    from cuda.bindings import driver"),
+        ("a.py", "try: import cuda.bindings\nexcept ImportError: pass"),
+        ("a.pyx", 'def f():\n    """As in\n    from cuda.bindings import driver"""'),
+        ("a.c", "/* callers import cuda.bindings */"),
+        ("setup.py", "setup(description='cuda-python is not needed')"),
         ("a.pyx", "from demo.cuda cimport bindings"),
         ("tests/test_a.py", "import cuda.bindings"),
         ("README.md", "pip install cuda-bindings\nimport cuda.bindings"),
@@ -128,19 +139,50 @@ def floor_notes(built):
 
 
 @pytest.mark.tier("slow")
-def test_the_floor_is_torchs_pin_while_every_module_imports_beside_it(wheelweld, c_project):
+def test_the_floor_is_torchs_pin_while_all_its_uses_work_beside_it(wheelweld, c_project):
     built = wheelweld.build(using(c_project, "cuInit"), cuda=("12", "13"))
     assert read_manifest(built.wheel).floors == {12: "12.9.4", 13: "13.0.3"}
-    assert "13.0.3, which torch pins, as every module imports beside it" in floor_notes(built)[1]
+    assert "13.0.3, which torch pins, as the build works beside it" in floor_notes(built)[1]
     again = wheelweld.run("build", c_project, "--cuda", "13", "-o", c_project / "dist").stderr
-    assert "import beside" not in again
+    assert "try beside" not in again
 
-    write(c_project, {"uses.py": f"from cuda.bindings.driver import {NEWER_FUNCTION}\n"})
-    built = wheelweld.build(c_project)
+    late = f"from cuda.bindings import driver\ndef split(): return driver.{NEWER_FUNCTION}()"
+    built = wheelweld.build(write(c_project, {"uses.py": late}))
     assert read_manifest(built.wheel).floors == {13: "13.5.0"}
-    assert f"uses does not import: ImportError: cannot import name '{NEWER_FUNCTION}'" in str(
-        floor_notes(built)
-    )
+    assert f"its code uses driver.{NEWER_FUNCTION}, which is newer" in str(floor_notes(built))
+
+
+@pytest.mark.tier("slow")
+def test_a_failed_import_moves_the_floor_only_if_the_bindings_are_its_cause(wheelweld, c_project):
+    write(using(c_project, ""), {"uses.py": "import cuda.bindings, an_absent_package"})
+    assert read_manifest(wheelweld.build(c_project).wheel).floors == {13: "13.0.3"}
+
+    check = "import cuda.bindings\nassert cuda.bindings.__version__ > '13.1', 'too old'"
+    built = wheelweld.build(write(c_project, {"uses.py": check}))
+    assert read_manifest(built.wheel).floors == {13: "13.5.0"}
+    assert "uses does not import: AssertionError: too old" in str(floor_notes(built))
+
+
+@pytest.mark.tier("slow")
+def test_a_pin_of_the_toolkits_own_minor_is_tried_too(wheelweld, c_project):
+    write(using(c_project, ""), {"uses.py": "def watch():\n    from cuda.bindings import nvml"})
+    stamp = read_manifest(wheelweld.build(c_project, cuda=["12"]).wheel).stamps[12]
+    assert stamp.bindings_floor == stamp.bindings != "12.9.4"
+
+
+@pytest.mark.tier("slow")
+def test_a_fault_of_the_network_stops_the_build_and_moves_no_floor(wheelweld, c_project):
+    wheelweld.build(using(c_project, "cuInit"))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/helper-1-py3-none-any.whl"
+        edit(
+            c_project / "pyproject.toml",
+            "version =",
+            f'dependencies = ["helper @ {url}"]\nversion =',
+        )
+        said = wheelweld.refusal(c_project, env={"UV_HTTP_RETRIES": "0"})
+    assert "cannot find the bindings floor of demo cu13" in said
 
 
 @pytest.mark.tier("slow")

@@ -13,8 +13,8 @@ from wheelweld.config.project import find_project
 EXT = f"demo/_ext{SO}"
 
 
-def labelled(major, stem="demo/_ext"):
-    return f"{stem}.cu{major}{SO}"
+def labelled(major):
+    return f"demo.cu{major}/_ext{SO}"
 
 
 def stamped(folder, major, files, dev=False):
@@ -23,8 +23,9 @@ def stamped(folder, major, files, dev=False):
     return stamp_wheel(wheel, stamp, folder / f"stamped{major}")
 
 
-def merged(folder, files_of, majors=(12, 13), dev=False):
-    return merge([stamped(folder, m, files_of(m), dev) for m in majors], folder).wheel
+def merged(folder, files_of, majors=(12, 13), dev=False, compact=False):
+    inputs = [stamped(folder, major, files_of(major), dev) for major in majors]
+    return merge(inputs, folder, compact=compact).wheel
 
 
 def sound(major):
@@ -57,8 +58,9 @@ def with_every_form(major):
     }
 
 
-def test_no_form_of_the_merger_is_a_false_alarm(tmp_path):
-    (report,) = check([merged(tmp_path, with_every_form)])
+@pytest.mark.parametrize("compact", [False, True])
+def test_no_form_of_the_merger_is_a_false_alarm(tmp_path, compact):
+    (report,) = check([merged(tmp_path, with_every_form, compact=compact)])
     assert (report.variants, report.findings) == ((Variant(12), Variant(13)), ())
 
 
@@ -125,6 +127,23 @@ def test_a_module_that_one_major_lacks(tmp_path):
 def test_a_stale_build_that_links_the_other_major(tmp_path):
     wheel = merged(tmp_path, lambda major: {EXT: elf("libcudart.so.13", imports=f"cudaF{major}")})
     assert findings(wheel) == [("wrong-major", labelled(12))]
+
+
+def test_wheels_of_one_version_with_other_requirements(tmp_path):
+    def wheel(platform, *requires, version="1.0"):
+        return make_wheel(
+            tmp_path,
+            {"demo.py": ""},
+            tag=f"py3-none-{platform}",
+            requires=requires,
+            version=version,
+        )
+
+    linux, alike = wheel("linux_x86_64", "a>=1", "b"), wheel("linux_aarch64", "b", "A >= 1")
+    assert all(report.ok for report in check([linux, alike, wheel("win_amd64", version="2")]))
+    (finding,) = check([linux, wheel("win_amd64", "b")])[0].findings
+    assert finding.code == "uneven-requirements"
+    assert "than demo-1.0-py3-none-win_amd64.whl (a>=1)" in finding.message
 
 
 def test_a_shared_module_is_judged_under_each_major(tmp_path):

@@ -20,7 +20,8 @@ from merge_wheels import (
 )
 from support.cache import environment
 from support.frozen import FROZEN, losses
-from support.merging import Site
+from support.merging import Site, make_inputs
+from support.tiny_c import SUFFIX, extension
 from support.wheels import contents, make_wheel
 
 NAME = "frozen_words-1.0-py3-none-any.whl"
@@ -96,7 +97,7 @@ def test_each_majors_files_are_found_in_the_merged_wheel(old, major):
 
 
 def test_old_stamped_wheels_merge(old, tmp_path):
-    result = merge(inputs=list(old.stamped.values()), output_dir=tmp_path, name=None)
+    result = merge(inputs=list(old.stamped.values()), output_dir=tmp_path, compact=True)
     assert isinstance(result, MergeResult)
     assert (result.wheel, result.majors) == (tmp_path / NAME, (12, 13))
     assert any("words.built" in note for note in result.notes)
@@ -133,6 +134,26 @@ def test_an_old_merged_wheel_works_beside_a_new_one(old, tmp_path):
     ]
 
 
+@pytest.mark.skipif(sysconfig.get_platform() != "linux-x86_64", reason="its binaries are for that")
+@pytest.mark.parametrize("imports", ["linked.runtime, later", "later, linked.runtime"])
+def test_an_old_wheel_and_a_new_one_agree_in_either_order(linked, tmp_path, imports):
+    """On its own, the one that comes second would take CUDA 13."""
+    is_old_first = imports.startswith("linked")
+    majors = (12, 13) if is_old_first else (12,)
+    files = {f"later{SUFFIX}": lambda m: extension("later", m)}
+    inputs = zip(make_inputs(tmp_path, files, majors), majors, strict=True)
+    wheels = [stamp_wheel(w, Stamp(m, f"{m}.0", None, None), tmp_path / str(m)) for w, m in inputs]
+    for wheel in (linked.merged, merge(wheels, tmp_path / "out").wheel):
+        shutil.unpack_archive(wheel, tmp_path / "site", "zip")
+    runtimes = [
+        "nvidia-cuda-runtime-cu12",
+        *([] if is_old_first else ["nvidia-cuda-runtime==13.*"]),
+    ]
+    command = [environment(*runtimes), "-W", "error", "-c"]
+    code = f"import {imports}; print(linked.runtime.BUILT, later.MAJOR)"
+    assert subprocess.check_output([*command, code], cwd=tmp_path / "site").split() == [b"12"] * 2
+
+
 def test_a_refusal_has_its_faults(old, tmp_path):
     with pytest.raises(MergeError) as refusal:
         merge([old.stamped[12], shutil.copy(old.stamped[12], tmp_path)], tmp_path / "out")
@@ -156,7 +177,7 @@ def test_format_2_is_read_whole(linked):
 
 
 def test_format_2_stamps_merge_to_the_same_manifest_and_requirements(linked, tmp_path):
-    wheels = (linked.merged, merge(list(linked.stamped.values()), tmp_path).wheel)
+    wheels = (linked.merged, merge(list(linked.stamped.values()), tmp_path, compact=True).wheel)
     was, now = (document(wheel, MANIFEST_FILE) for wheel in wheels)
     assert list(losses(was, now, {"format", "added"})) == []
     was, now = (contents(wheel)["frozen_linked-1.0.dist-info/METADATA"] for wheel in wheels)

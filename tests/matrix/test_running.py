@@ -163,10 +163,10 @@ def test_a_local_toolkit_is_of_the_rows_version_whatever_the_machine_has(demo, m
 def test_the_other_majors_module_fails_the_job_before_any_test(demo):
     demo.weld(
         init="import importlib.util as u, sys\n"
-        "spec = u.spec_from_file_location('demo.built', __path__[0] + '/built.cu12.py')\n"
+        "spec = u.spec_from_file_location('demo.built', __path__[0][:-2] + '12/built.py')\n"
         "sys.modules['demo.built'] = u.module_from_spec(spec)"
     )
-    assert "built.cu12.py, which is not the wheel's CUDA 13 build" in demo.run({})["error"]
+    assert "demo.cu12/built.py, which is not the wheel's CUDA 13 build" in demo.run({})["error"]
     assert not (demo.root / "seen.json").exists()
 
 

@@ -8,6 +8,7 @@ from packaging.metadata import Metadata
 from merge_wheels import Stamp, merge, read_manifest, stamp_wheel
 from support.machines import driver, install_torch
 from support.merging import SIMPLE, Site, make_inputs, refusal
+from support.projects import write
 from support.tiny_c import SUFFIX, compile_library, extension, library, needs_compiler
 from support.wheels import contents
 
@@ -186,6 +187,93 @@ def test_no_warning_where_other_bindings_would_not_help(tmp_path, bound, cuda, t
     assert site.run(bindings, f"    import torch{WARNINGS}", env=driver(tmp_path, cuda)) == ""
 
 
+def test_the_warning_comes_when_torch_is_imported_second_and_not_before(tmp_path, bound):
+    site = installed(tmp_path, bound)
+    install_torch(site.folder, "12.6")
+    code = WARNINGS.replace("top", "importlib.util; importlib.util.find_spec('torch')")
+    assert site.run(13, code) == ""
+    printed = site.run(13, WARNINGS.replace("top", "torch, top"))
+    assert printed.count("CudaMismatchWarning") == 1
+    assert "torch is built for CUDA 12.6" in printed
+
+
+@pytest.mark.parametrize(
+    ("gpus", "torch", "expected"),
+    [
+        ("70", None, "12"),
+        ("70", "13.0", "12"),
+        ("75", None, "13"),
+        ("61,90", None, "12"),
+        ("61,90", "13.0", "13"),
+    ],
+)
+def test_a_build_is_picked_that_has_code_for_the_gpus(tmp_path, free, gpus, torch, expected):
+    site = installed(tmp_path, free)
+    install_torch(site.folder, torch)
+    code = f"import warnings; warnings.simplefilter('error'); {WHICH}"
+    assert site.run(None, code, env=driver(tmp_path, "13.0", gpus=gpus)) == expected
+
+
+def test_bindings_with_no_code_for_the_gpu_warn(tmp_path, bound):
+    printed = installed(tmp_path, bound).run(13, WARNINGS, env=driver(tmp_path, "13.0", gpus="70"))
+    assert "no code for this machine's GPU, of compute capability 7.0" in printed
+    assert '"cuda-bindings>=12.0.1,<13"' in printed
+
+
+@pytest.mark.parametrize(("cuda", "bindings"), [("13.0", 12), ("13.1", 13), ("12.8", 12)])
+def test_the_gpus_are_not_asked_where_that_cannot_matter(tmp_path, free, bound, cuda, bindings):
+    for name, wheel in {"free": free, "bound": bound}.items():
+        site = Site(tmp_path / name).install(wheel)
+        assert site.run(bindings, WHICH, env=driver(tmp_path, cuda, gpus="0")) == str(bindings)
+
+
+def other_wheel(tmp_path, majors=(12, 13), *, floor=False, files=()):
+    inputs = make_inputs(
+        tmp_path / "o", {"other.py": "MAJOR = @MAJOR@", **dict(files)}, majors, name="other"
+    )
+    bindings = [f"{major}.0.1" if floor else None for major in majors]
+    stamps = (Stamp(m, f"{m}.5", b, b) for m, b in zip(majors, bindings, strict=True))
+    wheels = [stamp_wheel(w, s, tmp_path / s.toolkit) for w, s in zip(inputs, stamps, strict=True)]
+    return merge(wheels, tmp_path / "o/out").wheel
+
+
+def majors_and_warnings(site, first, second, bindings=None):
+    code = f"import {first} as a, {second} as b; print(a.MAJOR, b.MAJOR)"
+    done = site.command(bindings, "-c", code)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip(), done.stderr
+
+
+def test_a_wheel_follows_the_one_before_it_or_says_that_it_cannot(tmp_path, linking):
+    site = installed(tmp_path, linking).install(other_wheel(tmp_path))
+    nvidias_wheel(site, 12)
+    assert majors_and_warnings(site, "pkg._ext", "other") == ("12 12", "")
+    majors, said = majors_and_warnings(site, "other", "pkg._ext")
+    assert majors == "13 12"
+    assert "but other has loaded its CUDA 13 build" in said
+    assert 'pip install "pkg[cu13]"' in said
+    nvidias_wheel(site, 13)
+    assert majors_and_warnings(site, "other", "pkg._ext") == ("13 13", "")
+
+
+def test_a_wheel_with_no_build_of_that_major_says_so(tmp_path, free):
+    only_12 = other_wheel(
+        tmp_path, [12], files={"other.py": None, "other.so": extension("other", 12)}
+    )
+    site = installed(tmp_path, free).install(only_12)
+    assert majors_and_warnings(site, "other", "pkg.mod") == ("12 12", "")
+    assert "Set WHEELWELD_CUDA_MAJOR=12" in majors_and_warnings(site, "pkg.mod", "other")[1]
+
+
+def test_a_torch_extension_keeps_to_torchs_major(tmp_path, bound):
+    linked = {"other.libs/libuser.so": library("user", 0, "-Wl,--no-as-needed", links="c10")}
+    site = installed(tmp_path, bound).install(other_wheel(tmp_path, files=linked))
+    install_torch(site.folder, "13.0")
+    majors, said = majors_and_warnings(site, "pkg.mod", "other", bindings=12)
+    assert majors == "12 13"
+    assert '"cuda-bindings==13.*"' in said
+
+
 def test_the_warning_can_be_filtered(tmp_path, bound):
     site, env = installed(tmp_path, bound), driver(tmp_path, "12.8")
     assert "driver" in site.command(13, "-c", WHICH, env=env).stderr
@@ -236,6 +324,25 @@ def test_a_library_that_needs_another_of_nvidias_wheels(tmp_path, linking):
     nvidias_wheel(site, 12)
     (site.folder / "nvidia/cublas/lib" / blas(12)).write_bytes(needy)
     assert site.run(None, CALL, env=driver(tmp_path, None)) == "12 7"
+
+
+def test_an_older_toolkit_on_the_search_path_does_not_mix_with_nvidias_wheel(tmp_path, linking):
+    site, folder = installed(tmp_path, linking), tmp_path / "site/nvidia/cublas/lib"
+    write(tmp_path, {folder / "libx.so": library("x", 7), "old/libx.so": library("x", 1)})
+    source = "int x_value(void); int blas_value(void) { return x_value(); }"
+    flags = f"-Wl,-soname,{blas(12)},--enable-new-dtags,-rpath,$ORIGIN", "-xnone"
+    (folder / blas(12)).write_bytes(compile_library(source, *flags, str(folder / "libx.so")))
+    assert site.run(None, CALL, env={"LD_LIBRARY_PATH": str(tmp_path / "old")}) == "12 7"
+
+
+def test_a_library_that_ties_a_binary_to_its_minor_is_required_from_it(tmp_path):
+    libraries = {"libnvJitLink.so.12": "nvjitlink", "libcublas.so.12": "cublas"}
+    (wheel,) = make_inputs(tmp_path, majors=[12])
+    wheel = stamp_wheel(wheel, Stamp(12, "12.9", None, None, libraries=libraries), tmp_path)
+    assert requirements(merge([wheel], tmp_path / "out").wheel)[0] == [
+        'cuda-toolkit[cublas]==12.*; extra == "cu12"',
+        'cuda-toolkit[nvjitlink]<13,>=12.9; extra == "cu12"',
+    ]
 
 
 @pytest.mark.parametrize("module", ["_ext", "_deep"])

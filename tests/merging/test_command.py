@@ -29,12 +29,12 @@ def test_prints_the_path_and_leaves_old_files_alone(command, tmp_path):
     done = command(*inputs, "--output-dir", tmp_path)
     assert (done.returncode, done.stdout) == (0, f"{tmp_path / NAME}\n")
     assert done.stderr.startswith("merged cu12 and cu13")
-    assert "pkg.mod" in done.stderr
+    assert "pkg/mod.py" in done.stderr
     assert old.read_text() == "old"
 
 
 def test_json(command, tmp_path):
-    report = json.loads(command(*make_inputs(tmp_path), "--json").stdout)
+    report = json.loads(command(*make_inputs(tmp_path), "--json", "--compact").stdout)
     assert (tmp_path / report["wheel"]).is_file()
     assert report == {
         "wheel": str(Path("dist", NAME)),

@@ -36,7 +36,12 @@ def run(site, major, *arguments, cwd=None, tool=None):
     return subprocess.run(command, env=env, cwd=cwd, text=True, capture_output=True)
 
 
-def test_is_a_quarter_smaller(wheel):
+def test_is_little_larger_than_its_inputs(wheel):
+    assert wheel.stat().st_size <= 1.1 * sum(path.stat().st_size for path in split_pair())
+
+
+def test_is_a_quarter_smaller_when_compact(tmp_path):
+    wheel = merge(split_pair(), tmp_path, compact=True).wheel
     assert wheel.stat().st_size <= 0.75 * released_wheel().stat().st_size
     assert read_manifest(wheel).floors == {12: "12.9.8", 13: "13.5.0"}
 
@@ -63,7 +68,7 @@ def test_each_class_exists_once(sites, major):
     code = (
         "import sys, cuda.core\n"
         "files = [getattr(m, '__file__', None) for m in set(sys.modules.values())]\n"
-        "files = [file for file in files if file and '/cuda/core/' in file]\n"
+        "files = [file for file in files if file and '/cuda/core' in file]\n"
         "from cuda.core.system import exceptions\n"
         "print(len(files) == len(set(files)), cuda.core.system.exceptions is exceptions)"
     )

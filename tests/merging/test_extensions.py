@@ -31,6 +31,7 @@ def built(name, *flags):
 
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
+    """Its `check` runs in the default layout too."""
     files = {path: built(*kind) for path, kind in KINDS.items()}
     files |= dict.fromkeys(["pkg/__init__.py", "pkg/sub/__init__.py", "pkg/compiled/child.py"], "")
     files |= {
@@ -40,7 +41,7 @@ def trial(tmp_path_factory):
         "root/child.py": "",
         "whole/data.txt": "@MAJOR@",
     }
-    return Trial(tmp_path_factory.mktemp("trial"), files)
+    return Trial(tmp_path_factory.mktemp("trial"), files, compact=True)
 
 
 def test_only_what_differs_is_stored_twice(trial):
@@ -133,9 +134,10 @@ def test_only_one_major_is_ever_mapped(trial):
 
 def test_an_extension_is_no_main_module(trial):
     for site in (trial.plain[12], trial.merged):
-        done = site.command(12, "-m", "_top")
+        done = site.command(12, "-m", "pkg.sub._ext")
         assert done.returncode == 1
-        assert "No code object available for _top" in done.stderr
+        assert "No code object available for pkg.sub._ext" in done.stderr
+    assert "cannot be directly executed" in trial.merged.command(12, "-m", "_top").stderr
 
 
 def test_loading_from_a_spec(trial):

@@ -71,9 +71,9 @@ def use(venv):
     assert run(venv / "bin/entry", env=env) == run(venv / "bin/script", env=env) == "12"
     assert (venv / "share/pkg/notes.txt").read_text() == "same"
     (package,) = venv.glob("lib/*/site-packages/pkg")
-    assert os.access(package / "tool", os.X_OK)
+    assert os.access(package.with_suffix(".cu12") / "tool", os.X_OK)
     assert not os.access(package / "mod.py", os.X_OK)
-    assert list(package.glob("__pycache__/mod.cu12.*.pyc"))
+    assert list(package.parent.glob("pkg.cu12/__pycache__/mod.*.pyc"))
 
 
 @needs_posix

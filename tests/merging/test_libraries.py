@@ -47,7 +47,7 @@ def own(major):
 def test_origin_paths(tmp_path, rpath, folder, library_differs, extension_differs):
     files = project(rpath, differs=extension_differs)
     files[f"{folder}/libx.so"] = own if library_differs else library("x", 7)
-    trial = Trial(tmp_path, files)
+    trial = Trial(tmp_path, files, compact=True)
     trial.check(CALL, "@MAJOR@" if library_differs else "7")
     needs_help = library_differs and "../" in rpath
     assert bool(read_manifest(trial.result.wheel).preloads[12]) == needs_help
@@ -141,11 +141,9 @@ def test_a_sibling_wheel(tmp_path, kind, extension_differs):
         "sib/lib/libx.so": own if kind == "differs" else library("x", 7),
         "sib/data": "@MAJOR@" if "doubled" in kind else "",
     }
-    sibling = Trial(tmp_path / "sibling", files, name="sib")
+    sibling = Trial(tmp_path / "sibling", files, name="sib", compact=True)
     trial = Trial(tmp_path, project("$ORIGIN/../sib/lib", differs=extension_differs))
-    trial.merged.install(sibling.result.wheel)
-    for site, wheel in zip(trial.plain.values(), sibling.inputs, strict=True):
-        site.install(wheel)
+    trial.install(sibling.result.wheel, sibling.inputs)
     trial.check(CALL, "@MAJOR@" if kind == "differs" else "7")
 
 
@@ -210,7 +208,9 @@ def test_refuses_an_rpath_that_meets_another_majors_library_first(tmp_path, fold
     files |= {f"{own_copy}/libx.so": {12: own(12)}} if own_copy else {}
     old, new = make_inputs(tmp_path, files)
     wanted = f"{old}: pkg/_ext{SUFFIX} would load another major's library, {new}: {folder}/libx.so"
-    assert wanted in refusal([old, new], tmp_path)
+    assert wanted in refusal([old, new], tmp_path, compact=True)
+    if folder == "pkg.libs":
+        assert wanted in refusal([old, new], tmp_path)
 
 
 @pytest.mark.parametrize("doubled", [False, True])
@@ -235,8 +235,7 @@ def test_a_library_loaded_first_reaches_another_wheel_by_its_own_rpath(tmp_path)
     files["pkg.libs/libx.so"] = lambda m: library("x", m, OLD_RPATH, links="rt12", rpath=outside)
     trial = Trial(tmp_path, files)
     runtime = make_wheel(tmp_path, {"nvidia/lib/librt12.so": library("rt12", 100)}, name="nv")
-    for site in (trial.merged, *trial.plain.values()):
-        site.install(runtime)
+    trial.install(runtime)
     trial.check(CALL, "1@MAJOR@")
 
 
@@ -249,7 +248,7 @@ def test_a_siblings_library_finds_a_differing_one_once_its_package_is_imported(t
     sibling = Trial(tmp_path / "sibling", files, name="sib")
     site = Trial(tmp_path, project("$ORIGIN/../sib", links="outer")).merged
     site.install(sibling.result.wheel)
-    assert "ImportError: libx.so" in site.command(12, "-c", CALL).stderr
+    assert "libx.so: cannot open shared object" in site.command(12, "-c", CALL).stderr
     assert site.run(12, f"import sib; {CALL}") == "112"
 
 

@@ -58,10 +58,28 @@ def test_what_differs_goes_under_extras(tmp_path):
     )
     assert installed(metadata) == {"NumPy>=1.2"}
     assert installed(metadata, "cu12") == {"lib-cu12"}
-    assert installed(metadata, "test") == {"pytest"}
+    assert installed(metadata, "test") == {"pytest", "cupy<=13,>=12"}
     assert installed(metadata, "test-cu13") == {"cupy==13"}
     assert metadata.provides_extra == ["cu12", "cu13", "test-cu12", "test-cu13"]
-    assert sum("lib-cu12" in note or "cupy" in note for note in result.notes) == 3
+    assert sum("lib-cu12" in note or "cupy" in note for note in result.notes) == 4
+
+
+@pytest.mark.parametrize(
+    ("cu12", "cu13", "plain"),
+    [
+        (["a>=1"], ["a>=2"], "a>=1"),
+        (["a[x,y]>=1.10,<2"], ["a[x]>1.9,<3,!=2.5"], "a[x]<3,>=1.9"),
+        (["a==2.9.1+cu126"], ["a==2.10.*"], "a<2.11,>=2.9.1"),
+        (["a~=1.4.2", "a!=1.4.5"], ["a!=1.4.5,<1.2"], "a!=1.4.5,<1.5"),
+        (["a>=1"], ["a>=2; os_name == 'nt'"], 'a>=1; os_name == "nt"'),
+        (["a @ file:///12.whl"], ["a @ file:///13.whl"], None),
+        (["a>=1"], ["b"], None),
+    ],
+)
+def test_what_every_major_needs_comes_with_a_plain_install(tmp_path, cu12, cu13, plain):
+    needs = needing(tmp_path, cu12=cu12, cu13=cu13)[1].requires_dist
+    found = [str(need) for need in needs if need.name == "a" and "extra" not in str(need)]
+    assert found == ([plain] if plain else [])
 
 
 def test_markers_and_urls_keep_their_meaning(tmp_path):
@@ -159,7 +177,7 @@ def test_the_summary_leaves_no_compromise_unsaid(tmp_path):
         "pkg/tool": {12: Executable(b"x"), 13: b"x"},
         "pkg/__pycache__/mod.cpython-311.pyc": {12: b"stale"},
     }
-    result = merged(tmp_path, SIMPLE | files)
+    result = merged(tmp_path, SIMPLE | files, compact=True)
     for path in files:
         assert sum(path in note for note in result.notes) == 1, path
     members = contents(result.wheel)
@@ -175,7 +193,7 @@ def test_the_manifest_format(tmp_path):
         "cuda_major": 12,
         "bindings_floor": "12",
         "stamp": None,
-        "files": {"pkg/mod.py": "pkg/mod.cu12.py"},
+        "files": {"pkg/__init__.py": "pkg.cu12/__init__.py", "pkg/mod.py": "pkg.cu12/mod.py"},
         "preloads": [],
     }
     assert "pkg/mod.py" in manifest["added"]

@@ -51,8 +51,10 @@ def test_every_file_reads_the_same_under_its_major(tmp_path, seed):
     for _ in range(15):
         majors = sorted(rng.sample(range(11, 16), rng.randint(1, 4)))
         inputs = make_inputs(tmp_path, random_project(rng, majors), majors)
-        wheel = merge(inputs, tmp_path / "out").wheel
-        assert merge(inputs[::-1], tmp_path / "again").wheel.read_bytes() == wheel.read_bytes()
+        compact = rng.random() < 0.5
+        wheel = merge(inputs, tmp_path / "out", compact=compact).wheel
+        again = merge(inputs[::-1], tmp_path / "again", compact=compact).wheel
+        assert again.read_bytes() == wheel.read_bytes()
         with WheelFile(wheel) as result:  # checks RECORD as it reads
             members = {
                 name: (result.read(name), result.getinfo(name)) for name in result.namelist()
@@ -80,15 +82,16 @@ SURVEY = """
 """
 
 
+@pytest.mark.parametrize("compact", [False, True])
 @pytest.mark.parametrize("seed", range(20))
-def test_every_module_imports_the_same_under_its_major(tmp_path, seed):
+def test_every_module_imports_the_same_under_its_major(tmp_path, seed, compact):
     files = random_project(random.Random(seed), (12, 13))
     files = {path: data for path, data in files.items() if path.endswith((".py", ".txt", ".h"))}
     files["top.py"] = "V = @MAJOR@"
     stems = {path[:-3].removesuffix("/__init__") for path in files if path.endswith(".py")}
     code = SURVEY.format(names=sorted(stem.replace("/", ".") for stem in stems if "." not in stem))
     inputs = make_inputs(tmp_path, files)
-    site = Site(tmp_path / "merged").install(merge(inputs, tmp_path / "out").wheel)
+    site = Site(tmp_path / "merged").install(merge(inputs, tmp_path / "out", compact=compact).wheel)
     for major, wheel in zip((12, 13), inputs, strict=True):
         plain = Site(tmp_path / f"plain{major}").install(wheel)
         assert site.run(major, code) == plain.run(major, code)

@@ -51,7 +51,7 @@ def trial(request, tmp_path_factory):
     package, more = LAYOUTS[request.param]
     folder = package.replace(".", "/")
     files = {f"{folder}/{path}": text for path, text in (PACKAGE | more).items()}
-    trial = Trial(tmp_path_factory.mktemp("trial"), files)
+    trial = Trial(tmp_path_factory.mktemp("trial"), files, compact=True)
     assert (f"{folder}.cu12/same.txt" in trial.names) == bool(more)
     trial.package = package
     return trial
@@ -299,7 +299,7 @@ def test_site_packages_under_data(tmp_path):
     files = {"@DATA@/purelib/pkg/__init__.py": "", "@DATA@/purelib/pkg/m.py": "MAJOR = @MAJOR@"}
     trial = Trial(tmp_path, files)
     trial.check("import pkg.m; print(pkg.m.MAJOR)", "@MAJOR@")
-    assert "pkg-1.0.data/purelib/pkg/m.cu12.py" in trial.names
+    assert "pkg-1.0.data/purelib/pkg.cu12/m.py" in trial.names
 
 
 @pytest.mark.parametrize(
@@ -353,8 +353,7 @@ def test_other_distributions_modules_in_a_doubled_package(tmp_path):
     files = {"ns/__init__.py": "", "ns/a/__init__.py": "", "ns/a/data": "@MAJOR@"}
     trial = Trial(tmp_path, files | {"ns/a/new.py": {13: ""}, "ns/spaced/leaf.py": {13: ""}})
     guests = {"ns/b/__init__.py": "B = 1", "ns/a/plugin.py": "P = 2"}
-    for site in (trial.merged, *trial.plain.values()):
-        site.install(make_wheel(tmp_path, guests, name="guest"))
+    trial.install(make_wheel(tmp_path, guests, name="guest"))
     code = """
         import importlib.util, pkgutil, ns.b, ns.a.plugin
         print(ns.b.B, ns.a.plugin.P, *sorted(m.name for m in pkgutil.iter_modules(ns.a.__path__)))

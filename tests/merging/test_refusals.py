@@ -232,7 +232,7 @@ def test_a_collision_names_both_files(tmp_path, path):
         ({"ns/a.py": "", "ns/__init__.py": {13: ""}}, "another input's plain folder"),
         ({"a.txt": {12: ""}, "A.txt": {13: ""}}, "differ only in case"),
         ({"Dir/a.txt": {12: ""}, "dir": {13: ""}}, "differ only in case"),
-        ({"pkg/mod.cu12.py": ""}, "is in the way"),
+        ({"pkg.cu12/mod.py": ""}, "is in the way"),
         ({"_wheelweld_pkg/__init__.py": ""}, "is in the way"),
         ({"@INFO@/entry_points.txt": "[console_scripts]\na = pkg:f@MAJOR@"}, "[console_scripts] a"),
         ({"@INFO@/entry_points.txt": {12: "[plugins]\na = pkg"}}, "differ in entry_points.txt"),
@@ -299,4 +299,4 @@ def test_a_dll_that_only_another_major_bundles(tmp_path, folder):
     files[f"{folder}/x.dll"] = {13: pe(exports="x")}
     old, new = make_inputs(tmp_path, files, tag="py3-none-win_amd64")
     wanted = f"{old}: pkg/_ext.pyd would load another major's library, {new}: {folder}/x.dll"
-    assert wanted in refusal([old, new], tmp_path)
+    assert wanted in refusal([old, new], tmp_path, compact=folder == "pkg")

@@ -116,9 +116,11 @@ def test_a_failed_choice_can_be_tried_again(site):
 
 
 def test_a_deleted_build_is_never_replaced_by_the_other(tmp_path):
-    site = Trial(tmp_path, SIMPLE).merged
-    (site.folder / "pkg/mod.cu12.py").unlink()
-    assert "pip install --force-reinstall pkg" in site.run(12, CAUGHT)
+    trial = Trial(tmp_path, SIMPLE, compact=True)
+    (trial.merged.folder / "pkg/mod.cu12.py").unlink()
+    assert "pip install --force-reinstall pkg" in trial.merged.run(12, CAUGHT)
+    (trial.other_layout.folder / "pkg.cu12/mod.py").unlink()
+    assert "cannot import name 'mod' from 'pkg'" in trial.other_layout.run(12, CAUGHT)
 
 
 def test_imports_nothing_that_costs_time(site):
@@ -164,7 +166,7 @@ def test_a_users_own_cuda_module_is_named(tmp_path, file, source):
     ("more", "lost"), [({}, "pkg/mod.cu12.py"), ({"pkg/data": "@MAJOR@"}, "pkg.cu12")]
 )
 def test_a_freezer_that_left_the_builds_out_is_named(tmp_path, more, lost):
-    site = Trial(tmp_path, SIMPLE | more).merged
+    site = Trial(tmp_path, SIMPLE | more, compact=True).merged
     (site.folder / lost).rename(tmp_path / "lost")
     printed = site.run(12, "    import sys; sys.frozen = True" + CAUGHT)
     assert "the freezer left them out" in printed

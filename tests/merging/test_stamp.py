@@ -72,7 +72,7 @@ def test_the_manifest_keeps_the_stamps_and_their_floors_hold(tmp_path):
 def test_files_under(tmp_path):
     result = merged(tmp_path, SIMPLE | {"pkg.libs/new.so": {13: "x"}})
     installed = {k: v for k, v in files_under(result.wheel, 12).items() if "dist-info" not in k}
-    assert installed == {"pkg/__init__.py": "pkg/__init__.py", "pkg/mod.py": "pkg/mod.cu12.py"}
+    assert installed == {"pkg/__init__.py": "pkg.cu12/__init__.py", "pkg/mod.py": "pkg.cu12/mod.py"}
     with pytest.raises(MergeError, match="cu12 and cu13, not cu14"):
         files_under(result.wheel, 14)
     plain = make_wheel(tmp_path, SIMPLE)

@@ -36,7 +36,7 @@ LAYOUTS = {"in place": {}, "whole": {"pkg/data.txt": "@MAJOR@"}}
 
 @pytest.fixture(scope="module", params=LAYOUTS)
 def trial(request, tmp_path_factory):
-    return Trial(tmp_path_factory.mktemp("trial"), PACKAGE | LAYOUTS[request.param])
+    return Trial(tmp_path_factory.mktemp("trial"), PACKAGE | LAYOUTS[request.param], compact=True)
 
 
 def run(site, major, *arguments, status=0):

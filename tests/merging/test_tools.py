@@ -47,7 +47,7 @@ def typed_package(name):
 
 def test_mypy_sees_the_same_types(tmp_path):
     files = typed_package("pkg") | typed_package("whole") | {"whole/data.txt": "@MAJOR@"}
-    trial = Trial(tmp_path, files)
+    trial = Trial(tmp_path, files, compact=True)
     use = """
         import NAME, NAME._described, NAME.inline, NAME.same
         reveal_type((NAME.Thing().size(), NAME._described.described(), NAME.inline._private()))

@@ -12,7 +12,9 @@ from merge_wheels import Stamp
 from support.git import commit_all, git
 from support.parts import HERE, LINUX, MACHINE, MANYLINUX, STAMPS
 from support.wheels import make_sdist, make_wheel
+from wheelweld.building.distributions import read_distribution
 from wheelweld.cli import main
+from wheelweld.files import sha256
 
 
 def test_parts_join_into_a_sealed_folder(repo):
@@ -42,6 +44,27 @@ def test_a_folder_joins_in_place_and_loses_its_seal_when_it_no_longer_passes(rep
     assert main(["release", "--join", str(repo.out)]) == 1
     assert not (repo.out / "SHA256SUMS").exists()
     assert not (repo.out / "manifest.json").exists()
+
+
+def test_all_wheels_get_the_same_requirements_with_markers(repo):
+    for python in ("3.11", "3.12"):
+        repo.part(python, "win_amd64", pin=">=1.0")
+    repo.part("3.12", MANYLINUX, pin="~=1.0")
+    repo.join()
+    (requires,) = {read_distribution(wheel).requires for wheel in repo.out.glob("core-*.whl")}
+
+    def plain(system, python):
+        where = {"sys_platform": system, "platform_machine": MACHINE, "python_version": python}
+        return [
+            str(r.specifier) for r in requires if r.name == "plain" and r.marker.evaluate(where)
+        ]
+
+    assert (plain("linux", "3.11"), plain("linux", "3.12")) == (["==1.0"], ["~=1.0"])
+    assert plain("win32", "3.11") == plain("win32", "3.12") == [">=1.0"]
+    sums = (repo.out / "SHA256SUMS").read_text()
+    assert all(sha256(wheel) in sums for wheel in repo.out.glob("*.whl"))
+    assert main(["release", "--join", str(repo.out)]) == 0
+    assert (repo.out / "SHA256SUMS").read_text() == sums
 
 
 def test_everything_missing_is_listed_with_the_command_that_makes_it(repo):

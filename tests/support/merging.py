@@ -43,8 +43,8 @@ def make_inputs(folder, files=SIMPLE, majors=MAJORS, **options):
     ]
 
 
-def merged(folder, files=SIMPLE, majors=MAJORS, **options):
-    return merge(make_inputs(folder, files, majors, **options), folder / "out")
+def merged(folder, files=SIMPLE, majors=MAJORS, compact=False, **options):
+    return merge(make_inputs(folder, files, majors, **options), folder / "out", compact=compact)
 
 
 def refusal(inputs, folder, **options):
@@ -111,21 +111,32 @@ class Site:
 class Trial:
     """A project installed from each major's own wheel, and from the merged one."""
 
-    def __init__(self, folder, files, majors=MAJORS, python=sys.executable, **options):
+    def __init__(
+        self, folder, files, majors=MAJORS, python=sys.executable, compact=False, **options
+    ):
         self.inputs = make_inputs(folder, files, majors, **options)
-        self.result = merge(self.inputs, folder / "out")
+        self.result = merge(self.inputs, folder / "out", compact=compact)
         self.names = set(contents(self.result.wheel))
         self.merged = Site(folder / "merged", python).install(self.result.wheel)
+        other = merge(self.inputs, folder / "other-out", compact=not compact)
+        self.other_layout = Site(folder / "other-layout", python).install(other.wheel)
         self.plain = {
             major: Site(folder / f"plain{major}", python).install(wheel)
             for major, wheel in zip(majors, self.inputs, strict=True)
         }
 
+    def install(self, wheel, plain=None):
+        """Another wheel, into every site. `plain` are its builds, for the unmerged sites."""
+        for site in (self.merged, self.other_layout):
+            site.install(wheel)
+        for site, own in zip(self.plain.values(), plain or [wheel] * len(self.plain), strict=True):
+            site.install(own)
+
     def check(self, code, expected):
-        """`code` prints `expected` under each major, both unmerged and merged."""
+        """`code` prints `expected` under each major, unmerged and in both layouts."""
         for major, plain in self.plain.items():
             wanted = expected[major] if isinstance(expected, dict) else expected
             wanted = wanted.replace("@MAJOR@", str(major))
-            for site in (plain, self.merged):
+            for site in (plain, self.merged, self.other_layout):
                 printed = site.run(major, code)
                 assert printed == wanted, f"{site.folder.name} under {major} printed {printed!r}"

@@ -1,8 +1,10 @@
 """What the import pass says of a module that fails, crashes or turns the GIL back on."""
 
+import shutil
 import subprocess
 import sys
 import zipfile
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +13,9 @@ import pytest
 from merge_wheels import Variant
 from support.audits import elf
 from support.cache import conda_env
-from support.tiny_c import SUFFIX, extension, needs_compiler
+from support.merging import merged
+from support.projects import write
+from support.tiny_c import SUFFIX, extension, library, needs_compiler
 from support.wheels import make_wheel
 from wheelweld.config.project import load_package
 from wheelweld.environments.pythons import find_python
@@ -41,6 +45,23 @@ def refusal(*arguments):
     with pytest.raises(WheelweldError) as caught:
         imported(*arguments)
     return caught.value
+
+
+@needs_compiler
+@pytest.mark.parametrize("use", ["ctypes.CDLL(path)", "open(path).close()"])
+@pytest.mark.parametrize(("major", "is_refused"), [(12, False), (13, True)])
+def test_a_search_through_record_that_finds_another_majors_file(tmp_path, use, major, is_refused):
+    search = "path = str(next(f for f in files('pkg') if f.name == 'libx.so').locate())"
+    init = f"import ctypes\nfrom importlib.metadata import files\n{search}\n{use}"
+    wheel = merged(
+        tmp_path, {"pkg/__init__.py": init, "pkg/libx.so": lambda m: library("x", m)}
+    ).wheel
+    package = load_package(write(tmp_path, {"pyproject.toml": "[project]\nname = 'pkg'"}))
+    refused = pytest.raises(WheelweldError, match=r"loads pkg\.cu12/libx\.so, which is another")
+    with fresh_testbed(find_python()) as testbed, refused if is_refused else nullcontext():
+        shutil.unpack_archive(wheel, testbed.site_packages, "zip")
+        write(testbed.site_packages, {"cuda/bindings/__init__.py": f"__version__ = '{major}.9'"})
+        assert import_wheel(testbed, package, wheel, Variant(major)).modules == ["pkg"]
 
 
 def test_the_globs_that_are_offered_cure_an_optional_package(testbed, tmp_path):

@@ -59,7 +59,7 @@ def test_matrix_lists_the_same_jobs_as_on_linux(wheelweld, pytestconfig, monkeyp
     assert jobs == json.loads(capsys.readouterr().out)
 
 
-def test_a_pure_package_is_built_and_rebuilt_only_after_an_edit(wheelweld, tmp_path):
+def test_a_pure_package_is_built_each_time_as_nothing_can_observe(wheelweld, tmp_path):
     package = tmp_path / "my package"
     package.mkdir()
     (package / "pyproject.toml").write_text(PYPROJECT)
@@ -72,7 +72,7 @@ def test_a_pure_package_is_built_and_rebuilt_only_after_an_edit(wheelweld, tmp_p
         return progress
 
     assert "first build" in build("a = 1")
-    assert "up to date" in build("a = 1")
+    assert "the last build could not be observed" in build("a = 1")
     assert "demo.py changed" in build("a = 2")
     assert ": ok" in wheelweld("check", "out").stdout
     wheelweld("clean")

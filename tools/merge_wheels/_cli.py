@@ -27,6 +27,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--name", help="its project name, for inputs such as foo-cu12 and foo-cu13")
     parser.add_argument(
+        "--compact",
+        action="store_true",
+        help="store what the builds share once, for a package that never looks for its modules "
+        "by path",
+    )
+    parser.add_argument(
         "--json", action="store_true", help="print the result, or the faults, as JSON"
     )
 
@@ -38,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         from merge_wheels._formats.names import list_variants
         from merge_wheels._merge import merge
 
-        result = merge(args.inputs, args.output_dir, name=args.name)
+        result = merge(args.inputs, args.output_dir, name=args.name, compact=args.compact)
     except MergeError as error:
         if args.json:
             nothing: dict[str, object] = {"wheel": None, "majors": [], "notes": []}

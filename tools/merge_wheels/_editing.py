@@ -1,6 +1,7 @@
-"""Rewriting one wheel without unpacking it: adding a stamp, or replacing some members."""
+"""Rewriting one wheel without unpacking it: adding a stamp, or replacing members or fields."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from merge_wheels._errors import Faults, MergeError
@@ -13,9 +14,10 @@ from merge_wheels._formats.documents import (
     format_of,
     stamp_to_json,
 )
+from merge_wheels._formats.names import WheelName
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.verification import digest_text, verify
-from merge_wheels._read.wheel import open_wheel
+from merge_wheels._read.wheel import Wheel, open_wheel
 from merge_wheels._write.wheel import Content, write_wheel
 
 
@@ -44,12 +46,31 @@ def stamp_wheel(wheel: Path, stamp: Stamp, output_dir: Path) -> Path:
             name = name._replace(version=_with_dev_label(name.version))
             source.metadata.set("Version", [name.version])
             info["METADATA"] = source.metadata.encode()
-        files: dict[str, Content] = {
-            **source.root,
-            **{f"{name.stem}.data/{path}": member for path, member in source.data.items()},
-            **{f"{name.stem}.dist-info/{path}": content for path, content in info.items()},
-        }
-        return write_wheel(Path(output_dir), name, files, [archive])
+        return _write_with(source, name, info, Path(output_dir))
+
+
+def replace_metadata_fields(
+    wheel: Path, fields: Mapping[str, Sequence[str]], output_dir: Path
+) -> Path:
+    """Write a copy of `wheel` whose METADATA has these values."""
+    faults = Faults()
+    with Archive(wheel) as archive:
+        source = open_wheel(archive, faults)
+        verify(source.members(), faults)
+        faults.raise_any()
+        for field, values in fields.items():
+            source.metadata.set(field, values)
+        info: dict[str, Content] = {**source.info, "METADATA": source.metadata.encode()}
+        return _write_with(source, source.name, info, output_dir)
+
+
+def _write_with(source: Wheel, name: WheelName, info: Mapping[str, Content], folder: Path) -> Path:
+    files: dict[str, Content] = {
+        **source.root,
+        **{f"{name.stem}.data/{path}": member for path, member in source.data.items()},
+        **{f"{name.stem}.dist-info/{path}": content for path, content in info.items()},
+    }
+    return write_wheel(folder, name, files, [source.archive])
 
 
 def _with_dev_label(version: str) -> str:
@@ -67,7 +88,10 @@ def replace_members(wheel: Path, replacements: Path) -> Path:
         faults.raise_any()
         members = {member.name: member for member in source.members()}
         for member in others.members():
-            member.digest = digest_text(hashlib.sha256(b"".join(member.chunks())))
+            hasher = hashlib.sha256()
+            for chunk in member.chunks():
+                hasher.update(chunk)
+            member.digest = digest_text(hasher)
             member.executable = members[member.name].executable
             members[member.name] = member
         return write_wheel(wheel.parent, source.name, members, [archive, others])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from merge_wheels._errors import Faults, MergeError
@@ -41,12 +42,17 @@ class MergeResult:
 
 
 def merge(
-    inputs: Sequence[Path | str], output_dir: Path, *, name: str | None = None
+    inputs: Sequence[Path | str],
+    output_dir: Path,
+    *,
+    name: str | None = None,
+    compact: bool = False,
 ) -> MergeResult:
     """Merge one wheel for each CUDA major into one wheel in `output_dir`.
 
-    A string may be `MAJOR=PATH`. `name` is the project name of the result. Raises `MergeError`,
-    with every fault that it can find, before anything is written.
+    A string may be `MAJOR=PATH`. `name` is the project name of the result. `compact` stores
+    what the builds share once, for a package that never looks for its modules by path. Raises
+    `MergeError`, with every fault that it can find, before anything is written.
     """
     if not inputs:
         raise MergeError("there is no wheel to merge")
@@ -55,8 +61,14 @@ def merge(
     with ExitStack() as archives:
         builds = _read_builds(inputs, name, archives, faults)
         merged = agreement.merged_name(builds, name)
+        known_faults = len(faults)
         with faults.gathering():
-            members = _assemble(builds, merged, notes, faults)
+            members = _assemble(builds, merged, notes, faults, compact=compact)
+        if len(faults) > known_faults and not compact and _fits_compact_layout(builds, merged):
+            faults.append(
+                "if the package never looks for its modules by path, `compact = true` in "
+                "[tool.wheelweld] or `merge --compact` gives a layout without that fault"
+            )
         target = Path(output_dir, str(merged))
         if target.exists() and any(target.samefile(build.wheel.path) for build in builds):
             faults.append(f"{target}: the result would replace this input; choose another folder")
@@ -95,15 +107,31 @@ def _read_builds(
     return builds
 
 
+def _fits_compact_layout(builds: Sequence[Input], name: WheelName) -> bool:
+    faults = Faults()
+    with faults.gathering():
+        _assemble(builds, name, [], faults, compact=True)
+    return not faults
+
+
 def _assemble(
-    builds: Sequence[Input], name: WheelName, notes: list[str], faults: Faults
+    builds: Sequence[Input], name: WheelName, notes: list[str], faults: Faults, *, compact: bool
 ) -> dict[str, Content]:
     tree = Tree(builds, f"{name.stem}.data", faults)
     selector = f"_wheelweld_{canonical(name.project).replace('-', '_')}"
     ignore_case = name.platform.startswith(("win", "macosx"))
     known_faults = len(faults)
-    layout = lay_out(tree, selector, ignore_case=ignore_case, faults=faults)
+    plan = partial(lay_out, tree, selector, faults, ignore_case=ignore_case, compact=compact)
+    layout = plan()
+    in_place = set(layout.stubbed)
     preloads = plan_preloads(layout, builds, faults)
+    # A module that needs libraries loaded first gets a stub too, and must keep its name.
+    more = [tree.modules[stem][0] for stem in layout.stubbed - in_place if tree.root_of(stem)]
+    if more and not compact and len(faults) == known_faults:
+        layout = plan(also_whole=sorted(more))
+        preloads = plan_preloads(layout, builds, faults)
+    old_names = {canonical(build.wheel.name.project) for build in builds}
+    layout.is_renamed = old_names != {canonical(name.project)}
     entry_points = metadata.shared_entry_points(builds)
     if len(faults) > known_faults:
         return {}
@@ -130,7 +158,7 @@ def _assemble(
         stamps={build.variant.major: build.stamp for build in builds},
         floors={build.variant.major: build.floor for build in builds},
         files={variant.major: files for variant, files in contents.files.items()},
-        preloads={variant.major: own_libraries(plan) for variant, plan in preloads.items()},
+        preloads={variant.major: own_libraries(own) for variant, own in preloads.items()},
         added=tuple(contents.added),
     )
     rewritten = {

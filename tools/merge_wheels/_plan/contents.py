@@ -1,6 +1,6 @@
 """Gathering the members of the merged wheel, and the record of where each major's files went."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 
 from merge_wheels._errors import Faults
@@ -8,7 +8,7 @@ from merge_wheels._formats.documents import STAMP_FILE
 from merge_wheels._formats.variant import Variant
 from merge_wheels._plan.layout import CYTHON_SUFFIXES, HEADER_SUFFIXES, Layout, is_typing_file
 from merge_wheels._plan.selector_package import stub_source
-from merge_wheels._plan.site_tree import folders_of
+from merge_wheels._plan.site_tree import Tree, folders_of
 from merge_wheels._read.archive import Member
 from merge_wheels._read.inputs import Input
 from merge_wheels._read.modules import labelled
@@ -32,17 +32,21 @@ class Contents:
 
     def add_installed_files(self, layout: Layout) -> None:
         tree = layout.tree
+        cimportable = {tree.root_of(path) for path in tree.paths if path.endswith(CYTHON_SUFFIXES)}
         for path in tree.paths:
             members = tree.files_at(path)
             *_, newest = members.values()
             prefix = tree.member_name("", newest)
             places = {variant: prefix + layout.place(variant, path) for variant in members}
             self._add_original(prefix + path, members, places)
-            if layout.whole and layout.in_whole(path) and _tools_look_for(layout, path):
+            if layout.whole and layout.in_whole(path) and _tools_look_for(tree, path, cimportable):
                 self.add(prefix + path, newest)
         for stem in layout.stubbed:
             origin = tree.newest(tree.modules[stem][0])
-            self.add(tree.member_name(f"{stem}.py", origin), stub_source(layout, stem))
+            stub = layout.stub_path(stem)
+            self.add(tree.member_name(stub, origin), stub_source(layout, stem))
+            if stub != f"{stem}.py" and tree.files_at(f"{stem}.pyi"):
+                self.add(tree.member_name(f"{stub}i", origin), tree.newest(f"{stem}.pyi"))
         if needs_include_folders(layout):
             self._add_include_folders(layout)
 
@@ -107,8 +111,8 @@ def needs_include_folders(layout: Layout) -> bool:
     )
 
 
-def _tools_look_for(layout: Layout, path: str) -> bool:
+def _tools_look_for(tree: Tree, path: str, cimportable: Collection[str | None]) -> bool:
     """Whether a file of a doubled package also stays, for type checkers and Cython."""
     if path.endswith(CYTHON_SUFFIXES + HEADER_SUFFIXES):
-        return not layout.tree.differs(path)
+        return tree.root_of(path) in cimportable and not tree.differs(path)
     return is_typing_file(path)

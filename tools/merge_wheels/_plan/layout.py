@@ -1,11 +1,13 @@
 """Deciding where each major's files go. Nothing moves to another depth, so `$ORIGIN` holds.
 
-A file that does not differ stays. A module that differs gets a label in place, behind a stub.
-Any other difference inside a package gives each major a whole copy of that package.
+Each major gets a whole copy of a package that differs. Outside any package, a module that differs
+gets a label in place, behind a stub. The compact layout does that inside a package too, and copies
+only a package in which something else differs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from merge_wheels._errors import Faults
 from merge_wheels._formats.variant import Variant
@@ -15,6 +17,7 @@ from merge_wheels._read.modules import labelled, split_suffix
 SHARED = "shared"  # the label of a module that is the same everywhere and only made way for a stub
 CYTHON_SUFFIXES = (".pxd", ".pxi")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc")
+_COMPILED = (".so", ".pyd")
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Layout:
     libraries: set[str] = field(default_factory=set)  # labelled in place, outside any package
     typing_files: set[str] = field(default_factory=set)  # differing; the newest stays
     cython_files: set[str] = field(default_factory=set)  # differing; none stays
+    is_renamed: bool = False  # whether its users may still have the project under an older name
 
     def place(self, variant: Variant, path: str) -> str:
         """Where `variant`'s file at `path` is installed."""
@@ -42,6 +46,17 @@ class Layout:
             return f"{self.include_folder(variant)}/{path}"
         return path
 
+    def stub_path(self, stem: str) -> str:
+        """An extension that an older distribution has left would outrank `name.py`, and does not
+        outrank `name/__init__.py`."""
+        tree = self.tree
+        is_exposed = self.is_renamed if tree.root_of(stem) else True
+        is_extension = any(path.endswith(_COMPILED) for path in tree.modules[stem])
+        is_taken = stem.endswith("/__init__") or any(stem in own for own in tree.folders.values())
+        if is_exposed and is_extension and not (is_taken or self.in_whole(stem)):
+            return f"{stem}/__init__.py"
+        return f"{stem}.py"
+
     def include_folder(self, variant: Variant) -> str:
         return f"{self.selector}/include/{variant}"
 
@@ -53,9 +68,22 @@ class Layout:
         return self.tree.root_of(path) in self.whole
 
 
-def lay_out(tree: Tree, selector: str, *, ignore_case: bool, faults: Faults) -> Layout:
+def lay_out(
+    tree: Tree,
+    selector: str,
+    faults: Faults,
+    *,
+    ignore_case: bool,
+    compact: bool,
+    also_whole: Iterable[str] = (),
+) -> Layout:
+    """The packages around the paths in `also_whole` get a copy for each major in any case."""
     layout = Layout(tree, selector)
     changed = _changed_modules(tree)
+    if not compact:
+        modules = (tree.modules[stem][0] for stem in changed)
+        for path in (*modules, *filterfalse(tree.is_common, tree.paths), *also_whole):
+            _version_whole(layout, path)
     for path, reason in _collisions(layout, changed, ignore_case):
         if not _version_whole(layout, path):
             faults.append(reason)
@@ -77,8 +105,7 @@ def is_typing_file(path: str) -> bool:
 def _changed_modules(tree: Tree) -> list[str]:
     if len(tree.variants) == 1:
         # With nothing to compare, no extension may be loaded under another major.
-        compiled = (".so", ".pyd")
-        return [s for s, paths in tree.modules.items() if any(p.endswith(compiled) for p in paths)]
+        return [s for s, paths in tree.modules.items() if any(p.endswith(_COMPILED) for p in paths)]
     return [stem for stem, paths in tree.modules.items() if not all(map(tree.is_common, paths))]
 
 
@@ -92,13 +119,13 @@ def _hiding_package(tree: Tree, stem: str) -> list[str]:
 def _version_whole(layout: Layout, path: str) -> bool:
     tree = layout.tree
     root = tree.root_of(path)
-    if root is None:
-        return False
+    if root is None or root in layout.whole:
+        return root is not None
     if tree.variants_with(f"{root}/__init__") != [
         v for v in tree.variants if root in tree.folders[v]
     ]:
         return False
-    layout.whole.setdefault(root, path)
+    layout.whole[root] = path
     return True
 
 

@@ -37,7 +37,7 @@ def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) 
         name.project,
         {build.variant: _renamed_needs(build, name.project) for build in builds},
         {build.variant: build.floor for build in builds if build.floor},
-        {build.variant: set(build.toolkit_libraries.values()) for build in builds},
+        {build.variant: build.stamp for build in builds if build.stamp},
     )
     extras: dict[str, str] = {}
     for extra in (*merged.all("Provides-Extra"), *requirements.new_extras):
@@ -55,7 +55,10 @@ def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) 
         notes.append(f"METADATA differs in {', '.join(differing)}: kept {builds[-1].variant}'s")
     for old in dict.fromkeys(build.wheel.name.project for build in builds):
         if canonical(old) != canonical(name.project):
-            notes.append(f"importlib.metadata now knows {old} as {name.project}")
+            notes.append(
+                f"importlib.metadata now knows {old} as {name.project}. The two share files, so "
+                f"its users should uninstall {old} first"
+            )
     return merged.encode()
 
 

@@ -4,13 +4,15 @@ The requirements of cuda-bindings admit no release that the selector would refus
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from merge_wheels._errors import Faults
+from merge_wheels._formats.documents import Stamp
 from merge_wheels._formats.names import canonical, release_of
 from merge_wheels._formats.variant import Variant
-from merge_wheels._read.requires_dist import BINDINGS, EXTRA, Need, admits_major, parse_need
+from merge_wheels._read.requires_dist import BINDINGS, EXTRA, Need, admits_major, hull, parse_need
 
 # cuda-python installs the bindings of its own version.
 _BRING_BINDINGS = (BINDINGS, "cuda-python")
@@ -26,15 +28,18 @@ def merge_requirements(
     project: str,
     needs: Mapping[Variant, Sequence[Need]],
     floors: Mapping[Variant, str],
-    components: Mapping[Variant, set[str]],
+    stamps: Mapping[Variant, Stamp],
 ) -> Requirements:
     """Keep what all majors share, and put the rest under an extra for each major.
 
-    `floors` is empty if the builds need no bindings. `components` are extras of cuda-toolkit.
+    `floors` is empty if the builds need no bindings.
     """
     shared = set.intersection(*({need.meaning for need in own} for own in needs.values()))
     merged = [need for need in needs[max(needs)] if need.meaning in shared]
     extras, notes = [], []
+    for need in _needed_by_all(project, needs, merged):
+        merged.append(need)
+        notes.append(f"every major requires some {need.project}, so all get '{need.text}'")
     faults = Faults()
     for variant, own in needs.items():
         differing = [need for need in own if need.meaning not in shared]
@@ -51,10 +56,8 @@ def merge_requirements(
                 notes.append(f"only {variant} requires '{need.text}': now '{moved.text}'")
     faults.raise_any()
 
-    for variant, own_components in components.items():
-        if own_components:
-            # Any minor: torch pins its own, and has to be installable beside this wheel.
-            text = f"cuda-toolkit[{','.join(sorted(own_components))}]=={variant.major}.*"
+    for variant, stamp in stamps.items():
+        for text in _toolkit_requirements(stamp):
             merged.append(_under_variant(parse_need(text), variant))
             notes.append(f"for the libraries that {variant} links: '{merged[-1].text}'")
             extras.append(variant.label)
@@ -76,6 +79,37 @@ def merge_requirements(
     for need in merged:
         distinct.setdefault(need.meaning, need.text)
     return Requirements(list(distinct.values()), sorted(set(extras)), notes)
+
+
+def _needed_by_all(
+    project: str, needs: Mapping[Variant, Sequence[Need]], shared: Sequence[Need]
+) -> list[Need]:
+    """For each project that all majors require with other bounds, a range that holds them all."""
+    found = []
+    places = dict.fromkeys((need.project, need.marker) for own in needs.values() for need in own)
+    for name, marker in places:
+        applying = [
+            [need for need in own if need.project == name and need.marker in ("", marker)]
+            for own in (shared, *needs.values())
+        ]
+        is_settled = applying.pop(0) or name in (*_BRING_BINDINGS, canonical(project))
+        if not is_settled and all(applying) and not any(n.url for own in applying for n in own):
+            found.append(hull(applying).but(marker=marker))
+    return found
+
+
+def _toolkit_requirements(stamp: Stamp) -> Iterator[str]:
+    """Any minor where that will do: torch pins its own, and has to be installable beside this."""
+    extras = defaultdict(set)
+    for library, extra in stamp.libraries.items():
+        if f".so.{stamp.toolkit}" in library or "builtins" in library:
+            extras[f"=={stamp.toolkit}.*"].add(extra)
+        elif extra == "nvjitlink":  # its header puts the minor into each function's name
+            extras[f">={stamp.toolkit},<{stamp.cuda_major + 1}"].add(extra)
+        else:
+            extras[f"=={stamp.cuda_major}.*"].add(extra)
+    for specifier, names in sorted(extras.items()):
+        yield f"cuda-toolkit[{','.join(sorted(names))}]{specifier}"
 
 
 def _through_own_extras(

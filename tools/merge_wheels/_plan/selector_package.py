@@ -20,10 +20,12 @@ from merge_wheels._read.requires_dist import BINDINGS
 from merge_wheels._write.wheel import Script
 
 # These are joined into `__init__.py`: every import pays for them, and most of all for each file.
-_PARTS = ("builds.py", "finders.py", "machine.py", "choice.py", "__init__.py")
+_PARTS = ("builds.py", "finders.py", "machine.py", "peers.py", "choice.py", "__init__.py")
 _IMPORT_OF_A_PART = re.compile(r"^from \.[a-z]+ import (\([^)]*\)|.*)\n", re.MULTILINE)
-_ON_DEMAND = ("__main__", "_advice", "_coverage", "_libraries", "_unittest", "_unmerged")
+_ON_DEMAND = ("__main__", "_advice", "_coverage", "_gpus", "_libraries", "_unittest", "_unmerged")
 _TEST_FILE = re.compile(r"(.*/)?(test[^/]*|[^/]*_test|conftest)\.py")
+
+_TORCH_LIBRARY = re.compile(r"(lib)?(torch|c10)(_\w+)?\.(so|dll)", re.IGNORECASE)
 
 _OTHERWISE = "else:  # pragma: no cover\n"
 
@@ -51,12 +53,17 @@ def selector_files(
             "major": build.variant.major,
             "toolkit": build.stamp and build.stamp.toolkit,
             "floor": build.floor,
-            "install": _install_command(project, build, builds),
+            "requirements": _requirements(project, build, builds),
+            "links_torch": _links_torch(layout.tree, build.variant),
             "has_tests": has_tests,
         }
         tables += _as_source(facts | _tables(layout, build.variant, preloads[build.variant]))
     files = {f"{name}.py": runtime_source(f"selector/{name}.py") for name in _ON_DEMAND}
     files["__init__.py"] = f"{_joined_parts()}\n\nselector = Selector(\n{tables})\n"
+    if layout.whole:
+        files["_unchosen.py"] = runtime_source("selector/_unchosen.py").replace(
+            "set[str] = set()", f"set[str] = set({_needing_a_choice(layout)!r})", 1
+        )
     files |= _for_pyinstaller(selector, project, entry_points)
     if has_tests or _has_doctests(layout.tree):
         files |= _for_pytest(layout, entry_points)
@@ -102,7 +109,31 @@ def _has_doctests(tree: Tree) -> bool:
     return any(b">>> " in chunk for source in sources for chunk in source.chunks())
 
 
-def _install_command(project: str, build: Input, builds: Sequence[Input]) -> str:
+def _links_torch(tree: Tree, variant: Variant) -> bool:
+    binaries = {member.binary for member in tree.files[variant].values()}
+    return any(_TORCH_LIBRARY.match(name) for one in binaries if one for name in one.needed)
+
+
+def _needing_a_choice(layout: Layout) -> list[str]:
+    """The newest major's files that the others lack or have otherwise, and what links to those."""
+    tree = layout.tree
+    files = tree.files[tree.variants[-1]]
+    links = {
+        path: {name.rpartition("/")[2].lower() for name in member.binary.needed}
+        for path, member in files.items()
+        if member.binary
+    }
+    # With one build there is nothing to compare, and any binary may be of its major alone.
+    new = {path for path in files if not tree.is_common(path)} if tree.variants[1:] else {*links}
+    found = set()
+    while new:
+        found |= new
+        names = {path.rpartition("/")[2].lower() for path in new}
+        new = {path for path, needed in links.items() if needed & names} - found
+    return sorted(layout.place(tree.variants[-1], path) for path in filter(layout.in_whole, found))
+
+
+def _requirements(project: str, build: Input, builds: Sequence[Input]) -> list[str]:
     """What makes the selector pick `build`, with all that only this major needs."""
     label = build.variant.label
     shared = set.intersection(*({need.meaning for need in other.needs} for other in builds))
@@ -114,7 +145,7 @@ def _install_command(project: str, build: Input, builds: Sequence[Input]) -> str
     wanted = [f"{BINDINGS}>={build.floor},<{build.variant.major + 1}"] if build.floor else []
     if needs_more or not wanted:
         wanted.append(f"{project}[{label}]")
-    return "pip install " + " ".join(f'"{requirement}"' for requirement in wanted)
+    return wanted
 
 
 def _tables(
@@ -181,7 +212,7 @@ def stub_source(layout: Layout, stem: str) -> bytes:
     source = _decode(tree.newest(path).read()) if members else None
     comment, call, for_tools = _template()
     call = call.replace("_wheelweld_project", layout.selector)
-    call = call.replace('"path/of/the/stub.py"', repr(path))
+    call = call.replace('"path/of/the/stub.py"', repr(layout.stub_path(stem)))
     future = ""
     if tree.files_at(f"{stem}.pyi"):
         for_tools = ""

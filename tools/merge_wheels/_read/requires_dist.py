@@ -1,7 +1,7 @@
 """One wheel's `Requires-Dist` lines, and what they say about its CUDA major."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from merge_wheels._errors import MergeError
@@ -111,6 +111,38 @@ def floor_of(needs: Sequence[Need], major: int) -> str:
     else:
         floors = [bound for need in bindings if (bound := floor([need]))]
     return ".".join(map(str, min(floors, default=()) or (major,)))
+
+
+def hull(alternatives: Sequence[Sequence[Need]]) -> Need:
+    """A requirement that admits all that any of these lists of one project's requirements does."""
+
+    def by_release(clause: tuple[str, str]) -> tuple[int, ...]:
+        return (*release_of(clause[1]), 0, 0, 0, 0, 0)[:6]
+
+    clauses = [[c for need in own for c in _as_bounds(need.clauses)] for own in alternatives]
+    lows = [max((c for c in own if c[0] == ">="), key=by_release, default=None) for own in clauses]
+    highs = [min((c for c in own if "<" in c[0]), key=by_release, default=None) for own in clauses]
+    bounds = [c for c in clauses[0] if c[0] == "!=" and all(c in own for own in clauses)]
+    if all(lows):
+        bounds.append(min(filter(None, lows), key=by_release))
+    if all(highs):
+        bounds.append(max(filter(None, highs), key=lambda c: (by_release(c), c[0])))
+    features = set.intersection(*({f for n in own for f in n.features} for own in alternatives))
+    return alternatives[0][0]._replace(features=tuple(sorted(features)), clauses=_in_order(bounds))
+
+
+def _as_bounds(clauses: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    for operator, version in clauses:
+        public, release = version.partition("+")[0].removesuffix(".*"), release_of(version)
+        if operator not in _LOWER_BOUNDS or not release:
+            yield operator, version
+            continue
+        yield ">=", public
+        if operator == "~=" or version.endswith("*"):
+            *first, last = release[:-1] if operator == "~=" else release
+            yield "<", ".".join(map(str, [*first, last + 1]))
+        elif operator.startswith("=="):
+            yield "<=", public
 
 
 def _satisfies(release: tuple[int, ...], operator: str, version: str) -> bool:

@@ -1,4 +1,4 @@
-"""Writing a zip whose bytes depend on nothing but the names, contents and order given."""
+"""Writing a zip whose bytes depend on nothing but the names, contents and order given, and zlib."""
 
 import struct
 import zlib
@@ -9,6 +9,7 @@ from merge_wheels._formats import zip_layout as fmt
 from merge_wheels._read.archive import Member
 
 _DATE = 1 << 5 | 1  # 1980-01-01, the first that a zip can hold
+_LEVEL = 3  # the last of zlib's quick ones
 _UNIX = 3 << 8
 _BASE_VERSION, _ZIP64_VERSION = 20, 45
 _ZIP64_FROM = 2**31  # some readers take the 32-bit fields as signed
@@ -28,6 +29,11 @@ class ZipWriter:
     def store(self, name: str, data: bytes, *, executable: bool) -> None:
         """Add a file uncompressed: deflate's output differs from one zlib to the next."""
         self._add(name, fmt.STORED, zlib.crc32(data), (len(data), len(data)), executable, [data])
+
+    def deflate(self, name: str, data: bytes, *, executable: bool) -> None:
+        packed = zlib.compress(data, _LEVEL, wbits=-15)
+        sizes = len(data), len(packed)
+        self._add(name, fmt.DEFLATED, zlib.crc32(data), sizes, executable, [packed])
 
     def store_parts(self, name: str, parts: Callable[[], Iterable[bytes]]) -> None:
         """`parts` is called twice, so that a large file is never in memory whole."""

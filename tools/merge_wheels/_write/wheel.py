@@ -17,6 +17,7 @@ Content = Member | bytes
 
 _DRAFT = ".merge-{}.part"
 _ABANDONED_AFTER = 600  # seconds
+_LARGEST_STORED = 2**15  # only a wheel with a larger generated file depends on which zlib wrote it
 _SHORT_RECORD = 10_000  # lines; a longer one is made twice, which keeps it out of memory
 
 
@@ -72,7 +73,8 @@ def _write_members(writer: ZipWriter, dist_info: str, files: Mapping[str, Conten
     for name in names:
         content = files[name]
         if isinstance(content, bytes):
-            writer.store(name, content, executable=isinstance(content, Script))
+            add = writer.deflate if len(content) > _LARGEST_STORED else writer.store
+            add(name, content, executable=isinstance(content, Script))
         else:
             writer.copy(name, content)
     if len(names) <= _SHORT_RECORD:

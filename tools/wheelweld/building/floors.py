@@ -1,6 +1,8 @@
-"""A build's floor: the stated one, or torch's pin if the build imports beside it, or its minor."""
+"""A build's floor: the stated one, or else the oldest of a few beside which the build works."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from packaging.version import Version
@@ -13,15 +15,23 @@ from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Project
 from wheelweld.config.targets import Target
 from wheelweld.console import Progress
-from wheelweld.cuda.bindings import install_oldest_bindings, torchs_pin
+from wheelweld.cuda.bindings import torchs_pin
+from wheelweld.cuda.bindings_names import (
+    BindingsRelease,
+    Identifiers,
+    newer_name,
+    newest_release,
+    oldest_release,
+)
 from wheelweld.environments.cache import cache_folder, locked
 from wheelweld.environments.imports import try_imports
-from wheelweld.environments.pythons import Python, find_python
+from wheelweld.environments.pythons import find_python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import UnresolvableError, resolver_settings
-from wheelweld.environments.virtual import pinned_by_file, temporary_environment
+from wheelweld.environments.virtual import Environment, pinned_by_file, temporary_environment
 from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
+from wheelweld.sources.listing import is_built
 from wheelweld.wheels import merger_errors, modules_in
 
 
@@ -70,69 +80,123 @@ def _find(
 ) -> tuple[str, str]:
     """The floor and its reason. `stamp` has the toolkit's minor, and `wheel` no stamp yet."""
     assert stamp.bindings_floor
-    minor = stamp.bindings_floor
-    pin = torchs_pin(stamp.cuda_major, stamp.toolkit)
-    if pin is None or Version(pin) > Version(stamp.bindings or pin):
-        return (minor, "the toolkit's minor, as torch pins no bindings that are as old")
-    if Version(pin) >= Version(minor):
-        return (pin, "which torch pins, and which is of the toolkit's minor")
+    minor, pin = stamp.bindings_floor, torchs_pin(stamp.cuda_major, stamp.toolkit)
+    if pin and Version(pin) > Version(stamp.bindings or pin):
+        pin = None
+    candidates = {pin: "which torch pins"} if pin else {}
+    if pin is None or Version(pin) < Version(minor):
+        candidates[minor] = "the toolkit's minor"
     if request.dev:
-        return (minor, f"the toolkit's minor, as --dev does not try {pin}, which torch pins")
+        floor, what = candidates.popitem()
+        return floor, f"{what}, as --dev tries none" + (f"; torch pins {pin}" if candidates else "")
+
+    trials, obstacles = _Trials(request, stamp, wheel, options, progress), ""
     try:
-        obstacle = _cached_obstacle(
-            request, replace(stamp, bindings_floor=pin), wheel, options, progress
-        )
-    except WheelweldError as error:
-        obstacle = error.cause.partition("\n")[0].removesuffix(":")
-    if obstacle:
-        return (minor, f"the toolkit's minor. Beside {pin}, which torch pins, {obstacle}")
-    return (pin, "which torch pins, as every module imports beside it")
+        for floor, what in candidates.items():
+            if not (obstacle := trials.obstacle(floor)):
+                return floor, f"{what}{obstacles or ', as the build works beside it'}"
+            obstacles += f". Beside {floor}, {what}, {obstacle}"
+        own = Version(trials.reference.version).base_version
+    except WheelweldError as error:  # as of the network, which says nothing of the floor
+        raise WheelweldError(
+            f"cannot find the bindings floor of {request.label}: {error.cause}",
+            fix=error.fix or f"try again, or state the bindings-floor of CUDA {stamp.cuda_major}",
+        ) from error
+    return own, f"which it was built with{obstacles}"
 
 
-def _cached_obstacle(
-    request: BuildRequest, stamp: Stamp, wheel: Path, options: Options, progress: Progress
-) -> str:
-    """A trial is repeated only when something that it saw has changed."""
-    spec = request.spec
-    if spec.platform not in (None, host_platform()):
-        return f"a wheel for {spec.target} cannot be tried on this machine"
-    chosen = [python for python in options.pythons if python.version == spec.python]
-    python = chosen[0] if chosen else find_python(spec.python)
+class _Trials:
+    """Each compares an older release of cuda-bindings with the one that the build had."""
 
-    def trial() -> str:
-        with progress.task(f"{spec.label}: import beside cuda-bindings {stamp.bindings_floor}"):
-            return _obstacle(request, stamp, wheel, python)
+    def __init__(
+        self, request: BuildRequest, stamp: Stamp, wheel: Path, options: Options, progress: Progress
+    ) -> None:
+        self._request, self._stamp, self._wheel = request, stamp, wheel
+        self._policy, self._progress = options.cache, progress
+        self._can_import = request.spec.platform in (None, host_platform())
+        chosen = [python for python in options.pythons if python.version == request.spec.python]
+        version = request.spec.python if self._can_import else None
+        self._python = chosen[0] if chosen else find_python(version)
 
-    if not options.cache.enabled:
-        return trial()
-    wheels = [sha256(file) for file in (wheel, *request.sibling_wheels)]
-    skipped = spec.package.settings.skip_imports
-    key = memos.cache_key(wheels, stamp.bindings_floor, skipped, python.build, resolver_settings())
-    entry = cache_folder("floors") / memos.cache_key(spec.package.path, spec.label, spec.python)
-    with locked(entry):
-        obstacle = memos.load(entry / "trial.json", lambda by_key: str(by_key[key]))
-        if obstacle is None or not options.cache.results:
-            obstacle = trial()
-            memos.save(entry / "trial.json", {key: obstacle})
-    return obstacle
+    @cached_property
+    def reference(self) -> BindingsRelease:
+        if self._stamp.bindings:
+            return self._oldest(f"=={self._stamp.bindings}")
+        return newest_release(f"=={self._stamp.toolkit}.*", self._python)
+
+    def obstacle(self, floor: str) -> str:
+        """What keeps the wheel from working beside `floor`. Empty if nothing does."""
+        request, spec = self._request, self._request.spec
+        if Version(floor) >= Version(self._stamp.bindings or f"{self._stamp.cuda_major + 1}"):
+            return ""
+        if not self._can_import and not floor.startswith(f"{self._stamp.toolkit}."):
+            return f"a wheel for {spec.target} cannot be tried on this machine"
+        if not self._policy.enabled:
+            return self._try(floor)
+        # A trial is repeated only when something that it saw has changed.
+        wheels = [sha256(file) for file in (self._wheel, *request.sibling_wheels)]
+        given = self._stamp.bindings, spec.package.settings.skip_imports, self._python.build
+        key = memos.cache_key(wheels, given, resolver_settings())
+        place = memos.cache_key(spec.package.path, spec.label, spec.python, spec.platform, floor)
+        with locked(entry := cache_folder("floors") / place):
+            obstacle = memos.load(entry / "trial.json", lambda by_key: str(by_key[key]))
+            if obstacle is None or not self._policy.results:
+                obstacle = self._try(floor)
+                memos.save(entry / "trial.json", {key: obstacle})
+        return obstacle
+
+    def _try(self, floor: str) -> str:
+        with self._progress.task(f"{self._request.label}: try beside cuda-bindings {floor}"):
+            older = self._oldest(f">={floor},<{self._stamp.cuda_major + 1}")
+            if older.version == self._stamp.bindings:
+                return ""
+            if name := newer_name(self._identifiers, older, self.reference):
+                return f"its code uses {name}, which is newer"
+            return self._import_obstacle(floor, older.version) if self._can_import else ""
+
+    def _oldest(self, specifier: str) -> BindingsRelease:
+        return oldest_release(specifier, self._python, use_cache=self._policy.enabled)
+
+    @cached_property
+    def _identifiers(self) -> Identifiers:
+        snapshot = self._request.snapshot
+        return Identifiers.of(f for f in snapshot.paths if is_built(snapshot.package.path, f))
+
+    def _import_obstacle(self, floor: str, version: str) -> str:
+        """A failure counts only if it goes away beside the bindings that the build had."""
+        request, stamp = self._request, replace(self._stamp, bindings_floor=floor)
+        with scratch_folder() as folder, temporary_environment(self._python) as environment:
+            with merger_errors():  # merged, so that the selector loads the libraries that it links
+                merged = merge([stamp_wheel(self._wheel, stamp, folder / "stamped")], folder).wheel
+            siblings = folder / "siblings.txt"
+            write_text(siblings, "".join(f"{pinned_by_file(w)}\n" for w in request.sibling_wheels))
+            modules = modules_in(merged, stamp.variant, request.spec.package.settings.skip_imports)
+
+            def install_beside(release: str) -> bool:
+                wanted = [
+                    f"cuda-bindings=={release}",
+                    pinned_by_file(merged, [stamp.variant.label]),
+                ]
+                try:
+                    options = "--constraint", siblings.as_uri()
+                    environment.install(wanted, *options, purpose="install the build")
+                except UnresolvableError:
+                    return False
+                return True
+
+            if not install_beside(version):
+                is_the_cause = install_beside(self.reference.version)
+                return "its requirements cannot be installed" if is_the_cause else ""
+            failures = _failures(environment, modules, stamp.cuda_major)
+            if failures and install_beside(self.reference.version):
+                anyway = _failures(environment, modules, stamp.cuda_major)
+                failures = {name: why for name, why in failures.items() if name not in anyway}
+        return next(iter(failures.values()), "").partition("\n")[0].removesuffix(":")
 
 
-def _obstacle(request: BuildRequest, stamp: Stamp, wheel: Path, python: Python) -> str:
-    """What keeps the wheel from working beside the stamp's floor. Empty if nothing does."""
-    major = stamp.cuda_major
-    with scratch_folder() as folder, temporary_environment(python) as environment:
-        with merger_errors():  # merged, so that the selector loads the libraries that it links
-            merged = merge([stamp_wheel(wheel, stamp, folder / "stamped")], folder).wheel
-        siblings = folder / "siblings.txt"
-        write_text(siblings, "".join(f"{pinned_by_file(w)}\n" for w in request.sibling_wheels))
-        try:
-            allowed = f"cuda-bindings>={stamp.bindings_floor},<{major + 1}"
-            bindings = install_oldest_bindings(environment, allowed)
-            wanted = [bindings, pinned_by_file(merged, [stamp.variant.label])]
-            environment.install(wanted, "--constraint", siblings.as_uri(), purpose="install it")
-        except UnresolvableError:
-            return "its requirements cannot be installed"
-        modules = modules_in(merged, stamp.variant, request.spec.package.settings.skip_imports)
+def _failures(environment: Environment, modules: Sequence[str], major: int) -> Mapping[str, str]:
+    try:
         done = try_imports(environment, modules, "it", "there", WHEELWELD_CUDA_MAJOR=str(major))
-    failures = (f"{name} does not import: {error}" for name, error in done.failures.items())
-    return next(failures, "").partition("\n")[0]
+    except WheelweldError as crash:
+        return {"": crash.cause}
+    return {name: f"{name} does not import: {error}" for name, error in done.failures.items()}

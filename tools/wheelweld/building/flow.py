@@ -349,6 +349,7 @@ class Flow:
 
             wheels = with_torch_pins({b.path: b.torch for b in builds}, self._scratch / "pinned")
         with merger_errors(f"cannot merge {package.name}"):
-            result = merge(wheels, self._scratch / "merged", name=name)
+            folder, compact = self._scratch / "merged", package.settings.compact
+            result = merge(wheels, folder, name=name, compact=compact)
         notes = (note for build in builds for note in build.notes)
         return BuiltWheel(package, result.wheel, builds, (*notes, *result.notes))

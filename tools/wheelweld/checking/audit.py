@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from wheelweld.checking.archive import Archive, ArchiveError
 from wheelweld.checking.findings import Code, Finding, Report
@@ -17,6 +19,7 @@ from wheelweld.checking.rules import (
     loadable,
     majors,
     member_hashes,
+    metadata,
     symbols,
 )
 from wheelweld.checking.subject import Expectations, Subject
@@ -52,16 +55,21 @@ _RULES = (
     includes.missing_includes,
     layout.stray_files,
     layout.dead_copies,
+    metadata.uneven_requirements,
 )
 
 
 def audit(
-    wheel: Wheel, expected: Expectations, providers: Sequence[Wheel], older: Sequence[Wheel]
+    wheel: Wheel,
+    expected: Expectations,
+    providers: Sequence[Wheel],
+    older: Sequence[Wheel],
+    same_version: Mapping[str, set[Requirement]],
 ) -> Report:
     """Judge `wheel`. `providers` are the wheels that it will be installed beside."""
     if len(expected.variants) == 1 and not wheel.variants:
         wheel = replace(wheel, views=(replace(wheel.views[0], variant=expected.variants[0]),))
-    subject = Subject(wheel, expected, providers, older)
+    subject = Subject(wheel, expected, providers, older, same_version)
     report = _report(subject, _findings(subject))
     damaged = any(found.code in (Code.BAD_ARCHIVE, Code.BAD_RECORD) for found in report.findings)
     return report if damaged else replace(report, gpu_code=tuple(kernels.gpu_code(subject)))

@@ -40,6 +40,7 @@ class Code(StrEnum):
     MISSING_INCLUDE = "missing-include"
     STRAY_FILE = "stray-file"
     DEAD_COPY = "dead-copy"
+    UNEVEN_REQUIREMENTS = "uneven-requirements"
 
 
 # With one of these a wheel is broken or unfit for release, whatever its authors meant.

@@ -1,9 +1,11 @@
 """Checking finished wheels against what their packages declare."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from merge_wheels import Variant
 from wheelweld.checking.archive import ArchiveError, open_archive
@@ -58,7 +60,8 @@ def check(
             with progress.task(f"check {wheel.archive.path.name}"):
                 expected = replace(_expectations(wheel, project, variants), gpus=gpus)
                 beside = _providers_of(wheel, providers, opened)
-                reports[wheel.archive.path] = audit(wheel, expected, beside, _older(wheel, older))
+                before, alike = _older(wheel, older), _same_version(wheel, opened)
+                reports[wheel.archive.path] = audit(wheel, expected, beside, before, alike)
     return [reports[path] for path in dict.fromkeys(wheels)]
 
 
@@ -151,6 +154,16 @@ def _providers_of(wheel: Wheel, named: list[Wheel], checked: list[Wheel]) -> lis
         if other.archive.name != wheel.archive.name
         and installs_beside(wheel.archive, other.archive)
     ]
+
+
+def _same_version(wheel: Wheel, checked: list[Wheel]) -> dict[str, set[Requirement]]:
+    """The requirements of its wheels for other platforms or Pythons, by file name."""
+    own, found = wheel.archive, {}
+    for other in (one.archive for one in checked):
+        if (other.name, other.version) == (own.name, own.version) and other.tags != own.tags:
+            with suppress(ArchiveError):  # which its own report has
+                found[other.path.name] = set(other.requirements)
+    return found
 
 
 def _refuse_idle_providers(providers: list[Wheel], wheels: list[Wheel]) -> None:

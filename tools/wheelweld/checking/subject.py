@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from packaging.requirements import Requirement
+
 from merge_wheels import Variant
 from wheelweld.checking.archive import Archive
 from wheelweld.checking.binaries import Binary
@@ -30,6 +32,8 @@ class Subject:
     expected: Expectations
     providers: Sequence[Wheel]
     older: Sequence[Wheel] = ()  # earlier releases of the same project
+    # The requirements of this version's wheels for other platforms or Pythons, by file name.
+    same_version: Mapping[str, set[Requirement]] = field(default_factory=dict)
 
     @property
     def archive(self) -> Archive:

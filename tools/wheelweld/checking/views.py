@@ -148,12 +148,13 @@ def _merged(archive: Archive, manifest: merge_wheels.Manifest, dev: bool) -> Whe
             continue
         listed |= own
         files = {
-            path: member
+            path: name if name in added and _are_alike(archive, name, member) else member
             for name, member in merge_wheels.files_under(archive.path, variant).items()
             if (path := installed_path(name)) and member in archive.members
         }
         preloaded = (m for m in files.values() if repr(installed_path(m)) in generated)
-        includes = (m for path, m in files.items() if m.endswith(f"/include/{variant}/{path}"))
+        in_folder = {m.partition(f"/include/{variant}/")[2] for m in (*added, *own)}
+        includes = (member for path, member in files.items() if path in in_folder)
         views.append(View(variant, files, frozenset(), frozenset(preloaded), frozenset(includes)))
     return Wheel(
         archive,
@@ -163,6 +164,11 @@ def _merged(archive: Archive, manifest: merge_wheels.Manifest, dev: bool) -> Whe
         merged=True,
         dev=dev or any(stamp and stamp.dev for stamp in manifest.stamps.values()),
     )
+
+
+def _are_alike(archive: Archive, one: str, other: str) -> bool:
+    """As a doubled package's .pxd file is with the copy that stays where Cython looks."""
+    return archive.members[one].CRC == archive.members[other].CRC
 
 
 def _views_by_folder(archive: Archive) -> tuple[View, ...]:

@@ -38,6 +38,7 @@ class Settings:
     toolkit_components: tuple[str, ...] | None = None
     per_major: bool | None = None
     extra_inputs: tuple[str, ...] = ()
+    compact: bool = False
     static_cudart: bool = False
     waive: Mapping[str, str] = field(default_factory=dict)
     test_paths: tuple[str, ...] | None = None
@@ -67,6 +68,7 @@ _KINDS: dict[str, _Kind] = {
     "toolkit-components": _STRINGS,
     "per-major": _FLAG,
     "extra-inputs": _STRINGS,
+    "compact": _FLAG,
     "static-cudart": _FLAG,
     "waive": (
         'a table of CODE = "the reason"',

@@ -36,6 +36,26 @@ def describe(error: BaseException) -> str:
     return "\n".join(lines)
 
 
+def watch_files() -> set[str]:
+    """Gets each file that Python opens or loads from now on."""
+    used = set()
+
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+        opens = event in ("open", "ctypes.dlopen")
+        if opens and isinstance(arguments[0], (str, bytes, os.PathLike)):
+            used.add(os.path.abspath(os.fsdecode(arguments[0])))
+
+    sys.addaudithook(on_event)
+    return used
+
+
+def mapped_files() -> list[str]:
+    """The libraries that compiled code has loaded are among them."""
+    maps = Path("/proc/self/maps")
+    lines = os.fsdecode(maps.read_bytes()).splitlines() if maps.exists() else []
+    return [line[line.index("/") :] for line in lines if "/" in line]
+
+
 def gil_is_on() -> bool:
     return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
@@ -47,7 +67,7 @@ def main() -> None:
     warned: list[str] = []
     warnings.showwarning = lambda message, *_, **__: warned.append(str(message))
     gil: dict[str, Any] = {}
-    is_free = not gil_is_on()
+    is_free, opened = not gil_is_on(), watch_files()
     for name in (names := json.load(sys.stdin)):
         print(f"{MARK}importing {name}", flush=True)
         try:
@@ -59,7 +79,8 @@ def main() -> None:
             culprit = _GIL_WARNING.search("\n".join(warned))
             untried = [other for other in names if other not in sys.modules]
             gil = {"culprit": culprit[1] if culprit else name, "untried": untried}
-    report.write_text(json.dumps([loaded, failures, gil]), encoding="utf-8")
+    files = sorted({*opened, *mapped_files()})
+    report.write_text(json.dumps([loaded, failures, files, gil]), encoding="utf-8")
     print(f"{MARK}exiting after the imports", flush=True)
 
 

@@ -17,6 +17,7 @@ class ImportPass:
 
     loaded: Mapping[str, str]
     failures: Mapping[str, str]
+    files: Sequence[str]  # that the process opened or loaded
     culprit: str | None = None  # the module that turned a free-threaded Python's GIL on
     untried: Sequence[str] = ()  # those that were not loaded by then
 
@@ -40,5 +41,5 @@ def try_imports(
             step, _, output = last.partition("\n") if mark else ("starting", "", said)
             cause = f"{whose} crashed Python {where}, with status {status}, while {step}"
             raise WheelweldError(f"{cause}:\n{process.tail(output)}" if output.strip() else cause)
-        loaded, failures, gil = json.loads(report.read_bytes())
-    return ImportPass(loaded, failures, **gil)
+        loaded, failures, files, gil = json.loads(report.read_bytes())
+    return ImportPass(loaded, failures, files, **gil)

@@ -1,7 +1,7 @@
 """A release: built whole or in parts, verified, and only then put where it can be uploaded."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from wheelweld.releasing.assembly import Assembly
 from wheelweld.releasing.cython_abi import verify_cython_abi
 from wheelweld.releasing.imports import import_everything
 from wheelweld.releasing.release_spec import ReleaseSpec, checkout_faults, current_commit
+from wheelweld.releasing.requirements import with_same_requirements
 from wheelweld.sources.components import builds_per_major, looks_compiled
 
 
@@ -151,13 +152,32 @@ def _verify_and_deliver(
         names = {distribution.path.name for distribution in found}
         strays = (path for path in distribution_files(output_dir) if path.name not in names)
         folder.refuse_strays(output_dir, strays)
-    wheels = [distribution for distribution in found if distribution.is_wheel]
-    stamps = {wheel.path: verification.read_stamps(wheel.path) for wheel in wheels}
-    _raise_any(_declaration_faults(spec, list(found), stamps))
+    _raise_any(_declaration_faults(spec, list(found), _stamps_of(found)))
     # Parts that were built with no tag hold every package.
     released = [distribution for distribution in found if distribution.name in spec.released]
     _raise_any([*verification.pin_faults(released)] or _upload_faults(spec, released))
-    require_passed(check([wheel.path for wheel in wheels], spec.project, progress=progress))
+    with scratch_folder() as scratch, _naming_files_in(scratch):
+        for old, new in with_same_requirements(found, spec.targets, scratch).items():
+            entry = replace(found[old], sha256=files.sha256(new.path))
+            found = {d: e for d, e in found.items() if d != old} | {new: entry}
+        return _try_and_deliver(spec, found, output_dir, progress, built_here=built_here)
+
+
+def _stamps_of(found: Iterable[Distribution]) -> verification.Stamps:
+    return {d.path: verification.read_stamps(d.path) for d in found if d.is_wheel}
+
+
+def _try_and_deliver(
+    spec: ReleaseSpec,
+    found: Mapping[Distribution, record.Entry],
+    output_dir: Path,
+    progress: Progress,
+    *,
+    built_here: bool,
+) -> Release:
+    stamps = _stamps_of(found)
+    released = [distribution for distribution in found if distribution.name in spec.released]
+    require_passed(check(list(stamps), spec.project, progress=progress))
     imported = import_everything(spec, released, progress, required=built_here)
     found = {d: entry.with_imports(imported.get(d, {})) for d, entry in found.items()}
     compared = verify_cython_abi(spec, found, progress)

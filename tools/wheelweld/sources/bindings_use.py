@@ -1,6 +1,8 @@
-"""Whether a package uses cuda-bindings: whether it imports, cimports or names them."""
+"""Whether a package uses cuda-bindings: whether it imports, cimports or requires them."""
 
+import ast
 import re
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -19,14 +21,20 @@ _IMPORT = re.compile(
     rf"""
       \b(from|c?import)\s+([\w.]+(\s+as\s+\w+)?\s*,\s*)*cuda\.{_MODULES}
     | \bfrom\s+cuda\s+c?import\s+(\([^)]*?|[^\#\n(]*?)\b{_MODULES}
-    | ["']cuda\.bindings\b  # for import_module, or PyImport_ImportModule
+    | (?i:import\w*)\s*\(\s*f?["']cuda\.bindings\b  # as import_module or PyImport_ImportModule
     # Whatever else can be cimported from `cuda`, such as cuda.core, cimports the bindings.
     | \bcimport\s+cuda\. | \bfrom\s+cuda\b[\w.]*\s+cimport\b
     """,
     re.VERBOSE,
 )
 _PYTHON_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
-_REQUIREMENT = re.compile(rf"""(^|["'=])\s*{_DISTRIBUTION}""", re.IGNORECASE | re.MULTILINE)
+_DOCSTRING = re.compile(r"""^[ \t]*r?("{3}|'{3}).*?\1""", re.MULTILINE | re.DOTALL)
+_C_COMMENT = re.compile(r"^[ \t]*//[^\n]*|(?<!\S)/\*.*?\*/", re.MULTILINE | re.DOTALL)
+_CATCHES_A_FAILED_IMPORT = re.compile(r"\b(ImportError|ModuleNotFoundError|(Base)?Exception)\b")
+_REQUIREMENT = re.compile(rf"\s*{_DISTRIBUTION}", re.IGNORECASE)
+_LISTED = re.compile(
+    r"""(^|["'=])\s*cuda[-_](bindings|python) *([\[<>=~!;@#{"']|$)""", re.IGNORECASE | re.MULTILINE
+)
 _EXTRA_IN_MARKER = re.compile(r"""extra *== *["']([\w.-]+)["']""")
 _REQUIREMENT_FILE = re.compile(r"setup\.(py|cfg)|requirements\.(txt|in)")
 
@@ -53,7 +61,7 @@ def uses_bindings(package: Package, files: Iterable[Path], *, to_build: bool = T
     lists = [f for f in built if f.parent == package.path and _REQUIREMENT_FILE.fullmatch(f.name)]
     if to_build:
         lists += _in_tree_backend(package)
-    return imports_bindings(built) or any(_REQUIREMENT.search(_code(file)) for file in lists)
+    return any(map(_needs_bindings, built)) or any(_LISTED.search(code_of(file)) for file in lists)
 
 
 def tests_import_bindings(package: Package) -> bool:
@@ -70,12 +78,52 @@ def names_bindings(requirement: str) -> bool:
 
 
 def imports_bindings(files: Iterable[Path]) -> bool:
-    return any("cuda" in text and _IMPORT.search(text) for text in code_in(files))
+    """Whether or not they could do without."""
+    texts = (code_of(file) for file in files if suffix_of(file) in _CODE_SUFFIXES)
+    return any("cuda" in text and _IMPORT.search(text) for text in texts)
 
 
-def code_in(files: Iterable[Path]) -> Iterator[str]:
-    """The text of each of `files` that is Python, Cython or compiled code."""
-    return (_code(file) for file in files if suffix_of(file) in _CODE_SUFFIXES)
+def is_python_or_cython(file: Path) -> bool:
+    return suffix_of(file) in (".py", ".pyx", ".pxd", ".pxi")
+
+
+def code_of(file: Path) -> str:
+    """Its text, less comments and docstrings."""
+    text = file.read_text(encoding="utf-8", errors="replace")
+    if suffix_of(file) in _CODE_SUFFIXES and not is_python_or_cython(file):
+        return _C_COMMENT.sub("", text) if "cuda" in text else text
+    return _PYTHON_COMMENT.sub("", _DOCSTRING.sub("", text))
+
+
+def _needs_bindings(file: Path) -> bool:
+    if not imports_bindings([file]):
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):  # as for Cython and C
+        return True
+    return any(_IMPORT.match(statement) for statement in _unconditional_imports(tree))
+
+
+def _unconditional_imports(node: ast.AST) -> Iterator[str]:
+    """Less those for type checkers, and those whose failure is caught and not raised again."""
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, (ast.Import, ast.ImportFrom)):
+        yield ast.unparse(node)
+    elif isinstance(node, ast.Call) and node.args and "import" in ast.unparse(node.func).lower():
+        yield f"import({ast.unparse(node.args[0])})"
+    elif isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+        children = [*node.orelse] if not isinstance(node.test, ast.UnaryOp) else children
+    elif isinstance(node, ast.Try) and any(map(_does_without, node.handlers)):
+        children = [*node.handlers, *node.finalbody]
+    for child in children:
+        yield from _unconditional_imports(child)
+
+
+def _does_without(handler: ast.ExceptHandler) -> bool:
+    catches = not handler.type or _CATCHES_A_FAILED_IMPORT.search(ast.unparse(handler.type))
+    return bool(catches) and not any(isinstance(node, ast.Raise) for node in ast.walk(handler))
 
 
 def _is_test_extra(extra: str) -> bool:
@@ -102,8 +150,3 @@ def _in_tree_backend(package: Package) -> list[Path]:
     module = str(package.pyproject.get("build-system", {}).get("build-backend")).partition(":")[0]
     files = (package.path / folder / f"{module}.py" for folder in package.backend_path)
     return [file for file in files if file.is_file() and module != "wheelweld_backend"]
-
-
-def _code(file: Path) -> str:
-    text = file.read_text(encoding="utf-8", errors="replace")
-    return _PYTHON_COMMENT.sub("", text) if "cuda" in text.lower() else text

@@ -1,5 +1,7 @@
 """Importing modules in a testbed."""
 
+import os
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,7 +16,7 @@ from wheelweld.cuda.libraries import Kind, outside_library
 from wheelweld.environments.imports import try_imports
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.testing.testbed import Testbed
-from wheelweld.wheels import modules_in
+from wheelweld.wheels import files_of_other_builds, modules_in
 
 _ABSENT_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _ABSENT_LIBRARY = re.compile(r"ImportError: ([^\s:]+): cannot open shared object file")
@@ -50,6 +52,7 @@ def import_wheel(
             _failure(wheel.name, names, where, error, _fix_for(error, names, fallback))
             for error, names in _by_error(done.failures).items()
         )
+    _refuse_other_majors_files(wheel, variant, done.files)
     # The GIL stays on, so each further culprit takes a new process to find.
     culprits: list[str] = []
     while done.culprit and done.culprit not in culprits:
@@ -66,6 +69,20 @@ def load(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> Mapp
         grouped = _by_error(done.failures).items()
         raise combined(_failure(whose, failed, where, error) for error, failed in grouped)
     return done.loaded
+
+
+def _refuse_other_majors_files(wheel: Path, variant: Variant, used: Sequence[str]) -> None:
+    """No layout hides them from code that searches RECORD, or the whole of site-packages."""
+    foreign = files_of_other_builds(wheel, variant)
+    names = {posixpath.basename(path) for path in foreign}
+    for file in (Path(file) for file in used if os.path.basename(file) in names):
+        if path := next((path for path in foreign if file.as_posix().endswith(f"/{path}")), None):
+            raise WheelweldError(
+                f"{wheel.name}: under CUDA {variant.major}, importing it loads {path}, "
+                "which is another major's file",
+                fix="look for that file from a package's `__file__`, and not through RECORD or "
+                "site-packages; and do not set `compact`",
+            )
 
 
 def _by_error(failures: Mapping[str, str]) -> dict[str, list[str]]:

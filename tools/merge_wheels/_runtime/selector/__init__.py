@@ -1,8 +1,9 @@
 """Imports the build of this distribution that suits this machine. PYTEST_DONT_REWRITE
 
-Added by wheelweld. A module that differs between CUDA majors is stored once for each of them, as
-`name.cu12.*`, behind a stub `name.py` that calls `Selector.load`. The first stub to run also puts
-a finder on the distribution's own folders, and later imports go straight to the right file.
+Added by wheelweld. A package that differs between CUDA majors is stored once for each of them, as
+`name.cu12/`, and a single module as `name.cu12.*`. Their own names are left to stubs, which call
+`Selector.load`. The first stub to run also puts a finder on the distribution's own folders, and
+later imports go straight to the right file.
 
 `python -m` with this package's name says which build it picks, and why.
 """
@@ -12,7 +13,7 @@ import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 
 from .builds import LABEL_PREFIX, PACKAGE, CudaBuild, in_site, pointing_to_report
-from .choice import OVERRIDE, Choice, choose
+from .choice import OVERRIDE, Choice, Hardware, choose
 from .finders import PathHook
 from .machine import (
     LIBRARY_FOLDERS,
@@ -23,6 +24,7 @@ from .machine import (
     torch_cuda,
     wheel_folders,
 )
+from .peers import Watcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ __all__ = [
     "Choice",
     "CudaBuild",
     "CudaMismatchWarning",
+    "Hardware",
+    "Selector",
     "choose",
     "driver_cuda",
     "first_with",
@@ -54,13 +58,15 @@ selector: "Selector"  # the merger makes it, at the end of this file
 
 
 class CudaMismatchWarning(RuntimeWarning):
-    """The build that was loaded does not go with the driver, or with torch."""
+    """The build that was loaded does not go with the driver, the GPU, torch or another wheel."""
 
 
 class Selector:
+    follows_others = True  # those of wheelweld 0.1.0 do not
+
     def __init__(self, *builds: CudaBuild) -> None:
         self.builds = {build.major: build for build in builds}
-        self._chosen: CudaBuild | None = None
+        self._chosen: CudaBuild | None = None  # the selectors of other wheels read this
         self._hooks: dict[str, PathHook] = {}
         self._extensions: dict[str, ModuleType] = {}
 
@@ -69,11 +75,10 @@ class Selector:
         # No lock: importing cuda.bindings under one could deadlock, and all threads agree.
         if self._chosen is None:
             choice = choose(self.builds)
-            if choice.warning and self._chosen is None:
-                import warnings
-
-                warnings.warn(choice.warning, CudaMismatchWarning, stacklevel=1)
-            self._chosen = choice.build
+            if self._chosen is None:
+                _warn(choice.warning)
+                self._chosen = choice.build
+                Watcher(choice.build, choice.warning_for_torch, _warn).start()
         return self._chosen
 
     def include_folder(self) -> str:
@@ -90,12 +95,19 @@ class Selector:
             site = os.path.dirname(site)
         stem = stub.removesuffix(".py")
         name = getattr(namespace.get("__spec__"), "name", namespace["__name__"])
+        # An extension's stub may be a package, so that no older file of its name outranks it.
+        modules, folder = self.builds[max(self.builds)].modules, stem.removesuffix("/__init__")
+        if stem not in modules and folder in modules:
+            stem = folder
+            namespace.pop("__path__", None)
 
         build = self._build_for(site, stem)
         spec = build.find_spec(site, stem, name)
         if spec is None:
             cause = f"No module named {name!r} in the CUDA {build.major} build of {build.project}."
             raise ModuleNotFoundError(pointing_to_report(cause), name=name)
+        if self._chosen is None and "__path__" in namespace:  # each submodule tries to choose again
+            spec.submodule_search_locations = namespace["__path__"]
         if isinstance(spec.loader, ExtensionFileLoader):
             self._load_extension(spec, namespace)
         else:
@@ -109,9 +121,16 @@ class Selector:
         except ImportError:
             # A module that is the same in all builds can do without. The next stub will raise.
             builds = list(self.builds.values())
+            if any(stem in build.libraries for build in builds):
+                raise
             installed = builds[0].modules.get(stem) or ""
-            if installed.endswith(".shared") and not any(stem in b.libraries for b in builds):
+            if installed.endswith(".shared"):
                 return CudaBuild(builds[0].project, 0, modules={stem: installed})
+            if any(stem.startswith(f"{root}/") for root in builds[0].whole):
+                from ._unchosen import borrow
+
+                if borrowed := borrow(self, site, stem):
+                    return borrowed
             raise
         if site not in self._hooks:
             hook = PathHook(build, site)
@@ -151,6 +170,13 @@ class Selector:
                 if isinstance(submodule, type(sys)):
                     setattr(module, key, submodule)
         namespace.update(module.__dict__)
+
+
+def _warn(message: str) -> None:
+    if message:
+        import warnings
+
+        warnings.warn(message, CudaMismatchWarning, stacklevel=1)
 
 
 def _adapt_test_tools(build: CudaBuild, site: str) -> None:

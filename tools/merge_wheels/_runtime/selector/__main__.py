@@ -21,7 +21,8 @@ from . import (
     selector,
     torch_cuda,
 )
-from ._advice import mismatch
+from ._advice import install_command
+from ._gpus import compute_capabilities
 from ._libraries import locate
 
 if TYPE_CHECKING:
@@ -51,10 +52,8 @@ def main() -> int:
         return 1
     print(f"\nPicks the CUDA {choice.build.major} build, because {choice.reason}.")
     if not all(locate(name, choice.build.major) for name in choice.build.linked()):
-        print(f"For the libraries that it lacks, run:\n  {choice.build.install}")
-    # In a program, torch may well be loaded first.
-    torch = torch_cuda() if choice.build.floor else None
-    if warning := mismatch(builds, choice, driver_cuda(), torch):
+        print(f"For the libraries that it lacks, run:\n  {install_command(choice.build)}")
+    if warning := choice.warning or choice.warning_for_torch:
         print(f"Warning: {_without_pointer(warning)}")
     return 0
 
@@ -71,6 +70,8 @@ def _describe(build: CudaBuild) -> str:
 def _findings(builds: dict[int, CudaBuild]) -> Iterator[tuple[str, str]]:
     driver, torch, cuda = driver_cuda(), _version_of("torch"), torch_cuda()
     yield "driver", f"supports CUDA {driver}" if driver else "none"
+    if capabilities := compute_capabilities():
+        yield "GPUs", "compute capability " + ", ".join("{}.{}".format(*c) for c in capabilities)
     yield "cuda-bindings", installed_bindings() or "none"
     if cuda or torch:
         yield "torch", f"{torch or 'installed'}, {f'for CUDA {cuda}' if cuda else 'without CUDA'}"

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import shlex
 import sys
 from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from . import PACKAGE, in_site, major_of, pointing_to_report
+from . import OVERRIDE, PACKAGE, in_site, major_of, pointing_to_report, torch_cuda
 
 if TYPE_CHECKING:
-    from . import Choice, CudaBuild
+    from . import Choice, CudaBuild, Hardware
+
+_TWO_MAJORS = (
+    "Each brings its own CUDA libraries, so passing library handles or compiled kernels from one "
+    "to the other will fail"
+)
 
 
 def refusal(
     builds: dict[int, CudaBuild], cause: str, advice: str = "Install the one for your CUDA:"
 ) -> ImportError:
-    """Advice that ends in a colon is followed by each build's pip command."""
+    """Advice that ends in a colon is followed by the command that installs each build's needs."""
     project, majors = builds[max(builds)].project, " and ".join(map(str, builds))
     if advice.endswith(":"):
-        advice += "".join(f"\n  {build.install}" for build in builds.values())
+        advice += "".join(f"\n  {install_command(build)}" for build in builds.values())
     message = f"{project} has builds for CUDA {majors}, but {cause}. {advice}"
     return ImportError(pointing_to_report(message))
 
@@ -40,44 +48,81 @@ def no_bindings(builds: dict[int, CudaBuild], error: Exception | None) -> Import
 def below_floor(build: CudaBuild, version: str) -> ImportError:
     message = (
         f"The CUDA {build.major} build of {build.project} needs cuda-bindings {build.floor} or "
-        f"newer, but {version} is installed. Run:\n  {build.install}"
+        f"newer, but {version} is installed. Run:\n  {install_command(build)}"
     )
     return ImportError(pointing_to_report(message))
 
 
-def mismatch(
-    builds: dict[int, CudaBuild], choice: Choice, driver: str | None, torch: str | None
-) -> str:
-    """The warning for a choice that the driver or torch contradicts. Empty if neither does."""
-    build, torch_major = choice.build, major_of(torch)
-    newest = major_of(driver) or sys.maxsize
-    supported = [major for major in builds if major <= newest]
-    if build.major > newest:
+def unsupported(builds: dict[int, CudaBuild], choice: Choice, hardware: Hardware) -> str:
+    """The warning for a build that the driver or the GPUs cannot run."""
+    major = choice.build.major
+    if (major_of(hardware.driver) or major) < major:
         trouble = (
-            f"the NVIDIA driver supports only CUDA {driver}. Every call that needs the GPU will "
-            "fail, as with error 35 (cudaErrorInsufficientDriver)"
+            f"the NVIDIA driver supports only CUDA {hardware.driver}. Every call that needs the "
+            "GPU will fail, as with error 35 (cudaErrorInsufficientDriver)"
         )
-        better = builds.get(max(supported, default=0))
-        cure = f"Update the driver to one for CUDA {build.major}."
-    elif torch_major and torch_major != build.major and torch_major <= newest:
-        trouble = (
-            f"torch is built for CUDA {torch}. Each brings its own CUDA libraries, so passing "
-            "library handles or compiled kernels from one to the other will fail"
-        )
-        better = builds.get(torch_major)
-        cure = f"Install a torch for CUDA {build.major}."
+        cure = f"Update the driver to one for CUDA {major}."
     else:
-        return ""  # also where it is torch that the driver cannot run: torch says so itself
-    if better:
-        cure = f"To get the CUDA {better.major} build, run:\n  {better.install}"
+        capability = "{}.{}".format(*max(hardware.gpus_too_old_for(major)))
+        trouble = (
+            f"CUDA {major} has no code for this machine's GPU, of compute capability {capability}. "
+            "Its kernels will fail, as with error 209 (cudaErrorNoKernelImageForDevice)"
+        )
+        cure = f"It takes a release of {choice.build.project} with a build for an older CUDA."
+    better = builds.get(max(filter(hardware.supports, builds), default=0))
+    return _warning(choice, trouble, _to_get(better) if better else cure)
+
+
+def other_torch(builds: dict[int, CudaBuild], choice: Choice, torch: str) -> str:
+    trouble = f"torch is built for CUDA {torch}. {_TWO_MAJORS}"
+    better = builds.get(major_of(torch) or 0)
+    cure = _to_get(better) if better else f"Install a torch for CUDA {choice.build.major}."
+    return _warning(choice, trouble, cure)
+
+
+def two_majors(builds: dict[int, CudaBuild], choice: Choice, other: CudaBuild) -> str:
+    """The warning for a wheel that cannot take the major that the wheel of `other` has loaded."""
+    trouble = f"{other.project} has loaded its CUDA {other.major} build. {_TWO_MAJORS}"
+    if other.major in builds and not (choice.build.links_torch and torch_cuda()):
+        cure = _to_get(builds[other.major])
+    elif other.floor:
+        cure = f"Run:\n  {_install([f'cuda-bindings=={choice.build.major}.*'])}"
+    else:
+        cure = f"Set {OVERRIDE}={choice.build.major}, if {other.project} has such a build."
+    return _warning(choice, trouble, cure)
+
+
+def older_wheel(theirs: CudaBuild, ours: CudaBuild) -> str:
+    """The same for a wheel of wheelweld 0.1.0, which was imported after ours."""
+    cure = f"Import {theirs.project} first." if not ours.floor else ""
+    return pointing_to_report(
+        f"{theirs.project} loads its CUDA {theirs.major} build, but {ours.project} has loaded its "
+        f"CUDA {ours.major} build. {_TWO_MAJORS}. {cure}".rstrip()
+    )
+
+
+def _warning(choice: Choice, trouble: str, cure: str) -> str:
+    build = choice.build
     loaded = f"{build.project} loads its CUDA {build.major} build, because {choice.reason}"
     return pointing_to_report(f"{loaded}, but {trouble}. {cure}")
+
+
+def _to_get(build: CudaBuild) -> str:
+    return f"To get the CUDA {build.major} build, run:\n  {install_command(build)}"
+
+
+def older_library(build: CudaBuild, module: str, error: ImportError) -> ImportError:
+    message = (
+        f"{module} needs the toolkit's libraries of CUDA {build.toolkit} or newer, and got an "
+        f"older one ({error}). Run:\n  {install_command(build)}"
+    )
+    return ImportError(pointing_to_report(message), name=module)
 
 
 def missing_libraries(build: CudaBuild, module: str, libraries: list[str]) -> ImportError:
     message = (
         f"{module} needs {' and '.join(libraries)} of CUDA {build.major}, found neither in "
-        f"NVIDIA's wheels nor in a toolkit. Run:\n  {build.install}"
+        f"NVIDIA's wheels nor in a toolkit. Run:\n  {install_command(build)}"
     )
     return ImportError(pointing_to_report(message), name=module)
 
@@ -102,9 +147,58 @@ def missing_file(build: CudaBuild, site: str, stem: str, installed: str) -> Impo
     else:
         message = (
             f"There is no {start}.* that this Python can import. Run:\n"
-            f"  pip install --force-reinstall {build.project}"
+            f"  {_pip(f'--force-reinstall {build.project}')}"
         )
     return ImportError(pointing_to_report(message))
+
+
+def install_command(build: CudaBuild) -> str:
+    return _install(list(build.requirements))
+
+
+def _install(requirements: list[str]) -> str:
+    """The command for the tool that manages this environment, which would undo another's work."""
+    home = _environment()
+    quoted = [f'"{requirement}"' for requirement in requirements]
+    if _is_made_by_uv() and os.path.exists(os.path.join(home, os.pardir, "uv.lock")):
+        return f"uv add {' '.join(quoted)} --project {_quoted(os.path.dirname(home))}"
+    of_conda = os.path.join(glob.escape(home), "conda-meta", "cuda-bindings-*.json")
+    if not (glob.glob(of_conda) and requirements[0].startswith("cuda-bindings")):
+        return _pip(" ".join(quoted))
+    if os.path.exists(os.path.join(home, "conda-meta", "pixi")):
+        command = f"pixi add {quoted[0]}"
+    else:
+        command = f"conda install -c conda-forge {quoted[0]} --prefix {_quoted(home)}"
+    return f"{command} && {_pip(' '.join(quoted[1:]))}" if quoted[1:] else command
+
+
+def _pip(arguments: str) -> str:
+    """A bare `pip` may be another Python's."""
+    python = _quoted(sys.executable)
+    if _is_made_by_uv():
+        return f"uv pip install {arguments} --python {python}"
+    command = f"{python} -m pip install {arguments}"
+    return command if find_spec("pip") else f"{python} -m ensurepip && {command}"
+
+
+def _environment() -> str:
+    """As `sys.prefix`, which under `python -S` is that of the base installation."""
+    home = os.path.dirname(os.path.dirname(sys.executable))
+    return home if os.path.exists(os.path.join(home, "pyvenv.cfg")) else sys.prefix
+
+
+def _is_made_by_uv() -> bool:
+    try:
+        with open(os.path.join(_environment(), "pyvenv.cfg"), "rb") as lines:
+            return any(line.startswith(b"uv =") for line in lines)
+    except OSError:
+        return False
+
+
+def _quoted(path: str) -> str:
+    if os.name == "nt":
+        return f'"{path}"' if " " in path else path
+    return shlex.quote(path)
 
 
 def _is_frozen() -> bool:

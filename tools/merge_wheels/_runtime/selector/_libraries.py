@@ -6,6 +6,7 @@ serve here: it looks for no particular major, and finds a library only by loadin
 
 import ctypes
 import os
+import struct
 import sys
 
 from . import LIBRARY_FOLDERS, first_with, in_site, pointing_to_report, wheel_folders
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from . import CudaBuild
+
+_PT_LOAD, _PT_DYNAMIC, _DT_NEEDED, _DT_STRTAB = 1, 2, 1, 5
 
 
 def load_for_module(build: "CudaBuild", site: str, stem: str, module: str) -> "list[str]":
@@ -125,13 +128,42 @@ else:
             return str(error)
         return None
 
+    def _needed_by(path: str) -> "list[str]":
+        """The DT_NEEDED entries of one of NVIDIA's libraries, which are all 64-bit ELF files."""
+        with open(path, "rb") as file:
+
+            def read(offset: int, size: int) -> bytes:
+                return os.pread(file.fileno(), size, offset)
+
+            try:
+                start, count = struct.unpack("<32xQ16xH", read(0, 58))
+                segments = list(struct.iter_unpack("<L4xQQ8xQ16x", read(start, 56 * count)))
+                (table,) = (read(at, size) for kind, at, _, size in segments if kind == _PT_DYNAMIC)
+                entries = list(struct.iter_unpack("<qQ", table))
+                address = dict(entries)[_DT_STRTAB]
+                strings = next(
+                    at + address - first
+                    for kind, at, first, size in segments
+                    if kind == _PT_LOAD and first <= address < first + size
+                )
+            except (struct.error, ValueError, KeyError, StopIteration, OverflowError):
+                return []  # the loader will say what is wrong with it
+            names = (read(strings + at, 256) for tag, at in entries if tag == _DT_NEEDED)
+            return [os.fsdecode(name.partition(b"\0")[0]) for name in names]
+
     def _open(path: str, major: int) -> None:
         """One toolkit library may need another that its RPATH does not reach."""
+        folders = list(wheel_folders(major))
+        if os.path.dirname(path) in map(os.path.abspath, folders):
+            # Its RUNPATH ranks below LD_LIBRARY_PATH, where an older toolkit may be.
+            for name in _needed_by(path):
+                if not _is_loaded(name) and (found := first_with(name, folders)):
+                    _open(found, major)
         try:
             ctypes.CDLL(path, sys.getdlopenflags())
         except OSError as error:
             needed = str(error).partition(": cannot open shared object")[0]
-            found = first_with(needed, [*wheel_folders(major), *_toolkit_folders(major)])
+            found = first_with(needed, [*folders, *_toolkit_folders(major)])
             if not found or "/" in needed:
                 raise
             _open(found, major)

@@ -29,7 +29,8 @@ class CudaBuild:
 
     toolkit = ""  # the X.Y of its headers, if a stamp told
     floor = ""  # the oldest cuda-bindings that it accepts; empty if it needs none
-    install = ""  # the pip command that brings what it needs
+    requirements: "Sequence[str]" = ()  # what to install, for it to be chosen and to work
+    links_torch = False
     has_tests = False
     whole: "Sequence[str]" = ()  # packages of which each major has its own copy
     absent: "Sequence[str]" = ()  # the modules and folders in those that only other majors have
@@ -113,6 +114,11 @@ class _LibrariesFirst(ExtensionFileLoader):
         try:
             return super().create_module(spec)  # its own RPATH may know better
         except ImportError as error:
+            symbol = str(error).partition("undefined symbol")[2]
+            if build.toolkit and f"_{build.toolkit.replace('.', '_')}" in symbol:
+                from ._advice import older_library
+
+                raise older_library(build, spec.name, error) from error
             # Windows does not say which DLL it missed.
             if not any(os.name == "nt" or library in str(error) for library in missing):
                 raise

@@ -14,6 +14,7 @@ from .machine import (
     torch_cuda,
     wheel_folders,
 )
+from .peers import chosen_by_another
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,17 +22,56 @@ if TYPE_CHECKING:
 
 OVERRIDE = "WHEELWELD_CUDA_MAJOR"
 _OVERRIDE_ADVICE = "Unset it, or set it to one of those majors."
+# The oldest GPU that CUDA 13 has code for. Of the drivers that report CUDA 13, only the one for
+# 13.0 still drives older GPUs, so with any other the GPUs are not asked, which takes time.
+_OLDEST_GPU_OF_13, _LAST_DRIVER_OF_OLD_GPUS = (7, 5), "13.0"
 
 
 class Choice:
-    def __init__(self, build: CudaBuild, reason: str, warning: str = "") -> None:
+    warning = ""
+    warning_for_torch = ""  # due when torch is imported
+
+    def __init__(self, build: CudaBuild, reason: str) -> None:
         self.build = build
         self.reason = reason  # what follows "because"
-        self.warning = warning
+
+
+class Hardware:
+    """The driver and the GPUs. With no driver, or no answer, no build is ruled out."""
+
+    def __init__(self) -> None:
+        self.driver = driver_cuda()
+        self._gpus: list[tuple[int, int]] | None = None
+
+    def supports(self, major: int) -> bool:
+        """A toolkit runs on any driver of its major. One GPU that it has code for is enough."""
+        too_old = self.gpus_too_old_for(major)
+        has_gpu = not too_old or too_old != self._gpus
+        return (major_of(self.driver) or major) >= major and has_gpu
+
+    def gpus_too_old_for(self, major: int) -> "list[tuple[int, int]]":
+        """Their compute capabilities."""
+        if major < 13 or self.driver != _LAST_DRIVER_OF_OLD_GPUS:
+            return []
+        if self._gpus is None:
+            from ._gpus import compute_capabilities
+
+            self._gpus = compute_capabilities()
+        return [gpu for gpu in self._gpus if gpu < _OLDEST_GPU_OF_13]
 
 
 def choose(builds: "dict[int, CudaBuild]") -> Choice:
     """Raises ImportError if no build may be loaded."""
+    other = chosen_by_another()
+    choice = _choose(builds, other)
+    if other and other.major != choice.build.major:
+        from ._advice import two_majors
+
+        choice.warning = two_majors(builds, choice, other)
+    return choice
+
+
+def _choose(builds: "dict[int, CudaBuild]", other: "CudaBuild | None") -> Choice:
     override = os.environ.get(OVERRIDE, "").strip()
     asked = major_of(override.removeprefix(LABEL_PREFIX))
     if override and asked is None:
@@ -47,7 +87,7 @@ def choose(builds: "dict[int, CudaBuild]") -> Choice:
         from ._advice import no_bindings
 
         raise no_bindings(builds, None)
-    return _by_machine(builds)
+    return _by_machine(builds, other)
 
 
 def _required_bindings(builds: "dict[int, CudaBuild]") -> "str | None":
@@ -72,47 +112,55 @@ def _by_bindings(builds: "dict[int, CudaBuild]", version: str, asked: "int | Non
         raise below_floor(build, version)
 
     choice = Choice(build, f"cuda-bindings {version} is installed")
-    driver, torch = driver_cuda(), loaded_torch_cuda()
-    if not _supports(driver, build) or major_of(torch) not in (None, build.major):
-        from ._advice import mismatch
-
-        choice.warning = mismatch(builds, choice, driver, torch)
-    return choice
+    return _with_warnings(builds, choice, Hardware())
 
 
-def _by_machine(builds: "dict[int, CudaBuild]") -> Choice:
-    driver = driver_cuda()
-    supported = [major for major in sorted(builds)[::-1] if _supports(driver, builds[major])]
-    if not supported:
-        from ._advice import mismatch
-
-        choice = Choice(builds[min(builds)], "it is the oldest")
-        choice.warning = mismatch(builds, choice, driver, None)
-        return choice
-
-    tried = []
-    for major, reason in _wishes(supported):
-        if major and major in supported and major not in tried:
+def _by_machine(builds: "dict[int, CudaBuild]", other: "CudaBuild | None") -> Choice:
+    hardware, tried = Hardware(), []
+    for major, reason in _wishes(builds, other, hardware):
+        if major and major in builds and major not in tried and hardware.supports(major):
             if _has_its_libraries(builds[major]):
-                return Choice(builds[major], reason)
+                return _with_warnings(builds, Choice(builds[major], reason), hardware)
             tried.append(major)
+    if not tried:
+        return _with_warnings(builds, Choice(builds[min(builds)], "it is the oldest"), hardware)
     # The modules that link none of those libraries work. The others say what to install.
     return Choice(builds[tried[0]], "no build has all its libraries here, and it would suit best")
 
 
-def _wishes(supported: "list[int]") -> "Iterator[tuple[int | None, str]]":
+def _wishes(
+    builds: "dict[int, CudaBuild]", other: "CudaBuild | None", hardware: Hardware
+) -> "Iterator[tuple[int | None, str]]":
     """Majors with their reasons, the best first. Each look costs time, so none is made early."""
     torch = torch_cuda()
+    if other and not (torch and builds[max(builds)].links_torch):
+        yield other.major, f"{other.project} has loaded that major"
     yield major_of(torch), f"torch is built for CUDA {torch}"
     bindings = installed_bindings()
     yield major_of(bindings), f"cuda-bindings {bindings} is installed"
-    for major in supported:
-        yield major, "it is the newest that can run here"
+    for major in sorted(builds, reverse=True):
+        if not hardware.gpus_too_old_for(major):
+            yield major, "it is the newest that can run here"
+    for major in sorted(builds, reverse=True):
+        yield major, "it is the newest that can run on some of the GPUs"
 
 
-def _supports(driver: "str | None", build: CudaBuild) -> bool:
-    """A toolkit runs on any driver of its major. With no driver, no build is ruled out."""
-    return (major_of(driver) or build.major) >= build.major
+def _with_warnings(builds: "dict[int, CudaBuild]", choice: Choice, hardware: Hardware) -> Choice:
+    major, torch = choice.build.major, torch_cuda()
+    if not hardware.supports(major):
+        from ._advice import unsupported
+
+        choice.warning = unsupported(builds, choice, hardware)
+    # Where it is torch that cannot run here, torch says so itself.
+    elif major_of(torch) not in (None, major) and hardware.supports(major_of(torch) or major):
+        from ._advice import other_torch
+
+        warning = other_torch(builds, choice, str(torch))
+        if loaded_torch_cuda():
+            choice.warning = warning
+        else:
+            choice.warning_for_torch = warning
+    return choice
 
 
 def _has_its_libraries(build: CudaBuild) -> bool:
