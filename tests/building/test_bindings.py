@@ -169,6 +169,11 @@ def test_a_pin_of_the_toolkits_own_minor_is_tried_too(wheelweld, c_project):
     stamp = read_manifest(wheelweld.build(c_project, cuda=["12"]).wheel).stamps[12]
     assert stamp.bindings_floor == stamp.bindings != "12.9.4"
 
+    said = wheelweld.refusal(
+        write(c_project, {"uses.py": "import cuda.bindings.nvml"}), cuda=["12"]
+    )
+    assert "fix: add the project that has numpy to the dependencies" in said
+
 
 @pytest.mark.tier("slow")
 def test_a_fault_of_the_network_stops_the_build_and_moves_no_floor(wheelweld, c_project):

@@ -90,6 +90,21 @@ def test_an_outside_link_that_is_reached_from_inside_and_pointed_elsewhere(steps
     assert outside.first_change() == f"{tmp_path}/current"
 
 
+@pytest.mark.parametrize(
+    ("code", "may_sway"),
+    [
+        ("os.stat('a.c')", True),
+        ("os.access('a.c', os.R_OK)", False),
+        ("glob.glob('**/*.c', recursive=True)", False),
+        ("with contextlib.suppress(OSError): os.listdir('a.c')", False),
+    ],
+)
+def test_which_looks_could_carry_a_files_size_into_the_wheel(steps, code, may_sway):
+    write(steps.source, {"a.c": ""})
+    touched = steps.python(f"import contextlib\n{code}").touched
+    assert (str(steps.source / "a.c") in touched) == may_sway
+
+
 def test_a_temporary_file_is_no_input(steps, tmp_path):
     line = f"echo 1 > {tmp_path}/draft; cat {tmp_path}/draft; rm {tmp_path}/draft"
     assert steps.outside(steps.shell(line)).first_change() is None

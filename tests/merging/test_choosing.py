@@ -265,6 +265,18 @@ def test_a_wheel_with_no_build_of_that_major_says_so(tmp_path, free):
     assert "Set WHEELWELD_CUDA_MAJOR=12" in majors_and_warnings(site, "pkg.mod", "other")[1]
 
 
+def test_bindings_that_are_in_use_rank_above_a_torch_of_another_major(tmp_path, free):
+    site = installed(tmp_path, free)
+    install_torch(site.folder, "13.0")
+    (site.folder / "cuda/bindings").mkdir(parents=True)
+    (site.folder / "cuda/bindings/__init__.py").write_text("__version__ = '12.9.4'")
+    (site.folder / "cuda_bindings-12.9.4.dist-info").mkdir()
+    assert site.run(None, WHICH) == "13"
+    assert site.run(None, f"import cuda.bindings; {WHICH}") == "12"
+    site.install(other_wheel(tmp_path, floor=True))
+    assert majors_and_warnings(site, "pkg.mod", "other") == ("12 12", "")
+
+
 def test_a_torch_extension_keeps_to_torchs_major(tmp_path, bound):
     linked = {"other.libs/libuser.so": library("user", 0, "-Wl,--no-as-needed", links="c10")}
     site = installed(tmp_path, bound).install(other_wheel(tmp_path, files=linked))

@@ -164,7 +164,7 @@ def test_zip64_at_full_size(tmp_path):
     ):
         for _ in range(count):
             big.write(block)
-    wheel = merge(inputs, tmp_path / "out").wheel
+    wheel = merge(inputs, tmp_path / "out", compact=True).wheel
     inputs[0].unlink()
     with WheelFile(wheel) as result:
         assert len(result.namelist()) > 66_000

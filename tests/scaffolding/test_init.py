@@ -113,8 +113,12 @@ def test_the_pythons_follow_requires_python(tmp_path, admitted, default, written
     ("name", "floor", "said"),
     [
         ("cuInit", "13.0.3", "the floor is 13.0.3, which torch pins"),
-        ("cuDevSmResourceSplit", None, "the sources use cuDevSmResourceSplit, which is newer"),
-        ("CUdevWorkqueueConfigScope", None, "the sources use CUdevWorkqueueConfigScope"),
+        (
+            "cuDevSmResourceSplit",
+            None,
+            "the sources use driver.cuDevSmResourceSplit, which is newer",
+        ),
+        ("CUdevWorkqueueConfigScope", None, "the sources use driver.CUdevWorkqueueConfigScope"),
     ],
 )
 def test_the_floor_is_torchs_pin_unless_something_newer_is_used(single, capsys, name, floor, said):

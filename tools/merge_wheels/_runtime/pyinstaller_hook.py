@@ -32,6 +32,8 @@ def collect(project: str, selector: str, manifest: str) -> tuple[Files, list[str
             builds = [build for build in builds if build["cuda_major"] == major]
         except ImportError:
             pass  # nothing has chosen yet, so the frozen program gets every build
+    if unchosen := sys.modules.get(f"{selector}._unchosen"):
+        unchosen.stop_guarding()
 
     files: Files = []
     imports: set[str] = set()

@@ -17,7 +17,8 @@ Content = Member | bytes
 
 _DRAFT = ".merge-{}.part"
 _ABANDONED_AFTER = 600  # seconds
-_LARGEST_STORED = 2**15  # only a wheel with a larger generated file depends on which zlib wrote it
+# Smaller generated files are stored as they are, so that most wheels do not depend on the zlib.
+_LARGEST_STORED_STUB, _LARGEST_STORED = 2**13, 2**17
 _SHORT_RECORD = 10_000  # lines; a longer one is made twice, which keeps it out of memory
 
 
@@ -73,7 +74,9 @@ def _write_members(writer: ZipWriter, dist_info: str, files: Mapping[str, Conten
     for name in names:
         content = files[name]
         if isinstance(content, bytes):
-            add = writer.deflate if len(content) > _LARGEST_STORED else writer.store
+            is_stub = name.endswith(".py") and not name.startswith("_wheelweld_")
+            is_large = len(content) > (_LARGEST_STORED_STUB if is_stub else _LARGEST_STORED)
+            add = writer.deflate if is_large else writer.store
             add(name, content, executable=isinstance(content, Script))
         else:
             writer.copy(name, content)

@@ -93,6 +93,8 @@ SYSCALLS = (
     Syscall("pivot_root", 155, 41, other=ESCAPE),
     Syscall("mount", 165, 40, other=ESCAPE),
 )
+# Unlike `stat`, these looks cannot carry a file's size or date into the wheel.
+TELL_ONLY_THE_KIND = {"access", "faccessat", "faccessat2", "readlink", "readlinkat", "chdir"}
 
 
 class Machine(NamedTuple):

@@ -1,5 +1,6 @@
 """A build's floor: the stated one, or else the oldest of a few beside which the build works."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -150,9 +151,11 @@ class _Trials:
             older = self._oldest(f">={floor},<{self._stamp.cuda_major + 1}")
             if older.version == self._stamp.bindings:
                 return ""
-            if name := newer_name(self._identifiers, older, self.reference):
-                return f"its code uses {name}, which is newer"
-            return self._import_obstacle(floor, older.version) if self._can_import else ""
+            name = newer_name(self._identifiers, older, self.reference)
+            # Even with such a name, the imports show whether any release will do.
+            version = self.reference.version if name else older.version
+            failure = self._import_obstacle(floor, version) if self._can_import else ""
+            return f"its code uses {name}, which is newer" if name else failure
 
     def _oldest(self, specifier: str) -> BindingsRelease:
         return oldest_release(specifier, self._python, use_cache=self._policy.enabled)
@@ -190,8 +193,20 @@ class _Trials:
             failures = _failures(environment, modules, stamp.cuda_major)
             if failures and install_beside(self.reference.version):
                 anyway = _failures(environment, modules, stamp.cuda_major)
+                _refuse_what_the_bindings_lack(anyway)
                 failures = {name: why for name, why in failures.items() if name not in anyway}
         return next(iter(failures.values()), "").partition("\n")[0].removesuffix(":")
+
+
+def _refuse_what_the_bindings_lack(failures: Mapping[str, str]) -> None:
+    """A module of theirs may need a package that they do not require. No floor cures that."""
+    for why in failures.values():
+        if found := re.search(r"No module named '(\w+)'\n +at cuda.bindings", why):
+            raise WheelweldError(
+                why,
+                fix=f"add the project that has {found[1]} to the dependencies; or, if the module "
+                "is optional, list it under skip-imports",
+            )
 
 
 def _failures(environment: Environment, modules: Sequence[str], major: int) -> Mapping[str, str]:

@@ -83,7 +83,8 @@ def _describe(specifier: str, python: Python, *, oldest: bool) -> BindingsReleas
     with scratch_folder() as folder, temporary_environment(python) as environment:
         if oldest:
             wanted = install_oldest_bindings(environment, wanted)
-        environment.install([wanted], purpose=f"install {wanted}")
+        # Some of its modules import NumPy, which it does not require.
+        environment.install([wanted, "numpy"], purpose=f"install {wanted}")
         command: process.Command = [environment.python, "-I", describe_bindings.__file__, "names"]
         process.run(command, cwd=folder, env=environment.variables())
         return BindingsRelease(*json.loads((folder / "names").read_bytes()))

@@ -26,7 +26,7 @@ from ._gpus import compute_capabilities
 from ._libraries import locate
 
 if TYPE_CHECKING:
-    from . import CudaBuild
+    from . import Choice, CudaBuild
 
 
 def main() -> int:
@@ -40,15 +40,17 @@ def main() -> int:
         print(*_nuitka_options(builds, site), sep="\n")
         return 0
 
+    try:  # first, as looking at the bindings may import them, which sways the choice
+        choice: Choice | ImportError = choose(builds)
+    except ImportError as error:
+        choice = error
     project = builds[max(builds)].project
     print(f"{project} {_version_of(project)} in {site}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
     print("\nBuilds", *map(_describe, builds.values()), sep="\n  ")
     print("\nFound", *(f"{what:<22}{found}" for what, found in _findings(builds)), sep="\n  ")
-    try:
-        choice = choose(builds)
-    except ImportError as error:
-        print(f"\nPicks no build. {_without_pointer(str(error))}")
+    if isinstance(choice, ImportError):
+        print(f"\nPicks no build. {_without_pointer(str(choice))}")
         return 1
     print(f"\nPicks the CUDA {choice.build.major} build, because {choice.reason}.")
     if not all(locate(name, choice.build.major) for name in choice.build.linked()):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # The merger lists those files here.
 NEED_A_CHOICE: set[str] = set()
 
-_guarded: set[str] = set()
+_guarded: dict[str, set[str]] = {}  # by site folder, the full paths of those files
 
 
 def borrow(selector: Selector, site: str, stem: str) -> CudaBuild | None:
@@ -28,14 +28,20 @@ def borrow(selector: Selector, site: str, stem: str) -> CudaBuild | None:
     if file is None or os.path.relpath(file, site).replace(os.sep, "/") in NEED_A_CHOICE:
         return None
     if site not in _guarded:
-        _guarded.add(site)
         _guard(selector, site, newest)
     return CudaBuild(newest.project, newest.major, whole=newest.whole)
+
+
+def stop_guarding() -> None:
+    """For a tool that reads the files of every major to pack them, and runs none."""
+    for paths in _guarded.values():
+        paths.clear()
 
 
 def _guard(selector: Selector, site: str, newest: CudaBuild) -> None:
     sites = {site, os.path.realpath(site)}
     paths = {in_site(folder, path) for folder in sites for path in NEED_A_CHOICE}
+    _guarded[site] = paths
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         opens = event in ("open", "ctypes.dlopen")

@@ -1,11 +1,13 @@
 """Which build to load, and why."""
 
 import os
+import sys
 
 from .builds import LABEL_PREFIX, CudaBuild
 from .machine import (
     driver_cuda,
     first_with,
+    has_open_kernel_module,
     imported_bindings,
     installed_bindings,
     loaded_torch_cuda,
@@ -14,7 +16,7 @@ from .machine import (
     torch_cuda,
     wheel_folders,
 )
-from .peers import chosen_by_another
+from .peers import another_needs_bindings, chosen_by_another
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,11 +55,11 @@ class Hardware:
         """Their compute capabilities."""
         if major < 13 or self.driver != _LAST_DRIVER_OF_OLD_GPUS:
             return []
-        if self._gpus is None:
+        if self._gpus is None and not has_open_kernel_module():
             from ._gpus import compute_capabilities
 
             self._gpus = compute_capabilities()
-        return [gpu for gpu in self._gpus if gpu < _OLDEST_GPU_OF_13]
+        return [gpu for gpu in self._gpus or () if gpu < _OLDEST_GPU_OF_13]
 
 
 def choose(builds: "dict[int, CudaBuild]") -> Choice:
@@ -132,11 +134,15 @@ def _wishes(
     builds: "dict[int, CudaBuild]", other: "CudaBuild | None", hardware: Hardware
 ) -> "Iterator[tuple[int | None, str]]":
     """Majors with their reasons, the best first. Each look costs time, so none is made early."""
-    torch = torch_cuda()
-    if other and not (torch and builds[max(builds)].links_torch):
+    torch, are_imported = torch_cuda(), "cuda.bindings" in sys.modules
+    is_tied_to_torch = torch and builds[max(builds)].links_torch
+    if other and not is_tied_to_torch:
         yield other.major, f"{other.project} has loaded that major"
-    yield major_of(torch), f"torch is built for CUDA {torch}"
     bindings = installed_bindings()
+    are_at_odds = torch and bindings and major_of(torch) != major_of(bindings)
+    if are_at_odds and not is_tied_to_torch and (are_imported or another_needs_bindings()):
+        yield major_of(bindings), f"cuda-bindings {bindings} is in use"
+    yield major_of(torch), f"torch is built for CUDA {torch}"
     yield major_of(bindings), f"cuda-bindings {bindings} is installed"
     for major in sorted(builds, reverse=True):
         if not hardware.gpus_too_old_for(major):

@@ -29,6 +29,15 @@ def driver_cuda() -> "str | None":
     return None if failed or not major else f"{major}.{rest // 10}"
 
 
+def has_open_kernel_module() -> bool:
+    """That kind of the Linux driver runs only GPUs of compute capability 7.5 and up."""
+    try:
+        with open("/proc/driver/nvidia/version", "rb") as version:
+            return b"Open Kernel Module" in version.read()
+    except OSError:
+        return False
+
+
 def loaded_torch_cuda() -> "str | None":
     """The CUDA that torch was built for, if it has been imported and is a CUDA build."""
     cuda = getattr(sys.modules.get("torch.version"), "cuda", None)

@@ -21,6 +21,19 @@ def chosen_by_another() -> "CudaBuild | None":
     return next(filter(None, chosen), None)
 
 
+def another_needs_bindings() -> bool:
+    """Whether a merged wheel is installed that must take their major, whenever it is imported."""
+    import pkgutil
+
+    for _, name, _ in pkgutil.iter_modules():
+        if name.startswith(_SELECTOR_PREFIX) and name != PACKAGE:
+            selector = getattr(__import__(name), "selector", None)
+            builds = getattr(selector, "builds", None) or getattr(selector, "_builds", {})
+            if any(build.floor for build in builds.values()):
+                return True
+    return False
+
+
 def _other_selectors() -> "Iterator[Any]":
     for name in [name for name in list(sys.modules) if name.startswith(_SELECTOR_PREFIX)]:
         if "." not in name and name != PACKAGE:

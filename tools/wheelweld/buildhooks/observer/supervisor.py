@@ -31,6 +31,7 @@ from ..syscalls import (
     REMOVE,
     RUN,
     SET_STATUS,
+    TELL_ONLY_THE_KIND,
     WRITE,
     Machine,
     PathArgument,
@@ -143,14 +144,14 @@ class Supervisor:
                 path = f"{os.readlink(f'/proc/{tid}/{start}')}/{path}"
             except FileNotFoundError:  # a bad descriptor, with which the call fails too
                 return
-        use = argument.use
+        use, tells_only_kind = argument.use, syscall.name in TELL_ONLY_THE_KIND
         if use == OPEN:
             assert syscall.flags is not None
             flags = arguments[syscall.flags]
             if syscall.name == "openat2":  # its flags are the first field of a struct
                 flags = int.from_bytes(self._tracer.read(tid, flags, 8), "little")
-            use = _use_of_open(flags)
-        is_explained = folder == EXPLAINED_FD or thread.mode == markers.EXPLAINED
+            use, tells_only_kind = _use_of_open(flags), bool(flags & os.O_DIRECTORY)
+        is_explained = tells_only_kind or folder == EXPLAINED_FD or thread.mode == markers.EXPLAINED
         path = _tidy(path)
         self._use(run, thread, path, use, is_explained=is_explained)
         if syscall.name.startswith("symlink") and not path.startswith(run.own):
