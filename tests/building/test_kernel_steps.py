@@ -47,7 +47,7 @@ def nvcc(wheelweld, steps, cuda, monkeypatch):
     def nvcc(flags, **variables):
         (steps.source / "kernel.o").unlink(missing_ok=True)
         journal = steps.shell(f'"$NVCC" -Iearly -Ilate {flags} -c kernel.cu', **variables)
-        assert not journal.untracked
+        assert not journal.why_uncacheable
         return journal.steps_run().total(), (steps.source / "kernel.o").read_bytes()
 
     return nvcc

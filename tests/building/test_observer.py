@@ -49,7 +49,7 @@ def test_what_is_read_outside(steps, tmp_path, code, changed):
     write(tmp_path, {"there/old.py": "1"})
     journal = steps.python(code)
     outside = steps.outside(journal)
-    assert (journal.untracked, journal.unobservable, outside.first_change()) == ([], [], None)
+    assert (journal.why_uncacheable, journal.unobservable, outside.first_change()) == ([], [], None)
     write(tmp_path, {f"there/{changed}": "22"})
     assert "there" in outside.first_change()
 
@@ -101,8 +101,8 @@ def test_an_outside_link_that_is_reached_from_inside_and_pointed_elsewhere(steps
 )
 def test_which_looks_could_carry_a_files_size_into_the_wheel(steps, code, may_sway):
     write(steps.source, {"a.c": ""})
-    touched = steps.python(f"import contextlib\n{code}").touched
-    assert (str(steps.source / "a.c") in touched) == may_sway
+    used_by_backend = steps.python(f"import contextlib\n{code}").used_by_backend
+    assert (str(steps.source / "a.c") in used_by_backend) == may_sway
 
 
 def test_a_temporary_file_is_no_input(steps, tmp_path):
@@ -114,12 +114,12 @@ def test_the_network_and_a_server_outside_the_build_are_untracked(steps, tmp_pat
     monkeypatch.chdir(steps.source)  # a socket's path must be short
     with socket.create_server(("127.0.0.1", 0)) as server:
         journal = steps.python(f"socket.create_connection({server.getsockname()})")
-    assert journal.untracked == ["used the network"]
+    assert journal.why_uncacheable == ["used the network"]
     connect = "socket.socket(socket.AF_UNIX).connect({!r})".format
     with socket.create_server("outer", family=socket.AF_UNIX):
-        assert steps.python(connect("outer")).untracked == ["used the server at outer"]
+        assert steps.python(connect("outer")).why_uncacheable == ["used the server at outer"]
     serve = "server = socket.create_server('own', family=socket.AF_UNIX)"
-    assert steps.python(f"{serve}; {connect('own')}").untracked == []
+    assert steps.python(f"{serve}; {connect('own')}").why_uncacheable == []
 
 
 def test_a_server_that_outlives_the_build_neither_holds_it_up_nor_breaks(steps):
@@ -158,7 +158,7 @@ def test_a_compiler_that_python_starts_by_its_full_path(steps, start):
     write(steps.source, {"a.c": "int a;"})
     code = "subprocess." + start.format([shutil.which("cc"), "-c", "a.c"])
     journals = [steps.python(code) for _ in range(2)]
-    assert [(j.untracked, [step.ran for step in j.steps]) for j in journals] == [
+    assert [(j.why_uncacheable, [step.ran for step in j.steps]) for j in journals] == [
         ([], [True]),
         ([], [False]),
     ]

@@ -18,6 +18,7 @@ def test_no_change_runs_no_backend(wheelweld, c_project):
     assert again.reason is None
     assert log.stat().st_mtime_ns == written
     assert again.wheel.read_bytes() == first.wheel.read_bytes()
+    assert "SSH2_ROOT" in wheelweld.build(c_project, env={"SSH2_ROOT": "/opt"}).reason
 
 
 def test_an_edit_that_keeps_size_and_date(wheelweld, c_project):

@@ -20,7 +20,7 @@ def made(steps, line, **variables):
     """How many steps really ran, and the number that the program then exits with."""
     (steps.source / "main").unlink(missing_ok=True)
     journal = steps.shell(line, **variables)
-    assert journal.untracked == journal.unobservable == []
+    assert journal.why_uncacheable == journal.unobservable == []
     return journal.steps_run().total(), subprocess.call(steps.source / "main")
 
 

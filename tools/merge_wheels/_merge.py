@@ -11,7 +11,7 @@ from merge_wheels._formats.documents import (
     MANIFEST_FILE,
     OWN_ENTRY_POINTS_FILE,
     Manifest,
-    encode_manifest,
+    ManifestFile,
 )
 from merge_wheels._formats.names import WheelName, canonical, is_project_name
 from merge_wheels._formats.variant import Variant
@@ -161,11 +161,11 @@ def _assemble(
         preloads={variant.major: own_libraries(own) for variant, own in preloads.items()},
         added=tuple(contents.added),
     )
-    rewritten = {
+    rewritten: dict[str, Content] = {
         "METADATA": metadata.merged_metadata(builds, name, notes),
         "WHEEL": metadata.merged_wheel_file(builds, name),
         "entry_points.txt": metadata.encode_entry_points(entry_points),
-        MANIFEST_FILE: encode_manifest(manifest),
+        MANIFEST_FILE: ManifestFile(manifest),
     }
     contents.members.update(
         (f"{dist_info}/{path}", data) for path, data in rewritten.items() if data

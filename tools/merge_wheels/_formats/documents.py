@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, TypeVar
 
 from merge_wheels._errors import MergeError
@@ -22,7 +23,14 @@ _Parsed = TypeVar("_Parsed")
 
 
 def encode_document(fields: Mapping[str, object], format_number: int) -> bytes:
-    return (json.dumps({"format": format_number, **fields}, indent=1) + "\n").encode()
+    return b"".join(_document_parts(fields, format_number))
+
+
+def _document_parts(fields: Mapping[str, object], format_number: int) -> Iterator[bytes]:
+    tokens = json.JSONEncoder(indent=1).iterencode({"format": format_number, **fields})
+    while part := "".join(islice(tokens, 4096)):
+        yield part.encode()
+    yield b"\n"
 
 
 def decode_document(source: str, text: str, parse: Callable[[Any], _Parsed]) -> _Parsed:
@@ -131,19 +139,34 @@ class Manifest:
         return tuple(map(Variant, self.majors))
 
 
-def encode_manifest(manifest: Manifest) -> bytes:
+@dataclass(frozen=True)
+class ManifestFile:
+    """It has a line for each file of each build, so it is encoded in parts."""
+
+    manifest: Manifest
+    executable: bool = False
+
+    def parts(self) -> Iterator[bytes]:
+        return _manifest_parts(self.manifest)
+
+
+def _manifest_parts(manifest: Manifest) -> Iterator[bytes]:
     builds = [
         {
             "cuda_major": major,
             "bindings_floor": manifest.floors[major],
             "stamp": stamp_to_json(stamp) if (stamp := manifest.stamps[major]) else None,
-            "files": dict(sorted(manifest.files[major].items())),
+            "files": _sorted_by_key(manifest.files[major]),
             "preloads": manifest.preloads[major],
         }
         for major in manifest.majors
     ]
     format_number = max(map(format_of, manifest.stamps.values()))
-    return encode_document({"builds": builds, "added": sorted(manifest.added)}, format_number)
+    return _document_parts({"builds": builds, "added": sorted(manifest.added)}, format_number)
+
+
+def _sorted_by_key(files: Mapping[str, str]) -> dict[str, str]:
+    return {name: files[name] for name in sorted(files)}
 
 
 def manifest_from_json(document: Any) -> Manifest:

@@ -7,7 +7,7 @@ from merge_wheels._errors import Faults
 from merge_wheels._formats.documents import STAMP_FILE
 from merge_wheels._formats.variant import Variant
 from merge_wheels._plan.layout import CYTHON_SUFFIXES, HEADER_SUFFIXES, Layout, is_typing_file
-from merge_wheels._plan.selector_package import stub_source
+from merge_wheels._plan.selector_package import Stub
 from merge_wheels._plan.site_tree import Tree, folders_of
 from merge_wheels._read.archive import Member
 from merge_wheels._read.inputs import Input
@@ -44,7 +44,7 @@ class Contents:
         for stem in layout.stubbed:
             origin = tree.newest(tree.modules[stem][0])
             stub = layout.stub_path(stem)
-            self.add(tree.member_name(stub, origin), stub_source(layout, stem))
+            self.add(tree.member_name(stub, origin), Stub(layout, stem))
             if stub != f"{stem}.py" and tree.files_at(f"{stem}.pyi"):
                 self.add(tree.member_name(f"{stub}i", origin), tree.newest(f"{stem}.pyi"))
         if needs_include_folders(layout):

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from merge_wheels._formats.documents import MANIFEST_FILE
 from merge_wheels._formats.variant import Variant
@@ -17,7 +18,6 @@ from merge_wheels._read.archive import Member
 from merge_wheels._read.inputs import Input
 from merge_wheels._read.modules import split_suffix
 from merge_wheels._read.requires_dist import BINDINGS
-from merge_wheels._write.wheel import Script
 
 # These are joined into `__init__.py`: every import pays for them, and most of all for each file.
 _PARTS = ("builds.py", "finders.py", "machine.py", "peers.py", "choice.py", "__init__.py")
@@ -118,19 +118,20 @@ def _needing_a_choice(layout: Layout) -> list[str]:
     """The newest major's files that the others lack or have otherwise, and what links to those."""
     tree = layout.tree
     files = tree.files[tree.variants[-1]]
-    links = {
-        path: {name.rpartition("/")[2].lower() for name in member.binary.needed}
-        for path, member in files.items()
-        if member.binary
-    }
+    links = {path: member.binary.needed for path, member in files.items() if member.binary}
     # With one build there is nothing to compare, and any binary may be of its major alone.
     new = {path for path in files if not tree.is_common(path)} if tree.variants[1:] else {*links}
     found = set()
     while new:
         found |= new
-        names = {path.rpartition("/")[2].lower() for path in new}
-        new = {path for path, needed in links.items() if needed & names} - found
+        names = set(map(_file_name, new))
+        linking = {needed for needed in {*links.values()} if names & set(map(_file_name, needed))}
+        new = {path for path, needed in links.items() if needed in linking} - found
     return sorted(layout.place(tree.variants[-1], path) for path in filter(layout.in_whole, found))
+
+
+def _file_name(path: str) -> str:
+    return path.rpartition("/")[2].lower()
 
 
 def _requirements(project: str, build: Input, builds: Sequence[Input]) -> list[str]:
@@ -206,7 +207,23 @@ def _as_source(fields: Mapping[str, object]) -> str:
     return "".join(f"    {line}\n" for line in (*lines, "),"))
 
 
-def stub_source(layout: Layout, stem: str) -> bytes:
+class Stub(NamedTuple):
+    """What stands in a module's place, and loads the chosen major's."""
+
+    layout: Layout
+    stem: str
+
+    @property
+    def executable(self) -> bool:
+        return any(
+            file.executable for file in self.layout.tree.files_at(f"{self.stem}.py").values()
+        )
+
+    def parts(self) -> list[bytes]:
+        return [_stub_source(self.layout, self.stem)]
+
+
+def _stub_source(layout: Layout, stem: str) -> bytes:
     tree, path = layout.tree, f"{stem}.py"
     members = tree.files_at(path)
     source = _decode(tree.newest(path).read()) if members else None
@@ -227,8 +244,7 @@ def stub_source(layout: Layout, stem: str) -> bytes:
         ]
         for_tools = _OTHERWISE + "\n".join(f"    {line}" if line else "" for line in lines)
     shebang = source.partition("\n")[0] + "\n" if source and source.startswith("#!") else ""
-    stub = (shebang + comment + future + call + for_tools).encode()
-    return Script(stub) if any(member.executable for member in members.values()) else stub
+    return (shebang + comment + future + call + for_tools).encode()
 
 
 @cache

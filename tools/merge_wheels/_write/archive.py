@@ -1,12 +1,14 @@
 """Writing a zip whose bytes depend on nothing but the names, contents and order given, and zlib."""
 
+import hashlib
 import struct
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 from merge_wheels._formats import zip_layout as fmt
 from merge_wheels._read.archive import Member
+from merge_wheels._read.verification import digest_text
 
 _DATE = 1 << 5 | 1  # 1980-01-01, the first that a zip can hold
 _LEVEL = 3  # the last of zlib's quick ones
@@ -16,35 +18,49 @@ _ZIP64_FROM = 2**31  # some readers take the 32-bit fields as signed
 
 
 class ZipWriter:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, directory: BinaryIO) -> None:
+        """`directory` is an empty file, in which the central directory waits for the end."""
         self._file = file
         self._offset = 0
-        self._directory: list[bytes] = []
+        self._directory = directory
+        self._count = 0
 
     def copy(self, name: str, member: Member) -> None:
         """Add a member of another zip, still compressed."""
         sizes = member.size, member.packed_size
         self._add(name, member.method, member.crc, sizes, member.executable, member.packed_chunks())
 
-    def store(self, name: str, data: bytes, *, executable: bool) -> None:
-        """Add a file uncompressed: deflate's output differs from one zlib to the next."""
-        self._add(name, fmt.STORED, zlib.crc32(data), (len(data), len(data)), executable, [data])
-
-    def deflate(self, name: str, data: bytes, *, executable: bool) -> None:
-        packed = zlib.compress(data, _LEVEL, wbits=-15)
-        sizes = len(data), len(packed)
-        self._add(name, fmt.DEFLATED, zlib.crc32(data), sizes, executable, [packed])
-
-    def store_parts(self, name: str, parts: Callable[[], Iterable[bytes]]) -> None:
+    def store(self, name: str, parts: Callable[[], Iterable[bytes]]) -> None:
         """`parts` is called twice, so that a large file is never in memory whole."""
         size = crc = 0
         for part in parts():
             size, crc = size + len(part), zlib.crc32(part, crc)
         self._add(name, fmt.STORED, crc, (size, size), False, parts())
 
+    def write(
+        self, name: str, parts: Iterable[bytes], *, deflate_above: int, executable: bool
+    ) -> tuple[str, int]:
+        """Add a new file, and return its digest and size."""
+        hasher, size, crc = hashlib.sha256(), 0, 0
+        compressor, plain, packed = None, [], []
+        for part in parts:
+            hasher.update(part)
+            size, crc = size + len(part), zlib.crc32(part, crc)
+            plain.append(part)
+            if size > deflate_above:
+                compressor = compressor or zlib.compressobj(_LEVEL, wbits=-15)
+                packed.append(compressor.compress(b"".join(plain)))
+                plain.clear()
+        if compressor:
+            packed.append(compressor.flush())
+            self._add(name, fmt.DEFLATED, crc, (size, sum(map(len, packed))), executable, packed)
+        else:
+            self._add(name, fmt.STORED, crc, (size, size), executable, plain)
+        return digest_text(hasher), size
+
     def finish(self) -> None:
-        count, size, offset = len(self._directory), sum(map(len, self._directory)), self._offset
-        self._file.writelines(self._directory)
+        count, size, offset = self._count, self._directory.tell(), self._offset
+        self._file.writelines(chunks_of(self._directory))
         if count >= fmt.SEE_ZIP64_COUNT or max(size, offset) >= _ZIP64_FROM:
             head = fmt.END64_SIGNATURE, fmt.END64.size - 12, _ZIP64_VERSION, _ZIP64_VERSION
             self._file.write(fmt.END64.pack(*head, 0, 0, count, count, size, offset))
@@ -85,7 +101,14 @@ class ZipWriter:
         entry = fmt.CENTRAL.pack(
             fmt.CENTRAL_SIGNATURE, _UNIX | version, *common, len(extra), 0, 0, 0, mode << 16, offset
         )
-        self._directory.append(entry + encoded + extra)
+        self._directory.write(entry + encoded + extra)
+        self._count += 1
+
+
+def chunks_of(file: BinaryIO) -> Iterator[bytes]:
+    file.seek(0)
+    while chunk := file.read(2**16):
+        yield chunk
 
 
 def _zip64_extra(values: tuple[int, ...]) -> bytes:

@@ -1,29 +1,35 @@
 """Writing a wheel, whole or not at all."""
 
-import hashlib
+import io
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO, Protocol
 
 from merge_wheels._errors import MergeError
 from merge_wheels._formats.names import WheelName
 from merge_wheels._read.archive import Archive, Member
-from merge_wheels._read.verification import digest_text
-from merge_wheels._write.archive import ZipWriter
-
-Content = Member | bytes
+from merge_wheels._write.archive import ZipWriter, chunks_of
 
 _DRAFT = ".merge-{}.part"
 _ABANDONED_AFTER = 600  # seconds
-# Smaller generated files are stored as they are, so that most wheels do not depend on the zlib.
+# Smaller generated files are stored as they are, as deflate's output varies with the zlib.
 _LARGEST_STORED_STUB, _LARGEST_STORED = 2**13, 2**17
-_SHORT_RECORD = 10_000  # lines; a longer one is made twice, which keeps it out of memory
+_MOST_IN_MEMORY = 10_000  # members
 
 
-class Script(bytes):
-    """Generated contents that get the executable bit."""
+class Generated(Protocol):
+    """A file that is made only as it is written, so that few are in memory at a time."""
+
+    @property
+    def executable(self) -> bool: ...
+
+    def parts(self) -> Iterable[bytes]: ...
+
+
+Content = Member | bytes | Generated
 
 
 def write_wheel(
@@ -37,7 +43,7 @@ def write_wheel(
         _remove_abandoned_drafts(folder)
         try:
             with draft.open("xb", buffering=2**16) as file:
-                _write_members(ZipWriter(file), f"{name.stem}.dist-info/", files)
+                _write_members(file, f"{name.stem}.dist-info/", files)
             for source in sources:
                 with source:
                     source.check_unchanged()
@@ -57,34 +63,38 @@ def _remove_abandoned_drafts(folder: Path) -> None:
                 draft.unlink()
 
 
-def _write_members(writer: ZipWriter, dist_info: str, files: Mapping[str, Content]) -> None:
+def _write_members(file: BinaryIO, dist_info: str, files: Mapping[str, Content]) -> None:
     # The metadata goes last, where installers look for it with a range request.
     names = sorted(files)
     names.sort(key=lambda name: name.startswith(dist_info))
-
-    def record() -> Iterator[bytes]:
+    with _buffer_for(files) as record, _buffer_for(files) as directory:
+        writer = ZipWriter(file, directory)
         for name in names:
-            content = files[name]
-            if isinstance(content, bytes):
-                yield _record_line(name, digest_text(hashlib.sha256(content)), len(content))
-            else:
-                yield _record_line(name, content.digest, content.size)
-        yield _record_line(f"{dist_info}RECORD")
+            record.write(_record_line(name, *_write_member(writer, name, files[name])))
+        record.write(_record_line(f"{dist_info}RECORD"))
+        writer.store(f"{dist_info}RECORD", lambda: chunks_of(record))
+        writer.finish()
 
-    for name in names:
-        content = files[name]
-        if isinstance(content, bytes):
-            is_stub = name.endswith(".py") and not name.startswith("_wheelweld_")
-            is_large = len(content) > (_LARGEST_STORED_STUB if is_stub else _LARGEST_STORED)
-            add = writer.deflate if is_large else writer.store
-            add(name, content, executable=isinstance(content, Script))
-        else:
-            writer.copy(name, content)
-    if len(names) <= _SHORT_RECORD:
-        writer.store(f"{dist_info}RECORD", b"".join(record()), executable=False)
-    else:
-        writer.store_parts(f"{dist_info}RECORD", record)
-    writer.finish()
+
+def _write_member(writer: ZipWriter, name: str, content: Content) -> tuple[str, int]:
+    """Returns its digest and size."""
+    if isinstance(content, Member):
+        writer.copy(name, content)
+        return content.digest, content.size
+    is_stub = name.endswith(".py") and not name.startswith("_wheelweld_")
+    limit = _LARGEST_STORED_STUB if is_stub else _LARGEST_STORED
+    if isinstance(content, bytes):
+        return writer.write(name, [content], deflate_above=limit, executable=False)
+    return writer.write(name, content.parts(), deflate_above=limit, executable=content.executable)
+
+
+def _buffer_for(files: Mapping[str, Content]) -> BinaryIO:
+    """Room for a line about each file."""
+    if len(files) <= _MOST_IN_MEMORY:
+        return io.BytesIO()
+    from tempfile import TemporaryFile  # slow to import
+
+    return TemporaryFile()
 
 
 def _record_line(name: str, digest: str = "", size: int | str = "") -> bytes:

@@ -43,10 +43,10 @@ class BuildGraph:
     steps: list[GraphStep]  # each after those whose outputs it reads
     members: dict[str, list[tuple[str, int]]]  # the names and compression of each packed file
     scans: dict[str, str]  # a digest of the cimports and includes that Cython found in each file
-    touched: list[str]  # files and folders whose contents may have swayed the backend
+    used_by_backend: list[str]  # files and folders whose contents may have swayed the backend
     pxds: list[Any]  # the installed ones that Cython parsed, each with an invocation that did
-    unsettled: list[str] = field(default_factory=list)  # changed by a patch that did not end
-    failed_on: str = ""  # the cache key of that patch, if a step of it failed
+    dirty: list[str] = field(default_factory=list)  # changed by a patch that did not end
+    failed_on: str = ""  # a digest of that patch's sources, if a step of it failed
 
     @classmethod
     def of(
@@ -55,16 +55,18 @@ class BuildGraph:
         stored: list[StoredStep],
         build_dir: CachedBuildDir,
         sources: Collection[str],
-        touched: list[str],
+        used_by_backend: list[str],
     ) -> "BuildGraph | None":
         """None unless the wheel was packed file by file. `journal` is of the hook that built it."""
-        touched = [
-            p for p in (*touched, *journal.touched) if f"{p}/".startswith(build_dir.own_prefixes)
+        used_by_backend = [
+            p
+            for p in (*used_by_backend, *journal.used_by_backend)
+            if f"{p}/".startswith(build_dir.own_prefixes)
         ]
         stored = [step for step in stored if step.kind != PRECOMPILE]
         steps = [GraphStep.of(step, build_dir.own_prefixes) for step in stored]
         handled = journal.entries
-        uses = (item for seen in journal.observations for item in seen.touched.items())
+        uses = (item for seen in journal.observations for item in seen.used_by_backend.items())
         was_read_back = any(path.endswith(".whl") and {READ, CHANGE} & {*how} for path, how in uses)
         if was_read_back or not handled[PACKED]:
             return None
@@ -73,10 +75,12 @@ class BuildGraph:
         for path, name, method in handled[PACKED]:
             *_, original = _lineage(path, origins)
             members.setdefault(original, []).append((name, method))
-        doubtful = _doubtful(steps, handled[COPIED], sources, touched)
-        touched += [path for copy in doubtful for path in _lineage(copy, origins)]
+        doubtful = _doubtful(steps, handled[COPIED], sources, used_by_backend)
+        used_by_backend += [path for copy in doubtful for path in _lineage(copy, origins)]
         pxds = {tuple(p): s.invocation for s in stored for p in s.manifest.result.get("pxds", ())}
-        return cls(steps, members, dict(handled[SCANNED]), sorted({*touched}), [*pxds.items()])
+        return cls(
+            steps, members, dict(handled[SCANNED]), sorted({*used_by_backend}), [*pxds.items()]
+        )
 
     @classmethod
     def load(cls, file: Path) -> "BuildGraph | None":
@@ -89,8 +93,8 @@ class BuildGraph:
     def save(self, file: Path) -> None:
         memos.save(file, vars(self))
 
-    def is_touched(self, path: str) -> bool:
-        return _is_under(path, self.touched)
+    def is_used_by_backend(self, path: str) -> bool:
+        return _is_under(path, self.used_by_backend)
 
     def waves(self, edited: Iterable[str]) -> list[list[int]]:
         """The indexes of the steps that an edit reaches. Each wave waits for the one before."""
@@ -112,14 +116,14 @@ class BuildGraph:
 
 
 def _doubtful(
-    steps: list[GraphStep], copies: list[Any], sources: Collection[str], touched: list[str]
+    steps: list[GraphStep], copies: list[Any], sources: Collection[str], used_by_backend: list[str]
 ) -> Iterator[str]:
     """The files whose contents a patch could not tell from one source file or one step."""
     makers = Counter([*sources, *(path for step in steps for path in step.writes)])
     makers.update(copy for _, copy in set(copies))
     yield from (path for path, count in makers.items() if count > 1)
     # A patch makes no copies, so none may be used for anything but packing.
-    read, swayed = {path for step in steps for path in step.reads}, set(touched)
+    read, swayed = {path for step in steps for path in step.reads}, set(used_by_backend)
     for original, copy in copies:
         if copy in read or makers[copy] > 1 or _is_under(copy, swayed):
             yield from (original, copy)
@@ -141,8 +145,10 @@ def _lineage(path: str, origins: dict[str, str]) -> Iterator[str]:
 
 def _is_under(path: str, places: Collection[str]) -> bool:
     while path not in places:
-        if path == (path := os.path.dirname(path)):
+        parent = os.path.dirname(path)
+        if parent == path:
             return False
+        path = parent
     return True
 
 

@@ -100,7 +100,7 @@ class BuildRecord:
             file, vars(self) | {"observed": vars(self.observed), "attempt": vars(self.attempt)}
         )
 
-    def completed(self, key: BuildKey, request: BuildRequest) -> BuildKey:
+    def with_requirements(self, key: BuildKey, request: BuildRequest) -> BuildKey:
         """`key` with the present state of the requirements that this build had."""
         return key | requirements_key(request, self.built_with, self.key["archives"])
 

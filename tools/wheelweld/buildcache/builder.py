@@ -1,4 +1,4 @@
-"""The builder that wraps the local one: it builds only what the cache does not have."""
+"""The default builder: it builds as the local one does, but only what the cache lacks."""
 
 import os
 from collections import Counter
@@ -36,7 +36,7 @@ from wheelweld.memos import serialize
 from wheelweld.secrets import holds_secret, mask_values
 
 _SETUPTOOLS = "setuptools.build_meta"
-_FIRST_ATTEMPT = Attempt(hook_libraries=True)
+_FIRST_ATTEMPT = Attempt(patch_cython_and_setuptools=True)
 
 Built = tuple[BuildRecord, Counter[str]]  # with the number of steps of each kind that ran
 
@@ -72,6 +72,7 @@ class CachedBuilder:
         self._command_key = command_key()
         # Most of one build's outside inputs are the next one's too, and need no second check.
         self._unchanged: Inputs | None = None
+        self._refreshed: set[Path] = set()
 
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
         toolchain = self._local.toolchain_for(request)
@@ -107,7 +108,7 @@ class CachedBuilder:
             reason=reason,
             steps_run=steps_run,
             compile_commands=compile_commands,
-            brought=[request.snapshot.original(name) for name in record.observed.brought],
+            discovered=[request.snapshot.original(name) for name in record.observed.discovered],
         )
 
     def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
@@ -121,9 +122,9 @@ class CachedBuilder:
                 return "the record of the last build is damaged"
             has_begun = context.build_dir.log.exists()
             return "the last build did not finish" if has_begun else "first build"
-        if context.request.version:
-            return f"another major has the version {context.request.version}"
-        key = record.completed(key, context.request)
+        if context.request.forced_version:
+            return f"another major has the version {context.request.forced_version}"
+        key = record.with_requirements(key, context.request)
         if stale := record.why_stale(key, context.request, self._unchanged):
             return stale
         if not self._policy.steps:
@@ -134,16 +135,15 @@ class CachedBuilder:
         self, context: CachedContext, record: BuildRecord | None, key: BuildKey
     ) -> Built:
         request, build_dir, heading = context.request, context.build_dir, ""
-        if record and self._policy.results and not request.version:
+        if record and self._policy.results and not request.forced_version:
             try:
-                return patch(context, record, record.completed(key, request))
+                return patch(context, record, record.with_requirements(key, request))
             except NeedsBackendError as reason:
                 heading = f"The backend runs, as {reason}\n"
         build_dir.path.mkdir(exist_ok=True)
         build_dir.log.write_bytes(os.fsencode(heading))
         if not self._policy.steps:
-            remove_tree(build_dir.steps)
-            remove_tree(build_dir.cythonized)
+            self._discard_steps(build_dir)
 
         def run(attempt: Attempt) -> Built:
             # A worker that cannot be observed would not say so.
@@ -157,6 +157,14 @@ class CachedBuilder:
             return until_complete(request, _FIRST_ATTEMPT, run, context.journal, self._progress)
         finally:
             _remove_what_holds_secrets(build_dir)
+
+    def _discard_steps(self, build_dir: CachedBuildDir) -> None:
+        remove_tree(build_dir.steps)
+        # All Pythons share Cython's output, so only the first of them discards it.
+        with locked(build_dir.cythonized):
+            if build_dir.cythonized not in self._refreshed:
+                self._refreshed.add(build_dir.cythonized)
+                remove_tree(build_dir.cythonized)
 
     def _run_backend(self, context: CachedContext, key: BuildKey) -> Built:
         from wheelweld.building.builders.local.backend import Backend  # `build` is slow to import
@@ -173,21 +181,23 @@ class CachedBuilder:
         journal = context.journal()
         for line in journal.unsupported_libraries():
             self._progress.note(f"{request.label}: {line}")
-        last_hook = journal.last_copy()
-        steps = stored_steps(last_hook, build_dir.steps)
+        wheel_journal = journal.of_last_hook()
+        steps = stored_steps(wheel_journal, build_dir.steps)
         observed = dynamic.observed.followed_by(
-            context.observed(last_hook, steps), request.snapshot
+            context.observed(wheel_journal, steps), request.snapshot
         )
-        observed.untracked.extend(
+        observed.why_uncacheable.extend(
             f"took {name} from a folder" for name, path in by_path.items() if path.is_dir()
         )
         # Only a stamp gives a patched wheel the order and dates of a built one.
-        if request.toolkit and not observed.untracked:
-            sources = request.snapshot.including(observed.brought).files_in(build_dir.source)
-            if graph := BuildGraph.of(last_hook, steps, build_dir, sources, dynamic.touched):
+        if request.toolkit and not observed.why_uncacheable:
+            sources = request.snapshot.including(observed.discovered).files_in(build_dir.source)
+            if graph := BuildGraph.of(
+                wheel_journal, steps, build_dir, sources, dynamic.used_by_backend
+            ):
                 graph.save(build_dir.graph)
         prune(build_dir.steps, journal)
-        compiles = [step.invocation for step in last_hook.steps if step.kind == "compile"]
+        compiles = [step.invocation for step in wheel_journal.steps if step.kind == "compile"]
         record = BuildRecord(
             key=key,
             observed=observed,

@@ -81,7 +81,9 @@ class CachedContext(BuildContext):
             >= _WORTH_PRECOMPILING
         ):
             cache = cache._replace(precompiled=str(build_dir.precompiled))
-        return self.hook_settings._replace(cache=cache, hook_libraries=self.attempt.hook_libraries)
+        return self.hook_settings._replace(
+            cache=cache, patch_cython_and_setuptools=self.attempt.patch_cython_and_setuptools
+        )
 
     def observed(self, journal: Journal, steps: list[StoredStep] | None = None) -> ObservedInputs:
         if steps is None:
@@ -90,7 +92,7 @@ class CachedContext(BuildContext):
         observed = ObservedInputs.of(journal, steps, snapshot, self.build_dir, self.control_folders)
         if journal.observations:
             return observed
-        return replace(observed, untracked=["could not be observed"])
+        return replace(observed, why_uncacheable=["could not be observed"])
 
     def worker(self) -> AbstractContextManager[Worker]:
         # Each request brings its own settings; these are for the worker's start alone.

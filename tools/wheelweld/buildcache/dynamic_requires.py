@@ -22,7 +22,7 @@ class DynamicRequires:
     requirements: list[str]
     key: str
     observed: ObservedInputs
-    touched: list[str]  # the files of the copy that may have swayed it
+    used_by_backend: list[str]  # the files of the copy that may have swayed it
 
     @classmethod
     def load(cls, file: Path) -> "DynamicRequires | None":
@@ -33,7 +33,7 @@ class DynamicRequires:
         return memos.load(file, decode)
 
     def holds_for(self, context: CachedContext, key: BuildKey) -> bool:
-        if self.key != _answer_key(context, key, self.touched):
+        if self.key != _answer_key(context, key, self.used_by_backend):
             return False
         return not self.observed.why_changed(context.request.snapshot, context.hidden)
 
@@ -86,10 +86,12 @@ def _siblings_changed(context: CachedContext) -> bool:
 
 
 def _ask(context: CachedContext, backend: "Backend", key: BuildKey) -> DynamicRequires:
-    requirements, journal = backend.dynamic_requires(), context.journal().last_copy()
-    touched = [path for path in journal.touched if path.startswith(str(context.build_dir.source))]
-    answer_key = _answer_key(context, key, touched)
-    answer = DynamicRequires(requirements, answer_key, context.observed(journal), touched)
+    requirements, journal = backend.dynamic_requires(), context.journal().of_last_hook()
+    used_by_backend = [
+        path for path in journal.used_by_backend if path.startswith(str(context.build_dir.source))
+    ]
+    answer_key = _answer_key(context, key, used_by_backend)
+    answer = DynamicRequires(requirements, answer_key, context.observed(journal), used_by_backend)
     # What the hook lacked shows only in a build that runs it.
     is_complete = not any(report.held_back for report in journal.mirror_reports)
     if is_complete and not holds_secret(" ".join(requirements)):
@@ -98,12 +100,12 @@ def _ask(context: CachedContext, backend: "Backend", key: BuildKey) -> DynamicRe
     return answer
 
 
-def _answer_key(context: CachedContext, key: BuildKey, touched: list[str]) -> str:
+def _answer_key(context: CachedContext, key: BuildKey, used_by_backend: list[str]) -> str:
     """Cache key for get_requires_for_build_wheel(). C and Cython sources count by name alone,
     unless the backend did more with one than compile it.
     """
     copies = context.request.snapshot.files_in(context.build_dir.source)
-    read = {copies[path] for path in touched if path in copies}
+    read = {copies[path] for path in used_by_backend if path in copies}
     files = {
         name: digest if name in read or not name.endswith(tuple(SOURCE_SUFFIXES)) else None
         for name, digest in key["files"].items()

@@ -26,20 +26,22 @@ class ObservedInputs:
     """The checkout's paths are from the package, so that they hold in any checkout."""
 
     outside: Inputs  # system headers, libraries, programs and all else beyond the checkout
-    brought: dict[str, FileState]  # the checkout's files that were read, beyond the snapshot
+    discovered: dict[str, FileState]  # the checkout's files that were read, beyond the snapshot
     looks: dict[str, str]  # those that were only asked about, or not found
     listings: dict[str, list[str]]
-    dated: list[str]  # the source files whose dates may have been compared
+    mtime_sensitive: list[str]  # the source files whose dates may have been compared
     date_order: str
     git_history: str | None  # a digest, if the build used git
     git_modified: str | None  # and one of the list of modified files
     asked_which_are_modified: bool
-    untracked: list[str]  # each completes "the last build ...", and forbids the wheel's reuse
+    why_uncacheable: list[str]  # each completes "the last build ...", and forbids the wheel's reuse
 
     @classmethod
     def decode(cls, fields: dict[str, Any]) -> "ObservedInputs":
         fields["outside"] = Inputs.decode(fields["outside"])
-        fields["brought"] = {name: FileState(*state) for name, state in fields["brought"].items()}
+        fields["discovered"] = {
+            name: FileState(*state) for name, state in fields["discovered"].items()
+        }
         return cls(**fields)
 
     @classmethod
@@ -62,7 +64,7 @@ class ObservedInputs:
 
         parts = [Inputs.of(seen, is_outside, dates_matter=True) for seen in observations]
         outside = Inputs.joined([*parts, *(step.manifest.inputs for step in steps)], is_outside)
-        brought: dict[str, FileState] = {}
+        discovered: dict[str, FileState] = {}
         looks: dict[str, str] = {}
         listings: dict[str, list[str]] = {}
         for report in reports:
@@ -70,16 +72,20 @@ class ObservedInputs:
             listings |= {snapshot.name_of(path): names for path, names in report.listed.items()}
             for path, was in report.read.items():
                 state = file_state(path) if has_signature(path, was) else FileState(UNKNOWN, [])
-                brought[snapshot.name_of(path)] = state
+                discovered[snapshot.name_of(path)] = state
         layout = snapshot.layout(build_dir.source)
-        touched = (layout.original(path) for seen in observations for path in seen.touched)
+        used_by_backend = (
+            layout.original(path) for seen in observations for path in seen.used_by_backend
+        )
         # A size or date counts only where nothing explains the look, and no digest stands for it.
-        by_status = {snapshot.name_of(path) for path in touched if path} - brought.keys()
+        by_status = {snapshot.name_of(path) for path in used_by_backend if path} - discovered.keys()
         looks = {name: was if name in by_status else kind_in(was) for name, was in looks.items()}
 
-        copies = snapshot.including(brought).files_in(build_dir.source)
-        looked_at = (p for seen in observations for p, uses in seen.touched.items() if LOOK in uses)
-        dated = sorted({copies[path] for path in looked_at if path in copies})
+        copies = snapshot.including(discovered).files_in(build_dir.source)
+        looked_at = (
+            p for seen in observations for p, uses in seen.used_by_backend.items() if LOOK in uses
+        )
+        mtime_sensitive = sorted({copies[path] for path in looked_at if path in copies})
         git_state = snapshot.git_state if any(report.used_git for report in reports) else None
         commands = (argv for seen in observations for argv in seen.git_commands)
         unexplained = {
@@ -87,50 +93,50 @@ class ObservedInputs:
         }
         return cls(
             outside=outside,
-            brought=brought,
+            discovered=discovered,
             looks=looks,
             listings=listings,
-            dated=dated,
-            date_order=_date_order(snapshot, dated),
+            mtime_sensitive=mtime_sensitive,
+            date_order=_date_order(snapshot, mtime_sensitive),
             git_history=cache_key(git_state.facts()) if git_state else None,
             git_modified=cache_key(git_state.modified) if git_state else None,
             asked_which_are_modified=not unexplained <= _GIT_HISTORY_COMMANDS,
-            untracked=journal.untracked,
+            why_uncacheable=journal.why_uncacheable,
         )
 
     def followed_by(self, later: "ObservedInputs", snapshot: Snapshot) -> "ObservedInputs":
         """Those of two hooks of one build, or of a build and a patch."""
-        dated = sorted({*self.dated, *later.dated})
+        mtime_sensitive = sorted({*self.mtime_sensitive, *later.mtime_sensitive})
         return ObservedInputs(
             outside=Inputs.joined([self.outside, later.outside], lambda path: True),
-            brought=self.brought | later.brought,
+            discovered=self.discovered | later.discovered,
             looks=later.looks | self.looks,
             listings=later.listings | self.listings,
-            dated=dated,
-            date_order=_date_order(snapshot, dated),
+            mtime_sensitive=mtime_sensitive,
+            date_order=_date_order(snapshot, mtime_sensitive),
             git_history=self.git_history or later.git_history,
             git_modified=self.git_modified or later.git_modified,
             asked_which_are_modified=self.asked_which_are_modified
             or later.asked_which_are_modified,
-            untracked=list(dict.fromkeys([*self.untracked, *later.untracked])),
+            why_uncacheable=list(dict.fromkeys([*self.why_uncacheable, *later.why_uncacheable])),
         )
 
     def edited(self, snapshot: Snapshot) -> list[str]:
-        """Those of the files that were brought which have other contents now."""
-        Inputs(self.brought, {}, {}).remember_digests()
+        """Those of the discovered files that have other contents now."""
+        Inputs(self.discovered, {}, {}).remember_digests()
         return [
             name
-            for name, state in self.brought.items()
+            for name, state in self.discovered.items()
             if file_state(str(snapshot.original(name))).digest != state.digest
         ]
 
     def after_edit(self, snapshot: Snapshot) -> "ObservedInputs":
-        """As they are once a patch has carried in the edits. `snapshot` has the brought files."""
-        files = {name: snapshot.files[name] for name in self.brought}
+        """As they are after a patch. `snapshot` includes the discovered files."""
+        files = {name: snapshot.files[name] for name in self.discovered}
         git_state = snapshot.git_state if self.git_modified else None
         return replace(
             self,
-            brought={name: FileState(file.sha256, []) for name, file in files.items()},
+            discovered={name: FileState(file.sha256, []) for name, file in files.items()},
             git_modified=cache_key(git_state.modified) if git_state else None,
         )
 
@@ -146,8 +152,8 @@ class ObservedInputs:
 
         `unchanged` are outside inputs that have just been checked, for another build.
         """
-        if self.untracked:
-            return f"the last build {self.untracked[0]}"
+        if self.why_uncacheable:
+            return f"the last build {self.why_uncacheable[0]}"
         if not but_edits and (edited := self.edited(snapshot)):
             return f"{edited[0]} changed"
         for name, was in self.looks.items():
@@ -157,7 +163,7 @@ class ObservedInputs:
         for name, names in self.listings.items():
             if differing := {*names} ^ {*visible_names(str(snapshot.original(name)), hidden)}:
                 return f"{snapshot.name_of(snapshot.original(name) / min(differing))} changed"
-        if self.date_order != _date_order(snapshot, self.dated):
+        if self.date_order != _date_order(snapshot, self.mtime_sensitive):
             return "the dates of its files changed"
         if self._git_has_changed(snapshot, but_edits=but_edits):
             return "the git history changed"

@@ -35,18 +35,23 @@ def patch(
 ) -> tuple[BuildRecord, Counter[str]]:
     """The new record, and the number of steps of each kind that ran."""
     build_dir = context.build_dir
-    if record.observed.untracked:
-        raise NeedsBackendError(f"the last build {record.observed.untracked[0]}")
+    if record.observed.why_uncacheable:
+        raise NeedsBackendError(f"the last build {record.observed.why_uncacheable[0]}")
     if not (graph := BuildGraph.load(build_dir.graph)):
         raise NeedsBackendError("it was not seen how the last build packed its wheel")
     if (edited := record.edited_files(key)) is None:
         raise NeedsBackendError(_MORE_HAS_CHANGED)
-    edited += record.observed.edited(context.request.snapshot)
-    snapshot = context.request.snapshot.including(record.observed.brought)
+    discovered = record.observed.discovered
+    # One reading says both what was edited and what the new record holds.
+    snapshot = context.request.snapshot.including(discovered)
+    _require(snapshot.files.keys() >= discovered.keys(), _MORE_HAS_CHANGED)
+    edited += [
+        name for name, was in discovered.items() if snapshot.files[name].sha256 != was.digest
+    ]
+    _require(bool(edited), _MORE_HAS_CHANGED)
     _require(
-        bool(edited) and snapshot.files.keys() >= record.observed.brought.keys(), _MORE_HAS_CHANGED
+        graph.failed_on != cache_key(snapshot.digests), "a patch has failed on these same sources"
     )
-    _require(graph.failed_on != cache_key(snapshot.digests), "this source has failed without it")
     build_dir.journal.unlink(missing_ok=True)
     build_dir.log.write_bytes(b"")
     return _Patch(context, snapshot, graph, edited).apply(record, key)
@@ -60,7 +65,7 @@ class _Patch:
         self._snapshot = snapshot
         self._sources = self._snapshot.files_in(self._dir.source)
         package = self._snapshot.package_in(self._dir.source)
-        self._edited = sorted({*graph.unsettled, *(os.path.normpath(package / n) for n in edited)})
+        self._edited = sorted({*graph.dirty, *(os.path.normpath(package / n) for n in edited)})
         self._waves = graph.waves(self._edited)
         self._steps = [graph.steps[index] for wave in self._waves for index in wave]
         self._changed = {*self._edited, *(path for step in self._steps for path in step.writes)}
@@ -70,7 +75,8 @@ class _Patch:
         for path in sorted(self._changed):
             name = os.path.relpath(path, self._snapshot.package_in(build_dir.source))
             _require(
-                not graph.is_touched(path), f"it does more with {name} than compile or pack it"
+                not graph.is_used_by_backend(path),
+                f"it does more with {name} than compile or pack it",
             )
         _require(self._finds_what_it_left(), "a file of the last build is gone or damaged")
         _require(not self._context.cached_environment.why_stale(), "its environment is damaged")
@@ -90,7 +96,7 @@ class _Patch:
         build_dir.record.unlink()
         with merger_errors():
             wheel = replace_members(Path(record.artifact), packed)
-        replace(graph, unsettled=[]).save(build_dir.graph)
+        replace(graph, dirty=[]).save(build_dir.graph)
         patched = replace(
             record, key=key, observed=observed, artifact=str(wheel), digest=sha256(wheel)
         )
@@ -122,7 +128,7 @@ class _Patch:
 
     def _edit_copy(self) -> None:
         # First, so that the next patch knows what a failed or killed one has done to the copy.
-        self._graph.unsettled, self._graph.failed_on = self._edited, ""
+        self._graph.dirty, self._graph.failed_on = self._edited, ""
         self._graph.save(self._dir.graph)
         for path in self._edited:
             name = self._sources[path]
@@ -142,7 +148,8 @@ class _Patch:
             journal, log = self._context.journal(), os.fsdecode(self._dir.log.read_bytes())
             _require(NEEDS_BACKEND not in statuses, f"a step cannot run alone:\n{log}")
             _require(
-                not (journal.untracked or journal.unobservable), "a step is not observed whole"
+                not (journal.why_uncacheable or journal.unobservable),
+                "a step is not observed whole",
             )
             reports = journal.mirror_reports
             _require(not any(r.read or r.held_back for r in reports), "a step needs another file")
@@ -174,7 +181,9 @@ class _Patch:
 
     def _are_as_copied(self, paths: Iterable[str]) -> bool:
         """Any other file may have been missing or different when the backend ran the step."""
-        return all(path in self._sources and not self._graph.is_touched(path) for path in paths)
+        return all(
+            path in self._sources and not self._graph.is_used_by_backend(path) for path in paths
+        )
 
     def _pack(self, worker: Worker) -> Path:
         """A zip of the members that have changed."""

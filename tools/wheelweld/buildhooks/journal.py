@@ -21,7 +21,7 @@ MIRRORED = "mirrored"  # the mirror's `Report`
 UNOBSERVABLE = "unobservable"  # completes "the build ...": why it must run again, unobserved
 # Only the cache reads these. They say what became of the files of the build's own copy.
 EXPLAINED_GIT = "explained git"  # the arguments of a call that asks only whether the tree is dirty
-TOUCHED = "touched"  # a file or folder whose contents may have swayed the backend
+USED_BY_BACKEND = "used_by_backend"  # a file or folder whose contents may have swayed the backend
 SCANNED = "scanned"  # a file, and a digest of what Cython found in it
 COPIED = "copied"  # a file, and its copy
 PACKED = "packed"  # a file, its name in the wheel, and the compression

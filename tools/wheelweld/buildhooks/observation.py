@@ -19,11 +19,13 @@ class Observation(NamedTuple):
     looked: dict[str, str]  # asked about, or not found, as `describe` has it
     listed: dict[str, list[str]]  # with the names in it
     written: dict[str, bool]  # with whether it was there before
-    touched: dict[str, list[str]]  # the build's own files, with each use that no hook explained
+    used_by_backend: dict[
+        str, list[str]
+    ]  # the build's own files, with each use that no hook explained
     releases: dict[str, str]  # of the files of CUDA that a compiler, a linker or Cython read
     programs: list[str]  # the name of each that ran
     git_commands: list[list[str]]
-    untracked: list[str]  # each completes "the last build ...": inputs that no file shows
+    why_uncacheable: list[str]  # each completes "the last build ...": inputs that no file shows
 
     @classmethod
     def empty(cls) -> Observation:

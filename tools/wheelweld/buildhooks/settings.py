@@ -33,7 +33,9 @@ class Settings(NamedTuple):
     copy: str = ""  # the copy's outermost folder, if a mirror fills it
     mirror: str = ""  # the file with that mirror's layout and rules
     cache: CacheSettings | None = None
-    hook_libraries: bool = False  # whether to hook into Cython and setuptools, for the cache
+    patch_cython_and_setuptools: bool = (
+        False  # whether to hook into Cython and setuptools, for the cache
+    )
 
     @classmethod
     def parse(cls, serialized: str) -> Settings:

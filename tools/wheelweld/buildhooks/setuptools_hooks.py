@@ -41,7 +41,9 @@ def _before_building_extensions(command: adapters.BuildExtCommand) -> None:
     if not command.is_customised and _are_independent(command):
         command.run_jobs(len(settings.current().job_slots))
     if any(extension.optional for extension in command.extensions):
-        journal.log(journal.TOUCHED, os.getcwd())  # only the backend knows what a failure means
+        journal.log(
+            journal.USED_BY_BACKEND, os.getcwd()
+        )  # only the backend knows what a failure means
 
 
 def _are_independent(command: adapters.BuildExtCommand) -> bool:

@@ -22,7 +22,7 @@ def attach() -> None:
     subprocess_hooks.attach()
     if not settings.current().is_observed:
         cuda_releases.attach()
-    elif settings.current().cache and settings.current().hook_libraries:
+    elif settings.current().cache and settings.current().patch_cython_and_setuptools:
         from . import setuptools_hooks, stat_hooks
         from .cython import step as cython_step
 

@@ -31,7 +31,7 @@ class BuildRequest:
     debug_info: bool
     committed_only: bool  # whether it must do without the files that git does not track
     output_dir: Path  # where the command delivers its wheels, which is no input
-    version: str | None  # that of the other variants, if this one's first build had another
+    forced_version: str | None  # the other variants', if this one's first build had another
 
     @property
     def label(self) -> str:
@@ -75,7 +75,7 @@ class Artifact:
     reason: str | None  # why it was built; None if it was up to date
     steps_run: Counter[str] = field(default_factory=Counter)  # by kind: cython, compile, link
     compile_commands: Path | None = None  # the compile_commands.json that lists its compiles
-    brought: Sequence[Path] = ()  # the files of the checkout that it read, beyond the snapshot
+    discovered: Sequence[Path] = ()  # the files of the checkout that it read, beyond the snapshot
 
 
 class Builder(Protocol):

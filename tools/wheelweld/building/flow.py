@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from wheelweld.building.builder import Artifact, Builder, BuildRequest
 from wheelweld.building.delivery import deliver
 from wheelweld.building.diagnosis import BuildFailedError
 from wheelweld.building.floors import settle_floor
-from wheelweld.building.inputs import EACH_MAJOR, Inputs
+from wheelweld.building.inputs import EACH_MAJOR, PackageSources
 from wheelweld.building.one_version import lagging_versions
 from wheelweld.building.platform_tags import tagged_for_platform
 from wheelweld.building.spec import BuildSpec, Options
@@ -71,11 +70,12 @@ class BuiltWheel:
         return any(build.artifact.reason for build in self.builds)
 
     @property
-    def brought(self) -> list[Path]:
-        return [file for build in self.builds for file in build.artifact.brought]
+    def discovered(self) -> list[Path]:
+        return [file for build in self.builds for file in build.artifact.discovered]
 
     @property
     def seconds(self) -> float:
+        """The time of its builds, without fetching toolkits and merging."""
         return max(b.finished for b in self.builds) - min(b.started for b in self.builds)
 
     def serves(self, python: Python) -> bool:
@@ -127,15 +127,17 @@ def build(
 def _build_for(
     python: Python, to_build: Mapping[Package, Sequence[Variant]], flow: "Flow", builder: Builder
 ) -> list[BuiltWheel]:
-    """Again, each time that a package which looked pure turns out to compile."""
+    """Build for one Python, and start again if a package that looked pure compiles."""
     while True:
         specs = [
             BuildSpec(package, variant, python.version)
             for package, variants in to_build.items()
             for variant in (variants if flow.inputs.is_per_major(package) else [None])
         ]
-        with suppress(NeedsEachMajorError):
+        try:
             return flow.run(specs, builder)
+        except NeedsEachMajorError:
+            continue
 
 
 def pythons_of(package: Package, pythons: Sequence[Python]) -> Sequence[Python]:
@@ -167,7 +169,7 @@ class Flow:
         output_dir: Path,
         progress: Progress,
     ) -> None:
-        self.inputs = Inputs(project, options, output_dir, progress)
+        self.inputs = PackageSources(project, options, output_dir, progress)
         self._project = project
         self._options = options
         self._scratch = scratch
@@ -186,6 +188,7 @@ class Flow:
         for package in self._project.with_siblings(spec.package for spec in specs):
             self.inputs.snapshot(package)  # all now, so that they are of one moment
         self._build_all(specs, builder)
+        # A version that holds the time can differ between variants. All get the newest.
         if behind := lagging_versions({spec: self._builds[spec].result().path for spec in specs}):
             self._versions |= behind
             self._build_all(list(behind), builder)
@@ -252,7 +255,8 @@ class Flow:
                     raise
             else:
                 used = artifact.tools_used
-                if "-none-" not in artifact.path.name and request.spec.kind == "wheel":
+                has_abi_tag = request.spec.kind == "wheel" and "-none-" not in artifact.path.name
+                if has_abi_tag:
                     used = used._replace(ran_compiler=True)  # where nothing observes, this tells
                 if not (needs := self.inputs.learn(request, used)):
                     return request, artifact
@@ -314,7 +318,7 @@ class Flow:
             debug_info=self._options.debug_info and toolkit is not None,
             committed_only=self._options.committed_only,
             output_dir=self._output_dir,
-            version=self._versions.get(spec),
+            forced_version=self._versions.get(spec),
         )
 
     def _sibling_wheel(self, sibling: Package, spec: BuildSpec) -> Path:

@@ -23,7 +23,7 @@ from wheelweld.sources.snapshot import Snapshot, take_snapshot
 EACH_MAJOR = "each major"  # among the components that a package was seen to need
 
 
-class Inputs:
+class PackageSources:
     """Each package is read once for a command, so that all its builds are of the same source.
 
     What it needs of CUDA is first guessed from its sources. A build that shows it to need more is

@@ -55,8 +55,10 @@ class Journal:
         return [Invocation(*fields) for (fields,) in self.entries[journal.FAILED]]
 
     @property
-    def untracked(self) -> list[str]:
-        return list(dict.fromkeys(why for seen in self.observations for why in seen.untracked))
+    def why_uncacheable(self) -> list[str]:
+        return list(
+            dict.fromkeys(why for seen in self.observations for why in seen.why_uncacheable)
+        )
 
     @property
     def unobservable(self) -> list[str]:
@@ -76,10 +78,10 @@ class Journal:
         return [argv for (argv,) in self.entries[journal.EXPLAINED_GIT]]
 
     @property
-    def touched(self) -> list[str]:
+    def used_by_backend(self) -> list[str]:
         """The build's own files and folders whose contents may have swayed the backend."""
-        logged = {path for (path,) in self.entries[journal.TOUCHED]}
-        return sorted(logged.union(*(seen.touched for seen in self.observations)))
+        logged = {path for (path,) in self.entries[journal.USED_BY_BACKEND]}
+        return sorted(logged.union(*(seen.used_by_backend for seen in self.observations)))
 
     def unsupported_libraries(self) -> list[str]:
         """One line for Cython or setuptools, if the hooks could not be used in it."""
@@ -91,7 +93,7 @@ class Journal:
             for library, name in changes.items()
         ]
 
-    def last_copy(self) -> "Journal":
+    def of_last_hook(self) -> "Journal":
         """What happened to the copy of the source that the wheel was built from."""
         marks = (place for place, line in enumerate(self.lines) if line[0] == journal.NEW_COPY)
         return Journal(self.lines[max(marks, default=0) :])

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_build_options(parser)
     parser.add_argument("-o", "--output-dir", type=Path, metavar="DIR", help="default: dist/")
     parser.add_argument(
-        "--name", help="the merged wheel's, where the builds are named NAME-cu12 and NAME-cu13"
+        "--name", help="the project name of the result, if the builds are NAME-cu12 and NAME-cu13"
     )
     parser.add_argument(
         "--import-all",
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.watch:
-        watch(partial(_select, args), partial(_round, args), as_json=args.json)
+        watch(partial(_select, args), partial(_round, args), as_json=args.json)  # until Ctrl-C
     progress = stderr_progress()
     wheels = _build(args, progress)
     header, rows = _table(wheels)
@@ -95,7 +95,9 @@ def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Ro
     args.refresh = False  # once is enough
     built = [_shown(w.path) for w in wheels if w.was_built]
     summary = f"built {', '.join(built)}" if built else "up to date"
-    return Round(summary, _document(wheels), [file for wheel in wheels for file in wheel.brought])
+    return Round(
+        summary, _document(wheels), [file for wheel in wheels for file in wheel.discovered]
+    )
 
 
 def _table(wheels: Sequence[BuiltWheel]) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:

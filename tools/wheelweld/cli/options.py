@@ -36,7 +36,11 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add("--repair", action="store_true", help="run auditwheel or delvewheel before the merge")
     add("--dev", action="store_true", help="build unoptimised, and mark the version +dev")
     add("--debug-info", action="store_true", help="keep debug information")
-    add("--refresh", action="store_true", help="look for newer build and test requirements")
+    add(
+        "--refresh",
+        action="store_true",
+        help="look for newer requirements, and compile everything again",
+    )
     add_no_cache_option(parser)
 
 

@@ -91,8 +91,8 @@ def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Ro
         if outcome.tests != "not run":
             where = f"{outcome.variant} {outcome.python}" if several else outcome.variant
             verdicts.append(f"{outcome.package} {where} {outcome.tests}")
-    brought = [file for wheel in built for file in wheel.brought]
-    return Round(", ".join(verdicts), _document(outcomes), brought)
+    discovered = [file for wheel in built for file in wheel.discovered]
+    return Round(", ".join(verdicts), _document(outcomes), discovered)
 
 
 def _document(outcomes: Sequence[PackageOutcome]) -> dict[str, object]:

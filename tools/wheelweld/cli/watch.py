@@ -23,7 +23,7 @@ Selection = tuple[Project, Sequence[Package]]
 class Round(NamedTuple):
     summary: str
     document: Mapping[str, object]  # as `--json` prints it
-    brought: Sequence[
+    discovered: Sequence[
         Path
     ] = ()  # the files of the checkout that the builds read, beyond their source
 
@@ -52,7 +52,7 @@ def watch(
             except (WheelweldError, OSError) as error:
                 print(inert(f"error: {error}"), file=sys.stderr, flush=True)
                 done = Round("failed", {"ok": False, "error": str(error)})
-            watcher.follow_also(done.brought)
+            watcher.follow_also(done.discovered)
             seconds = time.monotonic() - started
             line = f"round {number}{_cause(saved)}: {done.summary} ({seconds:.1f} s)"
             print(json.dumps(done.document) if as_json else inert(line), flush=True)

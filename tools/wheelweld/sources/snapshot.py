@@ -1,6 +1,7 @@
 """A package's source at one moment, by content, and the copy of it that gets built."""
 
 import hashlib
+import math
 import os
 import shutil
 import stat
@@ -105,7 +106,8 @@ class Snapshot:
         """In the folder `copy`. On Windows, paths must be short, and no mirror fills it."""
         if self.is_sdist or os.name == "nt":
             return Layout(str(copy), str(self.root), 0)
-        return Layout(str(copy), str(self.root), -(-len(self.root.parts) // _LEVELS) * _LEVELS)
+        depth = math.ceil(len(self.root.parts) / _LEVELS) * _LEVELS
+        return Layout(str(copy), str(self.root), depth)
 
     def package_in(self, copy: Path) -> Path:
         return Path(self.layout(copy).copy_of(str(self.package.path)))

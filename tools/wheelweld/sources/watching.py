@@ -22,7 +22,7 @@ class Watcher:
     def __init__(self) -> None:
         self._packages: list[Package] = []
         self._settings: list[Path] = []
-        self._brought: set[Path] = set()
+        self._discovered: set[Path] = set()
         self._files: set[Path] = set()
         self._folders: set[Path] = set()  # those that are gone too, as they may come back
         self._watched: set[Path] = set()
@@ -41,7 +41,7 @@ class Watcher:
 
     def follow_also(self, files: Iterable[Path]) -> None:
         """Those of the checkout that a build has read, beyond its package's source."""
-        self._brought.update(files)
+        self._discovered.update(files)
 
     def wait(self) -> list[Path]:
         """The files that were saved, added or removed since the last call, once there are some."""
@@ -93,7 +93,7 @@ class Watcher:
         return self._files ^ before
 
     def _list(self) -> None:
-        files = {*self._settings, *self._brought}
+        files = {*self._settings, *self._discovered}
         for package in self._packages:
             files.add(package.pyproject_file)
             with suppress(WheelweldError, OSError):  # the build will say what is wrong

@@ -172,14 +172,14 @@ class Supervisor:
         seen = scope.observation
         if _NO_INPUT.match(path):
             if thread.step and _INHERITED_STREAM.match(path) and use == READ:
-                seen.untracked.append(f"read {path}")
+                seen.why_uncacheable.append(f"read {path}")
             return
         _record(seen, path, use)
         if not real.startswith(run.own):
             if real != path and not _NO_INPUT.match(real):  # through a link that leads out
                 _record(seen, real, use)
         elif not is_explained and _is_touch(real, use):
-            seen.touched.setdefault(real, []).append(use)
+            seen.used_by_backend.setdefault(real, []).append(use)
         is_compiled_against = path.endswith(".pxd") or _COMPILER.fullmatch(thread.program)
         if use == READ and path in seen.read and is_compiled_against:
             seen.releases.update(cuda_releases([path]))
@@ -214,13 +214,13 @@ class Supervisor:
             scope.sockets.add(name)
             return
         if family in (socket.AF_INET, socket.AF_INET6):
-            scope.observation.untracked.append("used the network")
+            scope.observation.why_uncacheable.append("used the network")
             host = address[4:8] if family == socket.AF_INET else address[8:24]
             is_on_this_machine = ip_address(host).is_loopback or not any(host)
         elif family == socket.AF_UNIX and name not in scope.sockets:
             server = os.fsdecode(name).replace("\0", "@")
             if is_on_this_machine := not server.startswith(_NAME_SERVICES):
-                scope.observation.untracked.append(f"used the server at {server}")
+                scope.observation.why_uncacheable.append(f"used the server at {server}")
         else:
             return
         # Such a server, as sccache's, may read any file of the copy, and nothing would bring it.
@@ -295,7 +295,7 @@ def _record(seen: Observation, path: str, use: str) -> None:
         if status and stat.S_ISREG(status.st_mode):
             seen.read.setdefault(path, signature(status))
         elif status and stat.S_ISFIFO(status.st_mode):
-            seen.untracked.append(f"read the pipe {path}")
+            seen.why_uncacheable.append(f"read the pipe {path}")
         else:
             seen.looked.setdefault(path, describe(path) if status else MISSING)
         if use in (CHANGE, MOVE, SET_STATUS):

@@ -60,7 +60,7 @@ def manifest_of(
     has_removed = any(was and not os.path.lexists(path) for path, was in seen.written.items())
     changes_in_place = any(path in seen.read for path in outputs)
     are_plain = all(os.path.isfile(path) and not os.path.islink(path) for path in outputs)
-    if seen.untracked or has_removed or changes_in_place or not (outputs and are_plain):
+    if seen.why_uncacheable or has_removed or changes_in_place or not (outputs and are_plain):
         return None
     folders = set(env.get("PATH", "").split(os.pathsep))
     names = {

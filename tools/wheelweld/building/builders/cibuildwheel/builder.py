@@ -57,7 +57,9 @@ class CibuildwheelBuilder:
         if request.spec.platform.os != "linux":
             return self._build(request, build_dir, None, output_dir)
         try:
-            hooks = ContainerHooks(request, self._step_cache, observe=True, hook_libraries=True)
+            hooks = ContainerHooks(
+                request, self._step_cache, observe=True, patch_cython_and_setuptools=True
+            )
             return self._build(request, build_dir, hooks, output_dir)
         except _DisturbedError as error:
             note = f"the build {error}, so it ran again, unobserved"
@@ -66,7 +68,9 @@ class CibuildwheelBuilder:
                 raise
             note = BUILT_WITHOUT_HOOKS
         files.remove_tree(build_dir.stage)
-        hooks = ContainerHooks(request, self._step_cache, observe=False, hook_libraries=False)
+        hooks = ContainerHooks(
+            request, self._step_cache, observe=False, patch_cython_and_setuptools=False
+        )
         artifact = self._build(request, build_dir, hooks, output_dir)
         self._progress.note(f"{request.label}: {note}")
         return artifact

@@ -41,12 +41,17 @@ class ContainerHooks:
     shims = IN_CONTAINER / "shims"
 
     def __init__(
-        self, request: BuildRequest, cache: StepCache | None, *, observe: bool, hook_libraries: bool
+        self,
+        request: BuildRequest,
+        cache: StepCache | None,
+        *,
+        observe: bool,
+        patch_cython_and_setuptools: bool,
     ) -> None:
         self._request = request
         self._cache = cache
         self._observe = observe
-        self._hook_libraries = hook_libraries
+        self._hook_libraries = patch_cython_and_setuptools
 
     def hand_in(self, folder: Path) -> str:
         """Fill `folder`. Returns the requirement that installs the hooks in the build."""
@@ -79,7 +84,7 @@ class ContainerHooks:
             compile_flags=[],
             observe=self._observe,
             cache=self._cache.settings(request, _OUTPUT, IN_CONTAINER) if self._cache else None,
-            hook_libraries=self._hook_libraries,
+            patch_cython_and_setuptools=self._hook_libraries,
         )
         return settings.as_variables() | shims.launcher_variables(str(self.shims))
 

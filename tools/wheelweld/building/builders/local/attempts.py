@@ -23,7 +23,7 @@ class Attempt:
     """How one run of a build differs from the next."""
 
     observe: bool = field(default_factory=is_possible)
-    hook_libraries: bool = False
+    patch_cython_and_setuptools: bool = False
     hidden: tuple[str, ...] = ()  # folders of the checkout that turned out to be old output
     allowed: tuple[str, ...] = ()  # what looks like old output, and turned out to be needed
 
@@ -47,7 +47,7 @@ def until_complete(
         else:
             change = _next_attempt(request, attempt, read_journal(), None)
             if change is None:
-                if first.hook_libraries and not attempt.hook_libraries:
+                if first.patch_cython_and_setuptools and not attempt.patch_cython_and_setuptools:
                     progress.note(f"{request.label}: {BUILT_WITHOUT_HOOKS}")
                 return result
         attempt, reason = change
@@ -87,8 +87,13 @@ def _next_attempt(
             "with that; `extra-inputs` would spare the first run"
         )
         return replace(attempt, allowed=(*attempt.allowed, *wanted)), reason
-    if failure and attempt.observe and attempt.hook_libraries and failure.may_be_due_to_hooks:
-        return replace(attempt, hook_libraries=False), ""
+    if (
+        failure
+        and attempt.observe
+        and attempt.patch_cython_and_setuptools
+        and failure.may_be_due_to_hooks
+    ):
+        return replace(attempt, patch_cython_and_setuptools=False), ""
     return None
 
 

@@ -1,4 +1,7 @@
-"""The builder that runs a build backend on this machine, from nothing, in a temporary folder."""
+"""The builder that runs a build backend on this machine, from nothing, in a temporary folder.
+
+`--no-cache` uses it. A default build runs `buildcache.builder.CachedBuilder`.
+"""
 
 import os
 import shutil
@@ -44,8 +47,12 @@ class LocalBuilder:
                 context = BuildContext(request, toolchain, build_dir, attempt)
                 built, journal = _run_backend(context), context.journal()
                 used, steps_run = context.tools_used(journal), context.steps_run(journal)
-                brought = [Path(file) for report in journal.mirror_reports for file in report.read]
-                return Artifact(built, context.built_with(), used, reason, steps_run, None, brought)
+                discovered = [
+                    Path(file) for report in journal.mirror_reports for file in report.read
+                ]
+                return Artifact(
+                    built, context.built_with(), used, reason, steps_run, None, discovered
+                )
 
             try:
                 read_journal = partial(Journal.read, build_dir.journal)

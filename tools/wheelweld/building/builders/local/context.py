@@ -51,7 +51,7 @@ class BuildContext:
 
     @cached_property
     def hook_settings(self) -> Settings:
-        """With no cache."""
+        """The settings of `buildhooks`. `CachedContext.settings` adds the cache to them."""
         build_dir = self.build_dir
         settings = Settings(
             journal=str(build_dir.journal),

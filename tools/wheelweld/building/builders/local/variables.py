@@ -20,7 +20,8 @@ from wheelweld.git import without_git_location
 # They differ from terminal to terminal. Withholding them is what makes it safe to ignore them.
 _WITHHELD = re.compile(
     r"_|PWD|OLDPWD|SHLVL|PS\d|COLUMNS|LINES|LS_COLORS|DISPLAY|WINDOWID|STY|WINDOW|GPG_TTY|"
-    r"(COLOR)?TERM(_\w+)?|(FORCE|NO)_COLOR|(SSH|TMUX|VSCODE|WT|KITTY|ITERM|GNOME|DBUS|DIRENV)\w*|"
+    r"(COLOR)?TERM(_\w+)?|(FORCE|NO)_COLOR|TMUX|WT_SESSION|WT_PROFILE_ID|"
+    r"(SSH|TMUX|VSCODE|KITTY|ITERM|GNOME|DBUS|DIRENV)_\w+|"
     r"XDG_SESSION\w+|(NOX|PYTEST|UV_INTERNAL|_WHEELWELD)_\w+|UV|UV_RUN_\w+|VIRTUAL_ENV\w*|"
     r"PYTHON(PATH|HOME|STARTUP|DONTWRITEBYTECODE|PYCACHEPREFIX)|WHEELWELD_(BUILD_)?CUDA_MAJOR"
 )
@@ -42,7 +43,7 @@ def build_variables(
 ) -> dict[str, str]:
     defaults = request.kernels.defaults(toolchain.nvcc_host) if request.kernels else {}
     variables = {"PYTHONHASHSEED": "0", **defaults, **inherited_variables()}
-    variables |= {**request.spec.settings.environment, **version_variables(request.version)}
+    variables |= {**request.spec.settings.environment, **version_variables(request.forced_version)}
     if request.toolkit:
         of_toolkit = toolkit_variables(request.toolkit, windows=toolchain.is_for_windows)
         variables |= of_toolkit.values
