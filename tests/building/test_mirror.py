@@ -16,23 +16,23 @@ from wheelweld.sources.snapshot import take_snapshot
 TRACKED = {
     ".gitignore": "deps/\nbuild/\n*.o\n*.gen",
     "VERSION": "1",
-    "shared/a.c": "a",
-    "shared/deep/b.h": "b",
+    "common/a.c": "a",
+    "common/deep/b.h": "b",
     "package/setup.py": "",
     "package/own.c": "own",
     "package/run.sh": "#!/bin/sh\necho ran",
 }
-UNTRACKED = {"package/deps/c.h": "c", "shared/new.c": "new", "../beside/d.h": "d"}
+UNTRACKED = {"package/deps/c.h": "c", "common/new.c": "new", "../beside/d.h": "d"}
 
 
 @pytest.fixture
 def checkout(tmp_path):
     root = write(tmp_path / "checkout", TRACKED)
     (root / "package/run.sh").chmod(0o750)
-    (root / "package/link").symlink_to("../shared/deep")
-    (root / "package/full-link").symlink_to(root / "shared")
-    (root / "shared/twin.c").hardlink_to(root / "shared/a.c")
-    os.utime(root / "shared/a.c", (10**9, 10**9))
+    (root / "package/link").symlink_to("../common/deep")
+    (root / "package/full-link").symlink_to(root / "common")
+    (root / "common/twin.c").hardlink_to(root / "common/a.c")
+    os.utime(root / "common/a.c", (10**9, 10**9))
     commit_all(root)
     git(root, "tag", "v1")
     return write(root, UNTRACKED)
@@ -50,19 +50,19 @@ def steps(tmp_path):
         ("cat deps/c.h", "package/deps/c.h"),
         ("cat ../../beside/d.h", "../beside/d.h"),
         ("cat ../../checkout/VERSION", "VERSION"),
-        ('cat "$(dirname "$(pwd -P)")/shared/a.c"', "shared/a.c"),
-        ("cat ../sh*/*.c", "shared/another.c"),
-        ("cat link/b.h link/../a.c", "shared/a.c"),
-        ("cat full-link/new.c", "shared/new.c"),
+        ('cat "$(dirname "$(pwd -P)")/common/a.c"', "common/a.c"),
+        ("cat ../co*/*.c", "common/another.c"),
+        ("cat link/b.h link/../a.c", "common/a.c"),
+        ("cat full-link/new.c", "common/new.c"),
         ("d=$(mktemp -d); ln -s $PWD $d/in; cat $d/in/deps/c.h; rm -r $d", "package/deps/c.h"),
         ("cat ../optional || true", "optional"),
-        ("wc -c ../shared/new.c; stat -c '%s %Y' ../VERSION", "VERSION"),
-        ("find ../shared deps -type f | sort | xargs cat", "shared/deep/another.h"),
-        ("tar c -C .. shared/deep | tar xO", "shared/deep/b.h"),
+        ("wc -c ../common/new.c; stat -c '%s %Y' ../VERSION", "VERSION"),
+        ("find ../common deps -type f | sort | xargs cat", "common/deep/another.h"),
+        ("tar c -C .. common/deep | tar xO", "common/deep/b.h"),
         ("cat $(git rev-parse --show-toplevel)/VERSION; git describe --tags --dirty", "VERSION"),
         ("./run.sh; stat -c %a run.sh; cat ../VERSION", "VERSION"),
-        ("[ ../shared/a.c -ef ../shared/twin.c ] && cat ../shared/twin.c", "shared/a.c"),
-        ("[ own.c -nt ../shared/a.c ] && echo newer", "shared/a.c"),
+        ("[ ../common/a.c -ef ../common/twin.c ] && cat ../common/twin.c", "common/a.c"),
+        ("[ own.c -nt ../common/a.c ] && echo newer", "common/a.c"),
     ],
 )
 def test_it_finds_the_same_and_a_change_is_noticed(checkout, steps, line, changed):
@@ -81,16 +81,16 @@ def test_it_finds_the_same_and_a_change_is_noticed(checkout, steps, line, change
 
 def test_nothing_that_it_writes_reaches_the_checkout(checkout, steps):
     before = snapshot(checkout)
-    changes = "echo 2 >> ../VERSION; mv ../shared/deep ../moved; rm full-link/a.c; mkdir ../build"
-    steps.copy(checkout / "package").shell(f"{changes}; cat ../VERSION ../moved/*; ls ../shared")
+    changes = "echo 2 >> ../VERSION; mv ../common/deep ../moved; rm full-link/a.c; mkdir ../build"
+    steps.copy(checkout / "package").shell(f"{changes}; cat ../VERSION ../moved/*; ls ../common")
     assert steps.printed.split() == ["12", "bnew.c", "twin.c"]
     assert snapshot(checkout) == before
 
 
 def test_old_output_is_not_there_or_is_out_of_date(checkout, steps):
-    left = ["package/build/lib/old.py", "package/own.o", "shared/a.o", "out/CMakeCache.txt"]
+    left = ["package/build/lib/old.py", "package/own.o", "common/a.o", "out/CMakeCache.txt"]
     write(checkout, dict.fromkeys([*left, "out/old.h", "package/made.gen"], "left"))
-    line = "cat build/lib/* own.o ../shared/*.o ../out/*; [ made.gen -ot own.c ] && echo older"
+    line = "cat build/lib/* own.o ../common/*.o ../out/*; [ made.gen -ot own.c ] && echo older"
     steps.copy(checkout / "package").shell(line)
     assert steps.printed == "older\n"
 
@@ -98,7 +98,7 @@ def test_old_output_is_not_there_or_is_out_of_date(checkout, steps):
 def test_a_server_on_this_machine_finds_the_whole_checkout(checkout, steps):
     with socket.create_server(("127.0.0.1", 0)) as server:
         steps.copy(checkout / "package").python(f"socket.create_connection({server.getsockname()})")
-    assert (steps.source / "../shared/new.c").read_text() == "new"
+    assert (steps.source / "../common/new.c").read_text() == "new"
 
 
 def test_a_file_that_cannot_be_copied_is_reported(checkout, steps):
@@ -108,12 +108,12 @@ def test_a_file_that_cannot_be_copied_is_reported(checkout, steps):
 
 
 def test_with_no_observer_the_whole_checkout_is_copied_less_old_output(checkout, tmp_path):
-    write(checkout, {"package/build/lib/old.py": "", "package/own.o": "", "shared/ready.o": ""})
+    write(checkout, {"package/build/lib/old.py": "", "package/own.o": "", "common/ready.o": ""})
     taken = take_snapshot(load_package(checkout / "package"))
     copy = taken.copy_whole_checkout_to(tmp_path / "copy", taken.mirror_rules()).parent
     files = {name for name, file in snapshot(copy).items() if file and not name.startswith(".git/")}
     assert files == {*TRACKED, "package/deps/c.h"} | {
-        f"shared/{name}" for name in ("new.c", "twin.c", "ready.o")
+        f"common/{name}" for name in ("new.c", "twin.c", "ready.o")
     }
 
 
