@@ -40,7 +40,7 @@ def test_a_cpu_torch_job(nightly, wheels):
     wanted = {"TORCH_VER": "2.9.1", "TORCH_CUDA": "cpu"}
     job = nightly(wanted, "--wheels", wheels, "--python", python)
     assert job["loaded"]["torch"].startswith("2.9.1")
-    assert "built for CUDA 13 alone" in job["loaded"]["weldgpu-core"]
+    assert "of them from the CUDA 13 build" in job["loaded"]["weldgpu-core"]
     assert job["tests"]["passed"] > 20
 
 
@@ -48,7 +48,7 @@ def test_a_cpu_torch_job(nightly, wheels):
 def test_the_cpu_part_of_a_numba_cuda_job(nightly, wheels):
     job = nightly({"MODE": "numba", "CUDA_VER": "12.9.1"}, "--wheels", wheels, "--no-gpu")
     assert "numba-cuda" in job["loaded"]
-    assert "built for CUDA 12 alone" in job["loaded"]["weldgpu-core"]
+    assert "of them from the CUDA 12 build" in job["loaded"]["weldgpu-core"]
     assert job["tests"]["passed"] > 0
 
 

@@ -44,7 +44,7 @@ def test_the_cpu_part_of_a_job_under_the_major_that_it_names(demo, monkeypatch):
     assert job["tests"] == {"passed": 1, "failed": 0, "skipped": 1}
     assert job["loaded"]["toolkit"] == "12.6.3 (wheels)"
     assert job["loaded"]["cuda-bindings"].startswith("12.9.")  # the floor wins over the minor
-    assert "1 of them built for CUDA 12 alone" in job["loaded"]["demo"]
+    assert "2 of them from the CUDA 12 build" in job["loaded"]["demo"]
     assert (demo.seen["major"], demo.seen["SAY"]) == (12, "$(a) 'b")
     assert demo.seen["CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM"] == "1"
     assert not demo.seen.keys() & {"CUDA_PATH", "WHEELWELD_CUDA_MAJOR", "WHEELWELD_REQUIRE_GPU"}

@@ -112,7 +112,7 @@ def prove(
         versioned = sum(members.get(file, False) for file in own.values())
         facts[package.name] = f"{wheel.name}: {len(modules[package])} modules"
         if versioned:
-            facts[package.name] += f", {versioned} of them built for CUDA {variant.major} alone"
+            facts[package.name] += f", {versioned} of them from the CUDA {variant.major} build"
     if faults:
         raise combined(map(WheelweldError, faults))
     return facts
