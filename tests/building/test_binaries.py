@@ -38,9 +38,10 @@ SM_80, SM_90, PTX_90 = Architecture((8, 0)), Architecture((9, 0)), Architecture(
 
 def needing(name, tmp_path):
     """A real shared library that links the one with this soname."""
-    write(tmp_path, {"needed.so": library("n", 0, f"-Wl,-soname,{name}", soname=False)})
+    # A build is remembered by its arguments, and pytest gives a folder's name out again.
+    write(tmp_path, {f"{name}.so": library("n", 0, f"-Wl,-soname,{name}", soname=False)})
     source = "int n_value(void); int work(void) { return n_value(); }"
-    return compile_library(source, "-xnone", str(tmp_path / "needed.so"))
+    return compile_library(source, "-xnone", str(tmp_path / f"{name}.so"))
 
 
 def windows_binary(dll="kernel32.dll"):

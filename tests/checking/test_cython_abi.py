@@ -237,7 +237,10 @@ def repacked(wheel, folder, edit):
         ("PyModule_GetName", ("unread", "broken")),
         ("PyCapsule_New", ("unread", "unread")),
         ("PyDict_SetItemString", ("unread", "unread")),
-        ("PyBytes_FromStringAndSize", ("unread", "unread")),
+        # The oldest Cython exports without this, and the slow tier has only the newest.
+        pytest.param(
+            "PyBytes_FromStringAndSize", ("unread", "unread"), marks=pytest.mark.tier("slow")
+        ),
         (r"base\.m\.Shape", ("unread", "unread")),
         ("cython|__pyx_", ("unread", "broken")),
         ("cython_runtime|_cython_", ("broken", "broken")),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from weakref import WeakKeyDictionary
 
 from merge_wheels import Variant
@@ -208,17 +209,17 @@ class Modules:
         members = map(self.view.files.get, (f"{module}.py", f"{module}/__init__.py"))
         return next((self.archive.text(member) for member in members if member), None)
 
-    def _offered(self, module: str) -> dict[str, str]:
-        """Its exports. If it hands on another's, those of the modules that it names."""
+    def _exporters(self, module: str) -> list[str]:
+        """The module itself or, if it hands on another's exports, the modules that it names."""
         compiled = self.compiled(module)
         if compiled and not compiled.may_borrow_exports:
-            return self.exports(module)
+            return [module]
         text = compiled.strings if compiled else (self._python_source(module) or "").encode()
-        offered = {}
-        for other in self.view.extension_modules:
-            if other.rpartition("/")[2].encode() in text:
-                offered.update(self.exports(other))
-        return offered
+        return [m for m in self.view.extension_modules if m.rpartition("/")[2].encode() in text]
+
+    def _offered(self, module: str) -> dict[str, str]:
+        exports = (self.exports(other).items() for other in self._exporters(module))
+        return dict(chain.from_iterable(exports))
 
     def _symbol_mismatch(self, module: str, wanted: Mapping[str, str]) -> Mismatch:
         found = Mismatch()
@@ -228,15 +229,17 @@ class Modules:
         if not offered and (not compiled or compiled.may_borrow_exports):
             raise self._unread(module, "the source of __pyx_capi__ was not found")
         met = {(_unspecialised(n), s) for n, s in wanted.items() if offered.get(n) == s}
+        exporters = [*filter(None, (compiled, *map(self.compiled, self._exporters(module))))]
         for name, signature in wanted.items():
             if (_unspecialised(name), signature) in met:
                 continue
+            with_unnamed = [one for one in exporters if signature in one.start_up.exports.unnamed]
             if name in offered:
                 found.changed[name] = f"`{signature}` is now `{offered[name]}`"
-            elif compiled and signature in compiled.start_up.exports.unnamed:
+            elif with_unnamed:
                 if _FUNCTION_SIGNATURE.fullmatch(signature):
                     raise self._unread(module, "the names of some exports were not found")
-                if not compiled.mentions(f"{name}\0"):
+                if not any(one.mentions(f"{name}\0") for one in with_unnamed):
                     found.lacking.add(name)
             else:
                 found.lacking.add(name)

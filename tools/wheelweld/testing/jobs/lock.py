@@ -22,7 +22,7 @@ from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import run_uv
 from wheelweld.environments.virtual import Environment, pinned_by_file
 from wheelweld.errors import WheelweldError
-from wheelweld.files import write_text
+from wheelweld.files import sha256, write_text
 from wheelweld.testing.jobs import locations
 from wheelweld.testing.requirements import DeclaredRequirement
 from wheelweld.wheels import read_metadata
@@ -51,11 +51,19 @@ class Locked:
 
     @property
     def wheel_requirement(self) -> str | None:
-        """For exactly that wheel, held to its hash."""
         if self.file is None or self.file.suffix != ".whl":
             return None
-        digest = self.entry["archive"].get("hashes", {}).get("sha256")
-        return pinned_by_file(self.file) + (f"#sha256={digest}" if digest else "")
+        return pinned_by_file(self.file)
+
+    def check_hash(self) -> None:
+        """Older releases of uv do not check the hash of a local wheel."""
+        digest = self.entry.get("archive", {}).get("hashes", {}).get("sha256")
+        if self.file and digest and self.file.is_file() and sha256(self.file) != digest:
+            raise WheelweldError(
+                f"Hash mismatch: this is not the file that {LOCK_FILE} names",
+                file=self.file,
+                fix="download the job's results again",
+            )
 
     @property
     def identity(self) -> object:
@@ -124,6 +132,8 @@ def install_lock(environment: Environment, lock: Lock, uv_options: Sequence[str]
     The files come from today's indexes, and from any that `uv_options` name.
     """
     purpose = f"install the packages of {LOCK_FILE}"
+    for locked in lock.packages.values():
+        locked.check_hash()
     files = [locked.wheel_requirement for locked in lock.packages.values()]
     if any(files):
         install_wheel_files(environment.python, filter(None, files), purpose=purpose)
