@@ -154,7 +154,7 @@ def test_an_untracked_library_is_shipped_only_if_the_build_does_not_make_it(whee
     old = "pkg/demo.cpython-39-x86_64-linux-gnu.so"
     write(c_project, {"pkg/libready.so": library("n", 1), old: library("n", 2)})
     members = wheelweld.build(c_project).members()
-    assert members["pkg/libready.so"] == library("n", 1)
+    assert members["pkg.cu13/libready.so"] == library("n", 1)
     assert library("n", 2) not in members.values()
 
 

@@ -118,7 +118,8 @@ def test_a_part_from_another_checkout_has_the_same_bytes_and_joins(
     clone, parts = tmp_path / "another, longer path", tmp_path / "parts"
     git(tmp_path, "clone", "-q", checkout, clone)
     fresh = {"WHEELWELD_CACHE_DIR": str(tmp_path / "cache"), "TZ": "Asia/Tokyo"}
-    part = wheelweld(clone, "release", "--python=3.12", "-o", parts / "new", umask=0o077, **fresh)
+    options = "--python=3.12", "--no-cache", "-o", parts / "new"
+    part = wheelweld(clone, "release", *options, umask=0o077, **fresh)
     assert not part["complete"]
     assert not (parts / "new/SHA256SUMS").exists()
     first = {entry["file"]: entry["sha256"] for entry in released["files"]}
