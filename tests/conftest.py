@@ -24,9 +24,12 @@ NOT_REPEATED = (
     "tests/matrix/test_generating.py",
     "tests/matrix/test_selecting.py",
     "tests/matrix/test_size.py",
+    "tests/merging/test_advice.py",
+    "tests/merging/test_choosing.py",
     "tests/merging/test_extensions.py",
     "tests/merging/test_installers.py",
     "tests/merging/test_libraries.py",
+    "tests/merging/test_own_folder.py",
     "tests/merging/test_properties.py",
     "tests/merging/test_python_modules.py",
     "tests/merging/test_selector.py",
@@ -35,6 +38,8 @@ NOT_REPEATED = (
     "tests/releasing/test_join.py",
     "tests/releasing/test_provenance.py",
 )
+# Each is one long test. At the end of a run it would leave the other cores idle.
+STARTED_FIRST = ("tests/windows/test_merger_suite.py",)
 
 
 @pytest.fixture
@@ -71,7 +76,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         (chosen if wanted & tiers_of(item) else others).append(item)
     config.hook.pytest_deselected(items=others)
-    items[:] = chosen
+    items[:] = sorted(chosen, key=lambda item: not item.nodeid.startswith(STARTED_FIRST))
 
 
 def tiers_of(item):

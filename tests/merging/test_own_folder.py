@@ -9,8 +9,6 @@ from merge_wheels import merge
 from support.merging import Site, Trial, make_inputs, make_wheel, refusal
 from support.tiny_c import SUFFIX, extension, library, needs_compiler, program
 
-pytestmark = needs_compiler
-
 FOLDER = "os.path.dirname(pkg.__file__)"
 EXTENSIONS = "(m.ExtensionFileLoader, m.EXTENSION_SUFFIXES)"
 IMPORTS = "import ctypes, glob, importlib.machinery as m, importlib.util, os, pkg"
@@ -36,6 +34,7 @@ def same_as_unmerged(trial, code):
     return printed
 
 
+@needs_compiler
 @pytest.mark.parametrize("majors", [(12, 13), (13,)])
 @pytest.mark.parametrize(
     "path",
@@ -58,15 +57,18 @@ def test_a_binary_that_is_loaded_by_its_path(tmp_path, path, majors):
 @pytest.mark.parametrize(
     "files",
     [
-        FILES,
+        pytest.param(FILES, marks=needs_compiler),
         {"pkg/__init__.py": "", "pkg/only.txt": {13: ""}, "top.py": "# @MAJOR@"},
-        {
-            "pkg/__init__.py": "",
-            f"pkg/_C{SUFFIX}": lambda _: extension(
-                "pkg._C", 0, links="x", rpath="$ORIGIN/../pkg.libs"
-            ),
-            "pkg.libs/libx.so": lambda major: library("x", major),
-        },
+        pytest.param(
+            {
+                "pkg/__init__.py": "",
+                f"pkg/_C{SUFFIX}": lambda _: extension(
+                    "pkg._C", 0, links="x", rpath="$ORIGIN/../pkg.libs"
+                ),
+                "pkg.libs/libx.so": lambda major: library("x", major),
+            },
+            marks=needs_compiler,
+        ),
     ],
     ids=["binaries", "a file of one major", "a library beside the package"],
 )
@@ -90,11 +92,21 @@ def unchosen(tmp_path_factory):
     return Trial(tmp_path_factory.mktemp("trial"), files).merged
 
 
+def test_a_data_file_needs_a_choice_only_if_it_differs(tmp_path):
+    files = {"pkg/__init__.py": "", "pkg/same.txt": "same", "pkg/own.txt": "@MAJOR@"}
+    site = Trial(tmp_path, files).merged
+    read = f"{IMPORTS}; print(open({FOLDER} + '/%s.txt').read())"
+    assert (site.run("14.0", read % "same"), site.run(12, read % "own")) == ("same", "12")
+    assert "ImportError: pkg has builds" in site.command("14.0", "-c", read % "own").stderr
+
+
+@needs_compiler
 def test_what_is_the_same_imports_where_no_build_can_be_chosen(unchosen):
     code = "import pkg._same, pkg.sub.same; print(pkg.sub.same.TEXT, pkg._same.MAJOR)"
     assert unchosen.run(None, code) == "same 0"
 
 
+@needs_compiler
 @pytest.mark.parametrize(
     "code",
     [
@@ -111,6 +123,7 @@ def test_and_nothing_of_one_major_is_used_there(unchosen, code):
     assert "ImportError: pkg has builds for CUDA 12 and 13, but the installed" in said
 
 
+@needs_compiler
 def test_a_build_that_can_be_chosen_later_is_used(unchosen):
     later = f"{IMPORTS}; os.environ['WHEELWELD_CUDA_MAJOR'] = '12'"
     assert unchosen.run(None, f"{later}; from pkg import _C; print(_C.call())") == "12"
@@ -118,6 +131,7 @@ def test_a_build_that_can_be_chosen_later_is_used(unchosen):
     assert "was imported before its CUDA 12 build could be chosen" in said
 
 
+@needs_compiler
 @pytest.mark.parametrize("compact", [False, True])
 @pytest.mark.parametrize("name", ["pkg._m", "_m", "ns._m"])
 def test_a_file_of_the_older_distribution_does_not_outrank_ours(tmp_path, name, compact):
@@ -131,6 +145,7 @@ def test_a_file_of_the_older_distribution_does_not_outrank_ours(tmp_path, name, 
     assert any("should uninstall pkg" in note for note in result.notes)
 
 
+@needs_compiler
 def test_what_only_the_compact_layout_can_hold_is_refused_with_that_fix(tmp_path):
     files = {"pkg/__init__.py": "", "pkg/m.py": "# @MAJOR@", "pkg/libx.so": library("x", 1)}
     files |= {"pkg/tool": program("x", "$ORIGIN/../pkg"), "_v.abi3.so": "@MAJOR@"}
