@@ -1,7 +1,6 @@
 """Which GPUs a wheel's kernels run on."""
 
 import json
-import struct
 import subprocess
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from merge_wheels import Stamp, Variant, merge, stamp_wheel
 from support.audits import PYD, SO, WINDOWS, elf, make_wheel, pe
 from support.cache import environment, kept
-from support.fatbins import fatbin
+from support.fatbins import LZ4, ZSTD, concatenated, entry, fatbin, of_entries
 from support.projects import write
 from support.wine import compile_dll
 from wheelweld.checking.binaries import read_binary
@@ -17,7 +16,7 @@ from wheelweld.checking.flow import check
 from wheelweld.cli import main
 from wheelweld.config.project import find_project
 from wheelweld.config.versions import Cuda
-from wheelweld.cuda.fatbins import read_fatbins
+from wheelweld.cuda.fatbins import FATBIN_START, Compression, read_fatbins
 from wheelweld.cuda.toolkit import provide_toolkit
 
 EXT = f"demo/_ext{SO}"
@@ -154,11 +153,70 @@ def test_the_report_says_what_each_major_holds(tmp_path, monkeypatch, capsys):
 
 def test_bytes_that_only_begin_as_a_fatbin_are_passed_over():
     whole = fatbin("sm_90")
-    huge = whole[:8] + struct.pack("<Q", 2**63) + whole[16:]
-    no_progress = whole[:20] + bytes(12) + whole[32:]
-    for junk in (huge, no_progress, whole[:8], whole[:70]):
+    for junk in (FATBIN_START, FATBIN_START + bytes(80), FATBIN_START + b"\x48\x89" * 40):
         assert read_fatbins(junk) == []
-        assert read_fatbins(whole + junk) == read_fatbins(whole) != []
+        assert read_fatbins(junk + whole + junk) == read_fatbins(whole) != []
+
+
+WHOLE = fatbin("sm_90")
+UNREADABLE = {
+    "it is cut short": WHOLE[:70],
+    "an entry does not fit into it": WHOLE[:20] + bytes(12) + WHOLE[32:],
+    "an entry is of the unknown kind 0x200": of_entries(entry("sm_80"), entry("sm_90", kind=0x200)),
+    "an entry is of the unknown kind 0x400": of_entries(concatenated("sm_90", kind=0x400)),
+}
+
+
+@pytest.mark.parametrize("why", UNREADABLE)
+def test_a_fatbin_that_cannot_be_read_is_a_finding_and_gets_no_other_verdict(tmp_path, why):
+    wheel = make_wheel(tmp_path, {EXT: elf() + WHOLE + UNREADABLE[why]})
+    assert messages(wheel, project(tmp_path, {"GPU": "h100"}), variants=[Variant(13)]) == [
+        f"unread-kernels: has a fatbin that cannot be read, so its kernels were not judged: {why}"
+    ]
+
+
+def test_code_for_link_time_optimisation_is_no_finding(tmp_path):
+    held = of_entries(entry("sm_90"), entry("sm_90", kind=8))
+    assert messages(make_wheel(tmp_path, {EXT: elf() + held})) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "ptx", "driver", "has"),
+    [
+        (ZSTD, ZSTD, "535", 535),
+        (ZSTD, ZSTD, "earliest", 525),
+        (ZSTD, ZSTD, "550", None),
+        (LZ4, LZ4, "535", None),
+        (0, ZSTD, "535", None),
+        (None, ZSTD, "535", 535),
+    ],
+)
+def test_the_image_that_a_driver_takes_must_be_one_it_can_unpack(tmp_path, code, ptx, driver, has):
+    entries = [entry("compute_80", ptx_version=(8, 0), compression=ptx)]
+    entries += [] if code is None else [entry("sm_80", compression=code)]
+    wheel = make_wheel(tmp_path, {EXT: elf() + of_entries(*entries)})
+    jobs = ({"GPU": "a100", "CUDA_VER": "12.9.1", "DRIVER": one} for one in ("latest", driver))
+    too_old = (
+        "compressed-kernels: under CUDA 12, kernels that are compressed with zstd need driver 550, "
+        f"and the matrix's a100 may have {has}"
+    )
+    found = messages(wheel, project(tmp_path, *jobs), variants=[Variant(12)])
+    assert found == ([too_old] if has else [])
+
+
+@pytest.mark.parametrize(
+    ("job", "code"),
+    [
+        ({"GPU": "h100", "DRIVER": "615"}, None),
+        ({"GPU": "b200", "DRIVER": "615"}, "uncovered-gpu"),
+        ({"GPU": "h100", "DRIVER": "580"}, "compressed-kernels"),
+    ],
+)
+def test_concatenated_kernels(tmp_path, job, code):
+    wheel = make_wheel(tmp_path, {EXT: elf() + of_entries(concatenated("sm_80", "sm_90a"))})
+    (report,) = check([wheel], project(tmp_path, job), variants=[Variant(13)])
+    assert report.gpu_code[0].machine_code == ("sm_80", "sm_90a")
+    assert [finding.code for finding in report.findings] == ([code] if code else [])
 
 
 @pytest.fixture
@@ -186,19 +244,38 @@ def test_real_fatbins_read_as_cuobjdump_lists_them(tmp_path, nvcc, cuda, packing
     nvcc(cuda, "-shared", packing, "k.o", "none.o", "-o", "k.so")
 
     def summary(fatbins):
-        return [sorted((image.architecture, image.toolkit) for image in one) for one in fatbins]
+        return [sorted((i.architecture, i.toolkit) for i in one.images) for one in fatbins]
 
     found = read_binary(tmp_path / "k.so").fatbins
     made_up = fatbin(*names, ptx_version=(8, 8) if cuda.major == 12 else (9, 5))
     assert summary(found) == summary(read_fatbins(made_up))
-    assert {"{}.{}".format(*i.toolkit) for i in found[0] if i.toolkit} == {cuda.minor_release}
+    images = found[0].images
+    assert {"{}.{}".format(*i.toolkit) for i in images if i.toolkit} == {cuda.minor_release}
+    assert images[0].compression in (None, Compression.ZSTD)
+    assert bool(images[0].compression) == (cuda.major == 13 and packing.endswith("all"))
 
     home = environment("nvidia-cuda-cuobjdump==13.*").parents[1]
     command = [next(home.rglob("bin/cuobjdump")), "--list-elf", "--list-ptx", tmp_path / "k.o"]
     listed = subprocess.check_output(command, text=True).splitlines()
     assert sorted(line.rpartition(".sm_")[2].replace("f.", ".") for line in listed) == sorted(
         str(a).partition("_")[2].rstrip("f") + (".ptx" if a.ptx else ".cubin")
-        for a in (image.architecture for image in found[0])
+        for a in (image.architecture for image in images)
+    )
+
+
+@pytest.mark.tier("slow")
+def test_the_real_options_that_old_drivers_cannot_undo(tmp_path, nvcc):
+    def images(cuda, *flags):
+        nvcc(cuda, "-fatbin", "-Xfatbin=-compress-all", *flags, "k.cu")
+        (found,) = read_fatbins((tmp_path / "k.fatbin").read_bytes())
+        return {str(image.architecture): image.compression for image in found.images}
+
+    zstd = images(Cuda(12, "12.9.1"), "--compress-mode=size", "-arch=sm_80")
+    assert zstd == dict.fromkeys(["sm_80", "compute_80"], Compression.ZSTD)
+    flags = [f"-gencode=arch=compute_{n},code=[sm_{n},compute_{n}]" for n in ("80", "90a")]
+    names = ["sm_80", "sm_90a", "compute_80", "compute_90a"]
+    assert images(Cuda(13, "13.5.1"), "--concat", *flags) == dict.fromkeys(
+        names, Compression.CONCAT
     )
 
 
@@ -207,5 +284,5 @@ def test_a_real_fatbin_in_a_real_dll(tmp_path, nvcc):
     nvcc(Cuda(13, "13.5.1"), "-fatbin", "-gencode=arch=compute_90,code=sm_90", "k.cu")
     code = f'asm(".section .nv_fatb,\\"dr\\"\\n.incbin \\"{tmp_path}/k.fatbin\\"\\n.text");'
     dll = compile_dll(tmp_path / "k.dll", write(tmp_path, {"k.c": code}) / "k.c")
-    ((image,),) = read_binary(dll).fatbins
-    assert str(image.architecture) == "sm_90"
+    (found,) = read_binary(dll).fatbins
+    assert [str(image.architecture) for image in found.images] == ["sm_90"]

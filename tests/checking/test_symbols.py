@@ -62,6 +62,7 @@ def test_linux_symbols(tmp_path):
         "global_lookup_too_new": elf("libother.so", imports="base_close unrelated_name"),
     }
     files = {f"{name}/_ext{SO}": data for name, data in modules.items()}
+    files["demo/__init__.py"] = "import base; base.load_library()"
     wheel = make_wheel(tmp_path, files, requires=["other"])
     found = messages(wheel, make_wheel(tmp_path, libraries, name="base"))
     assert {

@@ -131,12 +131,13 @@ def _read_member(member: Member) -> Binary | None:
     # With both names, one is a string that the package's own code looks up.
     if found[_RUNTIME_MESSAGE] and len(runtimes) == 1:
         ties.append(Tie("has the static runtime", runtimes[0], is_built_in=True))
-    compilers = [image.made_by for fatbin in fatbins for image in fatbin]
+    compilers = [image.made_by for fatbin in fatbins for image in fatbin.images]
     if platform == GPU and head.startswith(_ELF):
         compilers.append(majors_of_cubin(head))
     for majors in dict.fromkeys(filter(None, compilers)):
         ties.append(Tie("has kernels from the nvcc", majors, is_built_in=True))
-    architectures = dict.fromkeys(tuple(sorted({i.architecture for i in f})) for f in fatbins)
+    whole = (fatbin.images for fatbin in fatbins if not fatbin.unread)  # `check` reports the rest
+    architectures = dict.fromkeys(tuple(sorted({i.architecture for i in f})) for f in whole)
     return Binary(platform, needed, ties, [list(map(str, held)) for held in architectures])
 
 

@@ -6,14 +6,20 @@ import shutil
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
-
-import pefile
+from typing import NamedTuple
 
 from wheelweld.errors import WheelweldError
+from wheelweld.pe_tables import PeError, PeTables
 
 # With or without the hash that delvewheel puts in the name.
 _RUNTIME = re.compile(r"(msvcp|vcruntime|concrt|vcomp)140\w*(-\w+)?\.dll", re.IGNORECASE)
 _MACHINES = {"win_amd64": 0x8664, "win_arm64": 0xAA64, "win32": 0x14C}
+
+
+class _Binary(NamedTuple):
+    machine: int
+    toolset: tuple[int, int]  # the linker's version
+    needed: list[str]
 
 
 def gather_newest(folders: Iterable[str], platform: str, target: Path) -> None:
@@ -22,14 +28,17 @@ def gather_newest(folders: Iterable[str], platform: str, target: Path) -> None:
     delvewheel takes the first that it finds, which on GitHub's runners is Java's old one.
     """
     target.mkdir()
-    newest: dict[str, tuple[int, int]] = {}
+    newest: dict[str, tuple[int, ...]] = {}
     for folder in filter(None, (*folders, *os.environ.get("PATH", "").split(os.pathsep))):
         for file in Path(folder).glob("*140*.[dD][lL][lL]"):
             name = file.name.lower()
-            image = _read(file.read_bytes()) if _RUNTIME.fullmatch(name) else None
-            fits = image and image.FILE_HEADER.Machine == _MACHINES.get(platform)
-            if fits and _toolset(image) > newest.get(name, (0, 0)):
-                newest[name] = _toolset(image)
+            dll = _read(file.read_bytes()) if _RUNTIME.fullmatch(name) else None
+            if (
+                dll
+                and dll.machine == _MACHINES.get(platform)
+                and dll.toolset > newest.get(name, ())
+            ):
+                newest[name] = dll.toolset
                 shutil.copyfile(file, target / name)
 
 
@@ -43,7 +52,7 @@ def require_new_enough(wheel: Path) -> None:
         for member in (path for path in paths.values() if path.lower().endswith((".pyd", ".dll"))):
             if (binary := _read(archive.read(member))) is None:
                 continue
-            for name in _imports(binary):
+            for name in binary.needed:
                 if (runtime := runtimes.get(name)) and _series(runtime) < _series(binary):
                     raise WheelweldError(
                         f"the repair of {wheel.name} bundled {name} of MSVC {_named(runtime)}, "
@@ -53,27 +62,22 @@ def require_new_enough(wheel: Path) -> None:
                     )
 
 
-def _read(content: bytes) -> pefile.PE | None:
+def _read(content: bytes) -> _Binary | None:
     try:
-        return pefile.PE(data=content, fast_load=True)
-    except pefile.PEFormatError:
+        tables = PeTables(content)
+        needed = [dll.name.lower() for dll in tables.imports()]
+    except PeError:
         return None
+    optional = tables.headers.OPTIONAL_HEADER
+    toolset = optional.MajorLinkerVersion, optional.MinorLinkerVersion
+    return _Binary(tables.headers.FILE_HEADER.Machine, toolset, needed)
 
 
-def _imports(image: pefile.PE) -> list[str]:
-    image.parse_data_directories([pefile.DIRECTORY_ENTRY["IMAGE_DIRECTORY_ENTRY_IMPORT"]])
-    return [entry.dll.decode().lower() for entry in getattr(image, "DIRECTORY_ENTRY_IMPORT", [])]
-
-
-def _toolset(image: pefile.PE) -> tuple[int, int]:
-    return image.OPTIONAL_HEADER.MajorLinkerVersion, image.OPTIONAL_HEADER.MinorLinkerVersion
-
-
-def _series(image: pefile.PE) -> tuple[int, int]:
+def _series(binary: _Binary) -> tuple[int, int]:
     """A runtime serves the compilers of its own ten: 14.40 those up to 14.49."""
-    major, minor = _toolset(image)
+    major, minor = binary.toolset
     return major, minor // 10
 
 
-def _named(image: pefile.PE) -> str:
-    return ".".join(map(str, _toolset(image)))
+def _named(binary: _Binary) -> str:
+    return ".".join(map(str, binary.toolset))

@@ -1,7 +1,6 @@
 """A wheel opened for reading: its members, its metadata and its binaries."""
 
 import hashlib
-import lzma
 import re
 import shutil
 import tempfile
@@ -22,11 +21,10 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 from wheelweld.checking.binaries import ELF_MAGIC, PE_MAGIC, Binary, BinaryError, read_binary
 from wheelweld.errors import WheelweldError
 
-# What zipfile raises for a damaged archive. RuntimeError is for encryption and unknown methods.
+# What zipfile raises for a damaged archive. RuntimeError is for encryption.
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
-    lzma.LZMAError,
     EOFError,
     OSError,
     RuntimeError,
@@ -34,6 +32,8 @@ _DAMAGE = (
 )
 _SITE_PACKAGES_SCHEME = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
 _BLOCK = 1 << 20
+# PyPI takes no others, and zipfile would unpack those with no bound on its memory.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _WINDOWS_BINARIES = (".pyd", ".dll", ".exe")
 
 
@@ -193,6 +193,7 @@ def open_archive(path: Path) -> Iterator[Archive]:
             zip_file = zipfile.ZipFile(stream)
         except _DAMAGE as error:
             raise ArchiveError(path, f"it is not a whole zip file: {error}") from error
+        _require_sound_entries(path, zip_file)
         size = sum(entry.file_size for entry in zip_file.infolist())
         if size > shutil.disk_usage(scratch).free:
             raise WheelweldError(
@@ -201,3 +202,12 @@ def open_archive(path: Path) -> Iterator[Archive]:
                 fix="set TMPDIR to a folder with more room",
             )
         yield Archive(path, zip_file, Path(scratch))
+
+
+def _require_sound_entries(path: Path, zip_file: zipfile.ZipFile) -> None:
+    """zipfile sets aside as much memory as an entry claims to take up."""
+    if sum(entry.compress_size for entry in zip_file.infolist()) > path.stat().st_size:
+        raise ArchiveError(path, "it is not a whole zip file: its members take up more than it has")
+    for entry in zip_file.infolist():
+        if entry.compress_type not in _METHODS:
+            raise ArchiveError(path, f"{entry.filename} is compressed with something but deflate")

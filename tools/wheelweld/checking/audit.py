@@ -20,6 +20,7 @@ from wheelweld.checking.rules import (
     majors,
     member_hashes,
     metadata,
+    segments,
     symbols,
 )
 from wheelweld.checking.subject import Expectations, Subject
@@ -34,8 +35,12 @@ _RULES = (
     kernels.no_kernels,
     kernels.one_sided_kernels,
     kernels.uncovered_gpus,
+    kernels.compressed_kernels,
+    kernels.unread_kernels,
     loadable.bad_binaries,
     loadable.newer_systems,
+    segments.executable_stacks,
+    segments.misaligned_segments,
     loadable.missing_inits,
     loadable.unstable_abi,
     libraries.bundled_libraries,
@@ -55,6 +60,7 @@ _RULES = (
     includes.missing_includes,
     layout.stray_files,
     layout.dead_copies,
+    layout.library_copies,
     metadata.uneven_requirements,
 )
 

@@ -5,9 +5,8 @@ import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from wheelweld.cuda.fatbins import Fatbin, read_fatbins
 
@@ -15,8 +14,12 @@ ELF_MAGIC = b"\x7fELF"
 PE_MAGIC = b"MZ"
 
 _UNDEFINED_SECTION, _LOCAL, _GLOBAL = 0, 0, 1
-_WEAK_VERSION = 2
+_WEAK_VERSION, _VERSION_SIZE = 2, 16
 _DEVICES = ("EM_CUDA", "EM_AMDGPU", "EM_BPF")
+_MOST_SHARING = 64  # of a byte, among the symbols whose names end alike or are the same
+_EXECUTABLE = 1
+# With no word on the stack in a library, glibc makes it executable on these.
+_EXECUTABLE_BY_DEFAULT = ("EM_X86_64", "EM_386")
 
 
 class BinaryError(Exception):
@@ -28,6 +31,14 @@ class Import(NamedTuple):
 
     symbol: str
     library: str | None
+
+
+class Segment(NamedTuple):
+    """A part of an ELF file that is mapped into memory."""
+
+    offset: int
+    address: int
+    alignment: int
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,14 @@ class Binary:
     runpath: tuple[str, ...] = ()
     fatbins: tuple[Fatbin, ...] = ()
     versions: frozenset[tuple[str, str]] = frozenset()  # as in ("libc.so.6", "GLIBC_2.34")
+    segments: tuple[Segment, ...] = ()
+    executable_stack: bool = False
+    has_interpreter: bool = False
+
+    @property
+    def is_program(self) -> bool:
+        """Of an ELF file. A few libraries can be run too."""
+        return self.has_interpreter and not (self.soname or self.is_module)
 
     @cached_property
     def is_module(self) -> bool:
@@ -85,13 +104,9 @@ def _read_elf(path: Path) -> Binary | None:
             return tuple(getattr(tag, kind) for tag in tags if hasattr(tag, kind))
 
         symbols = list(_elf_symbols(elf, dynamic))
-        versions = [
-            (library.name, version)
-            for section in elf.iter_sections("SHT_GNU_verneed")
-            for library, versions in cast(Any, section).iter_versions()
-            for version in versions
-        ]
+        versions = list(_elf_versions(elf))
         owners = _elf_version_owners(elf, {v["vna_other"]: library for library, v in versions})
+        stacks = [s["p_flags"] & _EXECUTABLE for s in segments if s["p_type"] == "PT_GNU_STACK"]
         return Binary(
             windows=False,
             machine=str(elf["e_machine"]),
@@ -110,6 +125,13 @@ def _read_elf(path: Path) -> Binary | None:
             versions=frozenset(
                 (library, v.name) for library, v in versions if not v["vna_flags"] & _WEAK_VERSION
             ),
+            segments=tuple(
+                Segment(s["p_offset"], s["p_vaddr"], s["p_align"])
+                for s in segments
+                if s["p_type"] == "PT_LOAD"
+            ),
+            executable_stack=any(stacks) if stacks else elf["e_machine"] in _EXECUTABLE_BY_DEFAULT,
+            has_interpreter=any(s["p_type"] == "PT_INTERP" for s in segments),
         )
 
 
@@ -123,18 +145,40 @@ def _elf_symbols(elf: Any, dynamic: Any) -> Iterator[tuple[str, int, bool]]:
             yield symbol.name, binding, symbol["st_shndx"] != "SHN_UNDEF"
         return
     # pyelftools takes seconds over the symbols of a library as large as torch's.
-    names = table.stringtable.data()
-    for start, info, section in struct.iter_unpack(f"{_order(elf)}IBxH16x", table.data()):
+    names = section_data(table.stringtable)
+    room = _MOST_SHARING * len(names)
+    for start, info, section in struct.iter_unpack(f"{_order(elf)}IBxH16x", section_data(table)):
         name = names[start : names.index(0, start)].decode("utf-8", "replace")
+        if (room := room - len(name)) < 0:
+            raise BinaryError("the names of its symbols overlap")
         yield name, info >> 4, section != _UNDEFINED_SECTION
+
+
+def _elf_versions(elf: Any) -> Iterator[tuple[str, Any]]:
+    """Each version that it needs, with the library's name."""
+    for section in elf.iter_sections("SHT_GNU_verneed"):
+        room = len(section_data(section)) // _VERSION_SIZE
+        for library, versions in section.iter_versions():
+            for version in versions:
+                if (room := room - 1) < 0:
+                    raise BinaryError("its list of symbol versions leads in a circle")
+                yield library.name, version
+
+
+def section_data(section: Any) -> bytes:
+    """pyelftools would set aside as much memory as the header claims, or unpack without limit."""
+    is_in_file = section["sh_offset"] + section["sh_size"] <= section.elffile.stream_len
+    if section.compressed or not is_in_file:
+        raise BinaryError(f"its section {section.name} is damaged")
+    return bytes(section.data())
 
 
 def _elf_version_owners(elf: Any, libraries: dict[int, str]) -> dict[int, str]:
     """The library that each versioned import comes from, by the symbol's index."""
     return {
         index: libraries[version]
-        for section in elf.iter_sections("SHT_GNU_versym")
-        for index, (version,) in enumerate(struct.iter_unpack(f"{_order(elf)}H", section.data()))
+        for table in map(section_data, elf.iter_sections("SHT_GNU_versym"))
+        for index, (version,) in enumerate(struct.iter_unpack(f"{_order(elf)}H", table))
         if version in libraries
     }
 
@@ -144,68 +188,20 @@ def _order(elf: Any) -> str:
 
 
 def _read_pe(path: Path) -> Binary:
-    import pefile
+    from pefile import MACHINE_TYPE
 
-    # Handed a file name, pefile would run the garbage collector on closing: most of its time.
+    from wheelweld.pe_tables import PeTables
+
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        pe = pefile.PE(data=data, fast_load=True)
-        if any(s.PointerToRawData + s.SizeOfRawData > len(data) for s in pe.sections):
+        tables = PeTables(data)
+        headers = tables.headers
+        if any(s.PointerToRawData + s.SizeOfRawData > len(data) for s in headers.sections):
             raise BinaryError("it is cut short")
-        tables = _PeTables(pe, data)
-        libraries = list(tables.imports())
+        dlls = list(tables.imports())
         return Binary(
             windows=True,
-            machine=pefile.MACHINE_TYPE.get(pe.FILE_HEADER.Machine, "an unknown machine"),
-            needed=tuple(dict.fromkeys(dll for dll, _ in libraries)),
-            imports=tuple(Import(name, dll) for dll, names in libraries for name in names),
+            machine=MACHINE_TYPE.get(headers.FILE_HEADER.Machine, "an unknown machine"),
+            needed=tuple(dict.fromkeys(dll.name for dll in dlls)),
+            imports=tuple(Import(symbol, dll.name) for dll in dlls for symbol in dll.symbols),
             exports=frozenset(tables.exports()),
         )
-
-
-class _PeTables:
-    """The import and export tables. A symbol that goes by ordinal is named as in `#7`.
-
-    pefile reads these too, but takes a long table for malware and drops the rest in silence:
-    of torch_python.dll it sees 3 DLLs out of 19, and no argument lifts that limit.
-    """
-
-    _EXPORTS, _IMPORTS = 0, 1
-    _PE32_PLUS = 0x20B
-
-    def __init__(self, pe: Any, data: mmap.mmap) -> None:
-        self._pe = pe
-        self._data = data
-
-    def imports(self) -> Iterator[tuple[str, list[str]]]:
-        bits, layout = (
-            (64, "<Q") if self._pe.OPTIONAL_HEADER.Magic == self._PE32_PLUS else (32, "<I")
-        )
-        if address := self._address_of(self._IMPORTS):
-            for lookups, dll, slots in self._until_zero("<I8xII", address):
-                names = [
-                    f"#{entry & 0xFFFF}" if entry >> (bits - 1) else self._text(entry + 2)
-                    for (entry,) in self._until_zero(layout, lookups or slots)
-                ]
-                yield self._text(dll), names
-
-    def exports(self) -> Iterator[str]:
-        if address := self._address_of(self._EXPORTS):
-            base, function_count, name_count, functions, names = self._unpack("<16x5I", address)
-            yield from map(self._text, self._unpack(f"<{name_count}I", names) if name_count else ())
-            slots = self._unpack(f"<{function_count}I", functions) if function_count else ()
-            yield from (f"#{ordinal}" for ordinal, used in enumerate(slots, base) if used)
-
-    def _address_of(self, table: int) -> int:
-        directories = self._pe.OPTIONAL_HEADER.DATA_DIRECTORY
-        return int(directories[table].VirtualAddress) if table < len(directories) else 0
-
-    def _unpack(self, layout: str, address: int) -> tuple[int, ...]:
-        return struct.unpack_from(layout, self._data, self._pe.get_offset_from_rva(address))
-
-    def _until_zero(self, layout: str, address: int) -> Iterator[tuple[int, ...]]:
-        rows = (self._unpack(layout, row) for row in count(address, struct.calcsize(layout)))
-        return takewhile(any, rows)
-
-    def _text(self, address: int) -> str:
-        start = self._pe.get_offset_from_rva(address)
-        return self._data[start : self._data.find(b"\0", start)].decode("utf-8", "replace")

@@ -13,6 +13,9 @@ class Code(StrEnum):
     BAD_RECORD = "bad-record"
     BAD_BINARY = "bad-binary"
     NEWER_SYSTEM = "newer-system"
+    EXECUTABLE_STACK = "executable-stack"
+    MISALIGNED_SEGMENT = "misaligned-segment"
+    SMALL_PAGES = "small-pages"
     MISSING_INIT = "missing-init"
     UNSTABLE_ABI = "unstable-abi"
     DEV_BUILD = "dev-build"
@@ -21,6 +24,8 @@ class Code(StrEnum):
     WRONG_MAJOR = "wrong-major"
     MISSING_KERNELS = "missing-kernels"
     UNCOVERED_GPU = "uncovered-gpu"
+    COMPRESSED_KERNELS = "compressed-kernels"
+    UNREAD_KERNELS = "unread-kernels"
     BUNDLED_DRIVER = "bundled-driver"
     BUNDLED_CUDART = "bundled-cudart"
     BUNDLED_LIBRARY = "bundled-library"
@@ -40,6 +45,7 @@ class Code(StrEnum):
     MISSING_INCLUDE = "missing-include"
     STRAY_FILE = "stray-file"
     DEAD_COPY = "dead-copy"
+    LIBRARY_COPIES = "library-copies"
     UNEVEN_REQUIREMENTS = "uneven-requirements"
 
 

@@ -26,10 +26,10 @@ class GpuTargets:
         self._project = project
 
     def of(self, variant: Variant | None, platforms: Sequence[str]) -> list[GpuTarget]:
-        found = [*self._of_matrix(variant, platforms), *self._of_versions_file(variant)]
+        found = [*self.of_matrix(variant, platforms), *self._of_versions_file(variant)]
         return list(dict.fromkeys(found))
 
-    def _of_matrix(self, variant: Variant | None, platforms: Sequence[str]) -> Iterator[GpuTarget]:
+    def of_matrix(self, variant: Variant | None, platforms: Sequence[str]) -> Iterator[GpuTarget]:
         for job in self._jobs:
             if job["GPU"] and variant in (None, job.variant) and _installs(job, platforms):
                 driver = _oldest_possible(job["DRIVER"], job.variant.major)

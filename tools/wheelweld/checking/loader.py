@@ -12,8 +12,8 @@ from wheelweld.checking.system import is_system_library
 from wheelweld.checking.views import View
 
 _ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(?=/|$)")
-_ADDS_DLL_FOLDER = re.compile(r"add_dll_directory|AddDllDirectory|SetDllDirectory")
-_LOADS_BY_PATH = re.compile(r"CDLL|WinDLL|LoadLibrary|load_library|dlopen")
+ADDS_DLL_FOLDER = re.compile(r"add_dll_directory|AddDllDirectory|SetDllDirectory")
+LOADS_BY_PATH = re.compile(r"CDLL|WinDLL|LoadLibrary|load_library|dlopen")
 
 
 @dataclass
@@ -22,12 +22,14 @@ class Load:
 
     `binaries` are the members loaded, `found` maps a needed name to the member that answered,
     and `outside` pairs a member with each name that it needs and the wheel did not supply.
+    `searched` has the folders of site-packages in which such a name was looked for.
     """
 
     root: str
     binaries: dict[str, Binary]
     found: dict[str, str] = field(default_factory=dict)
     outside: list[tuple[str, str]] = field(default_factory=list)
+    searched: dict[str, set[str]] = field(default_factory=dict)
 
     def exports(self, symbol: str) -> bool:
         return any(symbol in binary.exports for binary in self.binaries.values())
@@ -75,6 +77,8 @@ def _load(archive: Archive, view: View, root: str, binary: Binary) -> Load:
                     queue.append((found, passed_on))
             else:
                 load.outside.append((member, name))
+                searched = [_folder_of(root) or "."] if binary.windows else folders
+                load.searched.setdefault(name, set()).update(searched)
     return load
 
 
@@ -87,7 +91,7 @@ def _find_so(archive: Archive, view: View, path: str, folders: list[str], name: 
     for folder in folders:
         if member := archive.installed.get(posixpath.normpath(f"{folder}/{name}")):
             return member
-    return next((member for member in namesakes if _python_loads(archive, view, name)), None)
+    return next((member for member in namesakes if python_loads(archive, view, name)), None)
 
 
 def _find_dll(archive: Archive, view: View, root: str, name: str) -> str | None:
@@ -101,8 +105,8 @@ def _find_dll(archive: Archive, view: View, root: str, name: str) -> str | None:
         mention = folder if folder.endswith(".libs") else ""
         if (
             folder == home
-            or view.has_code(archive, _ADDS_DLL_FOLDER, mention)
-            or _python_loads(archive, view, name)
+            or view.has_code(archive, ADDS_DLL_FOLDER, mention)
+            or python_loads(archive, view, name)
         ):
             return member
     return None
@@ -112,8 +116,8 @@ def _folder_of(member: str) -> str:
     return posixpath.dirname(installed_path(member) or member)
 
 
-def _python_loads(archive: Archive, view: View, name: str) -> bool:
+def python_loads(archive: Archive, view: View, name: str) -> bool:
     """Whether the package's code seems to load the library itself, before it is needed."""
     # Windows ignores case, so code may spell a DLL as it is imported, as it is stored, or neither.
     names = (name, name.lower(), *map(posixpath.basename, view.named(name)))
-    return any(view.has_code(archive, _LOADS_BY_PATH, n.partition(".")[0]) for n in names)
+    return any(view.has_code(archive, LOADS_BY_PATH, n.partition(".")[0]) for n in names)

@@ -36,12 +36,18 @@ def is_bare_msvcp(file_name: str) -> bool:
     return _is_named(file_name, known_names.MSVCP_LIBRARIES)
 
 
+def oldest_glibc(platforms: Iterable[str]) -> tuple[int, ...] | None:
+    """That of the manylinux tags among `platforms`, if there are any."""
+    tags = filter(None, map(_MANYLINUX.fullmatch, platforms))
+    return min((_glibc_of(tag[1]) for tag in tags), default=None)
+
+
 def beyond_tag(platform: str, versions: Iterable[str]) -> list[str]:
     """The newest of each family of symbol `versions` that a machine of `platform` may lack."""
     tag = _MANYLINUX.fullmatch(platform)
     if not tag:
         return []
-    glibc = next((p.glibc for p in _policies() if tag[1] in p.aliases), _numbers(tag[1]))
+    glibc = _glibc_of(tag[1])
     # Where no policy has the tag's own name, the next one bounds what the tag can promise.
     bounds = (p.versions[tag[2]] for p in _policies() if p.glibc >= glibc and tag[2] in p.versions)
     promised = next(bounds, {})
@@ -91,6 +97,10 @@ def _policies() -> list[Manylinux]:
         for row in table
     ]
     return sorted(policies, key=lambda policy: policy.glibc)
+
+
+def _glibc_of(policy: str) -> tuple[int, ...]:
+    return next((p.glibc for p in _policies() if policy in p.aliases), _numbers(policy))
 
 
 def _is_named(file_name: str, patterns: tuple[str, ...]) -> bool:

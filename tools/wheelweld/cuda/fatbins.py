@@ -5,6 +5,8 @@ import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NamedTuple
 
 from wheelweld.config.architectures import Architecture
 from wheelweld.cuda.gpus import Majors, Release, toolkit_of_ptx
@@ -17,10 +19,15 @@ KERNEL_FILES = (".cubin", ".fatbin", ".ltoir", ".optixir", ".ptx")
 
 FATBIN_START = struct.pack("<IHH", 0xBA55ED50, 1, 16)  # the magic, format and header's size
 _HEADER = struct.Struct("<8xQ")
-# Kind, header size, stored size, PTX minor and major, architecture, flags, and unpacked size.
-_ENTRY = struct.Struct("<H2xIQ8xHHI8xQ8xQ")
-_PTX, _MACHINE_CODE = 1, 2
+_ENTRY = struct.Struct("<HHIQ4xIHHIIIQ8xQ")
+_ENTRY_FORMAT = struct.pack("<H", 0x101)
+_PAIR = struct.Struct("<II")
+
+_PTX, _MACHINE_CODE, _CONCATENATED = 1, 2, 0x100
+# What linkers and compilers read: NVVM IR, an index, relocatable PTX and Tile IR.
+_NOT_FOR_LAUNCHES = (0x8, 0x20, 0x40, 0x80)
 _VARIANTS = {0x100000: "a", 0x200000: "f"}
+_ZSTD_FLAG = 0x8000
 
 _CONTENT = (b".text.", b".nv.global", b".nv.constant")
 # Packed images are told by their size. An empty one is smaller, and any kernel is larger.
@@ -29,20 +36,51 @@ _LONGEST_READ = 2**18  # of a cubin, whose names and notes come before its code
 _COMPILER_NOTE = re.compile(rb"\0Cuda compilation tools, release (\d+)\.")
 
 
+class Compression(Enum):
+    """The ways that an old driver cannot undo, each with the toolkit that brought it."""
+
+    ZSTD = (12, 4)
+    CONCAT = (13, 4)
+
+
 @dataclass(frozen=True)
 class Image:
     architecture: Architecture
-    size: int
     toolkit: Release | None  # for PTX, the toolkit that wrote it
     made_by: Majors | None = None  # the nvcc that compiled it, where that can be told
+    compression: Compression | None = None
 
 
-Fatbin = tuple[Image, ...]
-"""One source file's kernels, once for each architecture. The driver needs one that fits."""
+@dataclass(frozen=True)
+class Fatbin:
+    """One source file's kernels, once for each architecture. The driver needs one that fits."""
+
+    images: tuple[Image, ...]
+    size: int
+    unread: str | None = None  # why it may have more images than these
+
+
+class _Entry(NamedTuple):
+    kind: int
+    format: int
+    header_size: int  # in a concatenated entry, the offset of this part
+    stored_size: int
+    options_at: int
+    minor: int
+    major: int
+    architecture: int
+    name_at: int
+    name_size: int
+    flags: int
+    unpacked_size: int  # 0 unless it is compressed
+
+
+class _UnreadError(Exception):
+    pass
 
 
 def read_fatbins(data: Bytes) -> list[Fatbin]:
-    """Those that hold code or data. `nvcc -shared` adds an empty one, which is never needed."""
+    """All but the empty ones, such as `nvcc -shared` adds, which are never needed."""
     starts, position = [], -1
     while (position := data.find(FATBIN_START, position + 1)) >= 0:
         starts.append(position)
@@ -51,21 +89,18 @@ def read_fatbins(data: Bytes) -> list[Fatbin]:
 
 def fatbins_at(starts: Iterable[int], read: ReadAt, file_size: int) -> list[Fatbin]:
     """The same, for a file that is not in memory. `starts` are where it has `FATBIN_START`."""
-    fatbins, end = [], 0
+    fatbins, end = list[Fatbin](), 0
     for start in starts:
         if not end <= start <= file_size - _HEADER.size:
             continue
         (size,) = _HEADER.unpack(read(start, _HEADER.size))
         first = start + _HEADER.size
-        if first + size > file_size:
-            continue
-        try:
-            images = list(_images(read, first, first + size))
-        except ValueError:  # other bytes that begin as a fatbin does
-            continue
-        end = first + size
-        if any(has_content for _, has_content in images):
-            fatbins.append(tuple(image for image, _ in images))
+        if first + size <= file_size:
+            end = first + size
+            fatbins += _read_fatbin(read, first, end)
+        # The same eight bytes are a constant in each program that writes or reads fatbins.
+        elif read(first + 2, 2) == _ENTRY_FORMAT:
+            fatbins.append(Fatbin((), file_size - first, "it is cut short"))
     return fatbins
 
 
@@ -76,32 +111,73 @@ def majors_of_cubin(start: bytes) -> Majors | None:
     return None
 
 
+def _read_fatbin(read: ReadAt, start: int, end: int) -> Iterator[Fatbin]:
+    images, has_content, unread = [], False, None
+    try:
+        for image, is_filled in _images(read, start, end):
+            images.append(image)
+            has_content |= is_filled
+    except _UnreadError as error:
+        unread = str(error)
+    if has_content or unread:
+        yield Fatbin(tuple(images), end - start, unread)
+
+
 def _images(read: ReadAt, start: int, end: int) -> Iterator[tuple[Image, bool]]:
+    """Each image, and whether it holds code or data."""
     while start < end:
-        if start + _ENTRY.size > end:
-            raise ValueError("cut short")
-        entry = _ENTRY.unpack(read(start, _ENTRY.size))
-        kind, header, stored, minor, major, number, flags, unpacked = entry
-        body, start = start + header, start + header + stored
-        if header < _ENTRY.size or start > end:
-            raise ValueError("not an entry")
-        if kind not in (_PTX, _MACHINE_CODE):  # such as what link-time optimisation reads
-            continue
-        cubin = b""
-        if kind == _MACHINE_CODE and not unpacked:
-            cubin = read(body, min(stored, _LONGEST_READ))
-            has_content = stored > _LONGEST_READ or any(name in cubin for name in _CONTENT)
-        else:
-            has_content = (unpacked or stored) > _LARGEST_EMPTY[kind]
-        variant = "".join(letter for flag, letter in _VARIANTS.items() if flags & flag)
-        architecture = Architecture(divmod(number, 10), variant, ptx=kind == _PTX)
-        if kind == _PTX:
-            toolkit = toolkit_of_ptx(major, minor)
-            image = Image(architecture, header + stored, toolkit, Majors(toolkit[0], toolkit[0]))
-        else:
-            made_by = majors_of_cubin(cubin) or _majors_of_format((major, minor), architecture)
-            image = Image(architecture, header + stored, None, made_by)
-        yield image, has_content
+        entry = _Entry._make(_unpack(_ENTRY, read, start, end))
+        body = start + entry.header_size
+        if entry.header_size < _ENTRY.size or body + entry.stored_size > end:
+            raise _UnreadError("an entry does not fit into it")
+        if entry.kind == _CONCATENATED:
+            for part in filter(_is_image, _parts(read, start + entry.options_at, body)):
+                is_filled = part.stored_size > _LARGEST_EMPTY[part.kind]
+                yield _image(part, Compression.CONCAT), is_filled
+        elif entry.kind == _MACHINE_CODE and not entry.unpacked_size:
+            cubin = read(body, min(entry.stored_size, _LONGEST_READ))
+            is_filled = entry.stored_size > _LONGEST_READ or any(n in cubin for n in _CONTENT)
+            yield _image(entry, None, cubin), is_filled
+        elif _is_image(entry):
+            is_filled = (entry.unpacked_size or entry.stored_size) > _LARGEST_EMPTY[entry.kind]
+            yield _image(entry, Compression.ZSTD if entry.flags & _ZSTD_FLAG else None), is_filled
+        start = body + entry.stored_size
+
+
+def _parts(read: ReadAt, start: int, end: int) -> Iterator[_Entry]:
+    """`--concat` compresses several images as one, and lists their headers in its own."""
+    count, _ = _unpack(_PAIR, read, start, end)
+    start += _PAIR.size
+    for _ in range(count):
+        part = _Entry._make(_unpack(_ENTRY, read, start, end))
+        yield part
+        # Its name and options follow it, each with a NUL and then padded to eight bytes.
+        texts: list[tuple[int, ...]] = [(part.name_at, part.name_size)]
+        if part.options_at:
+            texts.append(_unpack(_PAIR, read, start + part.options_at, end))
+        start += max(_ENTRY.size, *(at + size // 8 * 8 + 8 for at, size in texts))
+
+
+def _unpack(layout: struct.Struct, read: ReadAt, start: int, end: int) -> tuple[Any, ...]:
+    if start + layout.size > end:
+        raise _UnreadError("an entry does not fit into it")
+    return layout.unpack(read(start, layout.size))
+
+
+def _is_image(entry: _Entry) -> bool:
+    if entry.kind not in (_PTX, _MACHINE_CODE, *_NOT_FOR_LAUNCHES):
+        raise _UnreadError(f"an entry is of the unknown kind {entry.kind:#x}")
+    return entry.kind in (_PTX, _MACHINE_CODE)
+
+
+def _image(entry: _Entry, compression: Compression | None, cubin: bytes = b"") -> Image:
+    variant = "".join(letter for flag, letter in _VARIANTS.items() if entry.flags & flag)
+    architecture = Architecture(divmod(entry.architecture, 10), variant, ptx=entry.kind == _PTX)
+    if architecture.ptx:
+        toolkit = toolkit_of_ptx(entry.major, entry.minor)
+        return Image(architecture, toolkit, Majors(toolkit[0], toolkit[0]), compression)
+    made_by = majors_of_cubin(cubin) or _majors_of_format((entry.major, entry.minor), architecture)
+    return Image(architecture, None, made_by, compression)
 
 
 def _majors_of_format(version: tuple[int, int], architecture: Architecture) -> Majors | None:

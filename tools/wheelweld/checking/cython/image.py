@@ -4,12 +4,12 @@ import io
 import struct
 from dataclasses import dataclass
 
-from wheelweld.checking.binaries import ELF_MAGIC
+from wheelweld.checking.binaries import ELF_MAGIC, section_data
 
 # Far from zero, so that no size or count is taken for an address.
 _ELF_BASE = 1 << 40
 _RELATIVE_RELOCATIONS = (8, 1027)  # of x86-64 and of AArch64
-_LARGEST = 1 << 31
+_MOST_ZEROS = 1 << 27  # between the parts that come from the file
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Image:
     memory: bytearray
     symbols: dict[int, str]
     exports: dict[str, int]
+    file_size: int
 
     def holds(self, address: int) -> bool:
         return self.base <= address < self.base + len(self.memory)
@@ -49,14 +50,15 @@ def _elf_image(content: bytes) -> Image:
     from elftools.elf.sections import SymbolTableSection
 
     elf = ELFFile(io.BytesIO(content))
-    memory = _lay_out([(s["p_vaddr"], s.data()) for s in elf.iter_segments("PT_LOAD")])
-    image = Image(_ELF_BASE, memory, {}, {})
+    segments = elf.iter_segments("PT_LOAD")
+    memory = _lay_out(content, [(s["p_vaddr"], s["p_offset"], s["p_filesz"]) for s in segments])
+    image = Image(_ELF_BASE, memory, {}, {}, len(content))
     table = next(elf.iter_sections("SHT_DYNSYM"))
     assert isinstance(table, SymbolTableSection)
     symbols = list(table.iter_symbols())
     image.exports.update({s.name: _ELF_BASE + s["st_value"] for s in symbols if s["st_value"]})
     for section in elf.iter_sections("SHT_RELA"):
-        for place, kind, symbol, addend in struct.iter_unpack("<QIIq", section.data()):
+        for place, kind, symbol, addend in struct.iter_unpack("<QIIq", section_data(section)):
             if kind in _RELATIVE_RELOCATIONS:
                 struct.pack_into("<q", memory, place, _ELF_BASE + addend)
             else:
@@ -69,28 +71,27 @@ def _elf_image(content: bytes) -> Image:
 
 
 def _pe_image(content: bytes) -> Image:
-    import pefile
+    from wheelweld.pe_tables import PeTables
 
-    pe = pefile.PE(data=content, fast_load=True)
-    pe.parse_data_directories(
-        [pefile.DIRECTORY_ENTRY[f"IMAGE_DIRECTORY_ENTRY_{name}"] for name in ("IMPORT", "EXPORT")]
-    )
-    base = pe.OPTIONAL_HEADER.ImageBase
-    imports = (item for dll in pe.DIRECTORY_ENTRY_IMPORT for item in dll.imports if item.name)
-    exports = (item for item in pe.DIRECTORY_ENTRY_EXPORT.symbols if item.name)
-    return Image(
-        base,
-        _lay_out([(section.VirtualAddress, section.get_data()) for section in pe.sections]),
-        {item.address: item.name.decode() for item in imports},
-        {item.name.decode(): base + item.address for item in exports},
-    )
+    tables = PeTables(content)
+    base, sections = tables.headers.OPTIONAL_HEADER.ImageBase, tables.headers.sections
+    pieces = [(s.VirtualAddress, s.get_PointerToRawData_adj(), s.SizeOfRawData) for s in sections]
+    symbols = {
+        base + dll.first_slot + 8 * index: symbol
+        for dll in tables.imports()
+        for index, symbol in enumerate(dll.symbols)
+    }
+    exports = {name: base + address for name, address in tables.exports().items()}
+    return Image(base, _lay_out(content, pieces), symbols, exports, len(content))
 
 
-def _lay_out(pieces: list[tuple[int, bytes]]) -> bytearray:
-    size = max(start + len(content) for start, content in pieces)
-    if size > _LARGEST:
-        raise ValueError("it is too large")
-    memory = bytearray(size)
-    for start, content in pieces:
-        memory[start : start + len(content)] = content
+def _lay_out(content: bytes, pieces: list[tuple[int, int, int]]) -> bytearray:
+    """`pieces` are each an address, an offset in `content` and a size."""
+    end = max(address + size for address, _, size in pieces)
+    if end > len(content) + _MOST_ZEROS or sum(size for *_, size in pieces) > 2 * len(content):
+        raise ValueError("it is too large in memory")
+    memory = bytearray(end)
+    for address, offset, size in pieces:
+        piece = content[offset : offset + size]
+        memory[address : address + len(piece)] = piece
     return memory

@@ -18,6 +18,8 @@ from wheelweld.checking.cython.image import Image
 IN_EVERY_MODULE = b"__main__"
 _NAME = re.compile(rb"(?!\d)\w+(?:\[(?:[^\0\[\]]|\[[^\0\[\]]*\])*\])?")  # as in `f[double[:]]`
 _SIGNATURES = re.compile(rb"[ -~][\0 -~]*")
+_NOT_NUL = re.compile(rb"[^\0]")
+_LARGEST_TABLE = 1 << 26
 _POINTER_SIZE = 8
 _PLACES_TRIED = 8
 _OBJECT_FORMAT = "O"  # a constant of buffer code, in modules that may not tell their Cython version
@@ -126,16 +128,19 @@ def _place_all(table: bytes, lengths: dict[int, int], strict: bool) -> list[_Pla
 
 
 def _places(table: bytes, position: int, length: int) -> Iterator[_Place]:
+    if length <= 0:
+        return
     while (first_end := table.find(0, position)) >= 0:
         # The signatures end at this NUL or a later one. The first of several would pass for a list.
-        ends = [
-            end for end in range(first_end, first_end + length) if table[end : end + 1] == b"\0"
-        ]
-        for end in reversed(ends):
-            start = end + 1 - length
-            if start >= position and (place := _list_at(table, start, end)):
+        # They begin with text, so before this one.
+        earliest, latest = position + length - 1, first_end + length - 1
+        end = table.rfind(0, earliest, latest)
+        while end >= 0:
+            if place := _list_at(table, end + 1 - length, end):
                 yield place
-        position = first_end + 1
+            end = table.rfind(0, earliest, end)
+        text = _NOT_NUL.search(table, first_end)
+        position = text.start() if text else len(table)
 
 
 def _list_at(table: bytes, start: int, end: int) -> _Place | None:
@@ -163,9 +168,9 @@ def _leading_name(text: bytes) -> str:
 def _unpacked(packed: memoryview, sizes: Iterable[int]) -> Iterator[bytes]:
     with suppress(zlib.error, OSError):
         if bytes(packed[:1]) == b"\x78":
-            yield zlib.decompressobj().decompress(packed)
+            yield zlib.decompressobj().decompress(packed, _LARGEST_TABLE)
         elif bytes(packed[:3]) == b"BZh":
-            yield bz2.BZ2Decompressor().decompress(packed)
+            yield bz2.BZ2Decompressor().decompress(packed, _LARGEST_TABLE)
     for size in sizes:
         with suppress(StopIteration, ValueError):
             yield _lzss(iter(packed), size)

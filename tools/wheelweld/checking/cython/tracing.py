@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from wheelweld.checking.binaries import BinaryError
 from wheelweld.checking.cython.image import Image
 from wheelweld.checking.cython.instructions import (
     STACK_POINTERS,
@@ -25,6 +26,8 @@ from wheelweld.checking.cython.instructions import (
 # Paths that meet with different addresses in their arguments are each followed, up to this many.
 _VISITS = 32
 _DEEPEST = 12
+# Of the instructions that are followed, for each byte of the file. Real modules need about 0.1.
+_MOST_STEPS = 2
 _NEVER_RETURNS = re.compile(
     r"__(?:stack_chk|chk|assert)_fail|abort|exit|_Unwind_Resume|Py_FatalError|_Py_FatalErrorFunc"
     r"|__cxa_(?:re)?throw\w*|_ZSt9terminatev|_ZSt\d+__throw_\w+|_CxxThrowException|\w+_noreturn"
@@ -74,6 +77,7 @@ class Tracer:
         self._matters: dict[int, bool] = {}
         self._never_return: set[Value] = set()  # local functions
         self._notes: list[Value] = []
+        self._steps_left = _MOST_STEPS * image.file_size
 
     def note(self, subject: Value = None) -> None:
         self._notes.append(subject)
@@ -134,6 +138,9 @@ class Tracer:
     ) -> tuple[list[tuple[int, _State]], bool]:
         """Go up to the next call or jump, and say which blocks follow and whether it can return."""
         while True:
+            self._steps_left -= 1
+            if self._steps_left < 0:
+                raise BinaryError("the start-up code has too many paths to follow")
             self._reached.add(address)
             address, effects = self._instruction(address)
             for effect in effects:

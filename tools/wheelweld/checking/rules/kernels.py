@@ -9,8 +9,16 @@ from wheelweld.checking.gpu_targets import GpuTarget
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.views import View
 from wheelweld.config.architectures import Architecture
-from wheelweld.cuda.fatbins import KERNEL_FILES, Fatbin, Image
-from wheelweld.cuda.gpus import driver_for_ptx
+from wheelweld.cuda.fatbins import KERNEL_FILES, Compression, Fatbin, Image
+from wheelweld.cuda.gpus import Release, driver_for_ptx
+
+Images = tuple[Image, ...]  # those of one fatbin
+
+# What a message calls each, and how to do without it.
+_COMPRESSIONS = {
+    Compression.ZSTD: ("zstd", "compile them with nvcc 12 and no --compress-mode"),
+    Compression.CONCAT: ("--concat", "compile them without --concat"),
+}
 
 
 def gpu_code(subject: Subject) -> Iterator[GpuCode]:
@@ -19,24 +27,52 @@ def gpu_code(subject: Subject) -> Iterator[GpuCode]:
     if not any(found for _, found in kernels):
         return
     for view, found in kernels:
-        images = [image for fatbins in found.values() for fatbin in fatbins for image in fatbin]
+        fatbins = [fatbin for held in found.values() for fatbin in held]
+        images = [image for fatbin in fatbins for image in fatbin.images]
         targets = _targets(subject, view)
         yield GpuCode(
             view.variant,
             machine_code=_names(i.architecture for i in images if not i.architecture.ptx),
             ptx=_names(i.architecture for i in images if i.architecture.ptx),
-            size=sum(image.size for image in images),
+            size=sum(fatbin.size for fatbin in fatbins),
             unknown_gpus=tuple(sorted({t.name for t in targets if t.capability is None})),
         )
 
 
+def unread_kernels(subject: Subject) -> Iterator[Finding]:
+    for member, binary in subject.binaries():
+        for why in {fatbin.unread for fatbin in binary.fatbins if fatbin.unread}:
+            yield Finding(
+                Code.UNREAD_KERNELS,
+                member,
+                f"has a fatbin that cannot be read, so its kernels were not judged: {why}",
+                "if `cuobjdump --all-fatbin` reads it, upgrade wheelweld or waive this code; "
+                "if not, build it again",
+            )
+
+
 def uncovered_gpus(subject: Subject) -> Iterator[Finding]:
-    for view in subject.wheel.views:
-        for member, fatbins in _kernels(subject, view).items():
-            targets = _targets(subject, view)
-            for fatbin in {_without_sizes(fatbin) for fatbin in fatbins}:
-                if failing := [t for t in targets if t.capability and not _runs(fatbin, t)]:
-                    yield _uncovered(member, view, fatbin, failing)
+    for view, member, fatbin in _distinct_fatbins(subject):
+        targets = _targets(subject, view)
+        if failing := [t for t in targets if t.capability and not _runs(fatbin, t)]:
+            yield _uncovered(member, view, fatbin, failing)
+
+
+def compressed_kernels(subject: Subject) -> Iterator[Finding]:
+    for view, member, fatbin in _distinct_fatbins(subject):
+        targets = subject.expected.gpus.of_matrix(view.variant, subject.archive.platforms)
+        for target in sorted(targets, key=lambda target: target.driver or 0):
+            if compression := _beyond_driver(fatbin, target):
+                name, fix = _COMPRESSIONS[compression]
+                needed = driver_for_ptx(compression.value)
+                yield Finding(
+                    Code.COMPRESSED_KERNELS,
+                    member,
+                    f"{_under(view)}kernels that are compressed with {name} need driver {needed}, "
+                    f"and the matrix's {target.name} may have {target.driver}",
+                    f"{fix}, or give each job a DRIVER of {needed} or newer",
+                )
+                break
 
 
 def no_kernels(subject: Subject) -> Iterator[Finding]:
@@ -87,11 +123,29 @@ def _targets(subject: Subject, view: View) -> list[GpuTarget]:
     return subject.expected.gpus.of(view.variant, subject.archive.platforms)
 
 
-def _without_sizes(fatbin: Fatbin) -> Fatbin:
-    return tuple(Image(image.architecture, 0, image.toolkit) for image in fatbin)
+def _distinct_fatbins(subject: Subject) -> Iterator[tuple[View, str, Images]]:
+    """Those that were read in full. A library may have thousands with the same images."""
+    for view in subject.wheel.views:
+        for member, fatbins in _kernels(subject, view).items():
+            for images in {fatbin.images for fatbin in fatbins if not fatbin.unread}:
+                yield view, member, images
 
 
-def _runs(fatbin: Fatbin, target: GpuTarget) -> bool:
+def _beyond_driver(fatbin: Images, target: GpuTarget) -> Compression | None:
+    """What keeps the target's driver from the image that it would take: machine code, else PTX."""
+    fitting = [
+        image
+        for image in fatbin
+        if (target.capability is None or _fits(image, target)) and _driver_knows(image, target)
+    ]
+    taken = [image for image in fitting if not image.architecture.ptx] or fitting
+    best = max(taken, key=lambda image: image.architecture, default=None)
+    if best and best.compression and not _is_as_new_as(best.compression.value, target):
+        return best.compression
+    return None
+
+
+def _runs(fatbin: Images, target: GpuTarget) -> bool:
     return any(_fits(image, target) and _driver_knows(image, target) for image in fatbin)
 
 
@@ -100,17 +154,18 @@ def _fits(image: Image, target: GpuTarget) -> bool:
 
 
 def _driver_knows(image: Image, target: GpuTarget) -> bool:
-    if image.toolkit is None:
-        return True
-    needed = driver_for_ptx(image.toolkit)
+    return image.toolkit is None or _is_as_new_as(image.toolkit, target)
+
+
+def _is_as_new_as(toolkit: Release, target: GpuTarget) -> bool:
+    needed = driver_for_ptx(toolkit)
     return target.driver is None or (needed is not None and target.driver >= needed)
 
 
-def _uncovered(member: str, view: View, fatbin: Fatbin, failing: list[GpuTarget]) -> Finding:
+def _uncovered(member: str, view: View, fatbin: Images, failing: list[GpuTarget]) -> Finding:
     names = ", ".join(dict.fromkeys(target.name for target in failing))
     held = ", ".join(_names(image.architecture for image in fatbin))
-    under = f"under CUDA {view.variant.major}, " if view.variant else ""
-    message = f"{under}kernels for {held} cannot run on {names}"
+    message = f"{_under(view)}kernels for {held} cannot run on {names}"
     too_new = [i.toolkit for i in fatbin if i.toolkit and any(_fits(i, t) for t in failing)]
     if too_new:
         message += ": their PTX needs a driver of CUDA {}.{} or newer".format(*min(too_new))
@@ -120,6 +175,10 @@ def _uncovered(member: str, view: View, fatbin: Fatbin, failing: list[GpuTarget]
         "the build's own flags if it names any"
     )
     return Finding(Code.UNCOVERED_GPU, member, message, fix)
+
+
+def _under(view: View) -> str:
+    return f"under CUDA {view.variant.major}, " if view.variant else ""
 
 
 def _names(architectures: Iterable[Architecture]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from wheelweld.checking import known_names
 from wheelweld.checking.archive import Archive, parents_of
-from wheelweld.checking.findings import Code, Finding
+from wheelweld.checking.findings import Code, Finding, some
 from wheelweld.checking.requirements import squashed
 from wheelweld.checking.subject import Subject
 
@@ -189,6 +189,31 @@ def dead_copies(subject: Subject) -> Iterator[Finding]:
                 "is never loaded, since each major has a copy of its own",
                 "leave it out: merge into an empty folder, not over one of the builds",
             )
+
+
+def library_copies(subject: Subject) -> Iterator[Finding]:
+    """A wheel holds no links, so each one of a chain becomes a whole copy."""
+    archive = subject.archive
+    elsewhere = archive.members.keys() - archive.installed.values()  # as in NAME.data/data/lib/
+    for view in subject.wheel.views:
+        alike = defaultdict(list)
+        for member in sorted(view.members | elsewhere):
+            binary, entry = archive.binary(member), archive.members[member]
+            if binary and not (binary.windows or binary.is_module or binary.is_program):
+                name = binary.soname or posixpath.basename(member).partition(".")[0]
+                alike[entry.CRC, name, entry.file_size, binary.soname].append(member)
+        for (*_, size, soname), members in alike.items():
+            if len(members) > 1:
+                names = sorted({posixpath.basename(member) for member in members})
+                message = (
+                    f"is in the wheel {len(members)} times, as {some(names)}, "
+                    f"with {size:,} bytes each"
+                )
+                fix = (
+                    f"ship only the one that is loaded{f', {soname}' if soname else ''}; "
+                    "in CMake, a library with no VERSION and SOVERSION gets no links"
+                )
+                yield from (Finding(Code.LIBRARY_COPIES, one, message, fix) for one in members)
 
 
 def _is_linked_by_a_shared_binary(subject: Subject, path: str) -> bool:

@@ -8,6 +8,7 @@ from wheelweld.checking.archive import installed_path, parents_of
 from wheelweld.checking.findings import Code, Finding, some
 from wheelweld.checking.known_names import matches
 from wheelweld.checking.loader import Load, from_origin, resolve_origin
+from wheelweld.checking.providers import reaches
 from wheelweld.checking.requirements import loads_libraries_of, may_supply, squashed
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.system import is_bare_msvcp
@@ -118,19 +119,45 @@ def dead_rpaths(subject: Subject) -> Iterator[Finding]:
 def missing_libraries(subject: Subject) -> Iterator[Finding]:
     for view, load in subject.loads:
         for member, name in load.outside:
-            if _comes_from_elsewhere(subject, view, load, name):
-                continue
             windows = load.binaries[member].windows
-            if not (namesakes := view.named(name)):
+            if holders := [
+                one for one in subject.providers if one.view_for(view.variant).named(name)
+            ]:
+                namesakes = _out_of_reach(subject, view, load, name, holders)
+                if not namesakes:
+                    continue
+            elif _comes_from_elsewhere(subject, view, load, name):
+                continue
+            else:
+                namesakes = view.named(name)
+            if not namesakes:
                 message = f"needs {name}, which is not in the wheel and not part of the system"
                 fix = f"bundle it with `wheelweld build --repair`; {_OR_PROVIDER}"
             elif windows:
                 message = f"needs {name}, but nothing tells Windows to look for {namesakes[0]}"
-                fix = "repair with delvewheel, or call os.add_dll_directory before the import"
+                fix = "call os.add_dll_directory on that folder before the import"
+                if not holders:
+                    fix = f"repair with delvewheel, or {fix}"
             else:
                 message = f"needs {name}, but no search path leads to {namesakes[0]}"
                 fix = "give it an RPATH from $ORIGIN to that folder"
             yield Finding(Code.MISSING_LIBRARY, member, message, fix)
+
+
+def _out_of_reach(
+    subject: Subject, view: View, load: Load, name: str, holders: list[Wheel]
+) -> list[str]:
+    """Where the providers have the library, unless one's is found in each of its releases."""
+    if system.is_system_library(name) or system.is_bare_msvcp(name):
+        return []
+    missed = [one for one in holders if not reaches(subject, view, load, name, one)]
+    if {one.archive.name for one in holders} - {one.archive.name for one in missed}:
+        return []
+    return [
+        f"{member} of {one.archive.path.name}"
+        for one in missed
+        for member in one.view_for(view.variant).named(name)
+    ]
 
 
 def _search_folders(subject: Subject, member: str) -> Iterator[str]:
@@ -171,8 +198,6 @@ def _owns(wheel: Wheel, folder: str) -> bool:
 
 def _comes_from_elsewhere(subject: Subject, view: View, load: Load, name: str) -> bool:
     library = outside_library(name)
-    if any(other.view_for(view.variant).named(name) for other in subject.providers):
-        return True
     if without_repair_hash(name) != name or "/" in name:
         return False
     if library and library.kind is Kind.TORCH:
