@@ -68,8 +68,8 @@ def fuzz(target, home, seconds):
             if totals["cpu_seconds"] >= seconds:
                 os._exit(0)
 
-    # libFuzzer's own limit is on wall time, and cannot be switched off.
-    flags = ["-timeout=86400", f"-artifact_prefix={home / 'found'}/"]
+    # libFuzzer's own limits are on wall time, and cannot be switched off.
+    flags = ["-timeout=86400", "-report_slow_units=86400", f"-artifact_prefix={home / 'found'}/"]
     atheris.Setup([sys.argv[0], *flags, str(home / "corpus")], try_one)
     atheris.Fuzz()
 

@@ -57,6 +57,12 @@ def test_a_release_that_has_moved_its_library(tmp_path):
     assert findings(wheel, against=[old, new]) == [("missing-library", EXT)]
 
 
+def test_a_requirement_that_loads_its_libraries_loads_what_they_need(tmp_path):
+    files = {"demo/__init__.py": "import libraft; libraft.load_library()", EXT: elf("libk.so")}
+    provider = make_wheel(tmp_path, {"base/libk.so": elf(exports="")}, name="base")
+    assert findings(make_wheel(tmp_path, files, requires=["libraft"]), against=[provider]) == []
+
+
 def test_nvidia_s_libraries_are_loaded_by_the_selector_torch_or_pathfinder(tmp_path):
     files = {"nvidia/cu13/lib/libnvrtc.so.13": elf(exports="")}
     against = [make_wheel(tmp_path, files, name="nvidia-cuda-nvrtc")]

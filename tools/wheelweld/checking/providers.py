@@ -18,12 +18,13 @@ _CALLS_PATHFINDER = re.compile(r"load_nvidia_dynamic_lib")
 def reaches(subject: Subject, view: View, load: Load, name: str, provider: Wheel) -> bool:
     """Whether `load` gets the library `name`, which `provider` has."""
     archive = subject.archive
+    projects = {*subject.unread_requirements, *(one.archive.name for one in subject.providers)}
     return (
         _is_on_search_path(view, load, name, provider)
         or _is_loaded_with_cuda(subject, view, load, name)
         or _is_stamped_with(archive, name)
         or python_loads(archive, view, name)
-        or loads_libraries_of(archive, view, provider.archive.name)
+        or any(loads_libraries_of(archive, view, project) for project in projects)
         or _is_loaded_by_provider(subject, view, name, provider)
         or (load.binaries[load.root].windows and _has_folder_added(subject, view, name, provider))
     )
