@@ -1,4 +1,4 @@
-# From wheelweld 0.2.0 (sha256 efaab336b081). `init --refresh` updates it unless you edit it.
+# From wheelweld 0.2.0 (sha256 28a21aadeebf). `init --refresh` updates it unless you edit it.
 # Builds and tests every push and pull request. Require the job "status" before merging.
 # With the repository variable GPU_RUNNERS set to true, tests run on your GPU runners. Without
 # it, as in a fork, their CPU part runs on GitHub's own.
@@ -129,7 +129,7 @@ jobs:
     name: test ${{ matrix.ID }}
     needs: [plan, join]
     runs-on: ${{ matrix.RUNNER }}
-    timeout-minutes: 60
+    timeout-minutes: 75
     permissions:
       contents: read
     strategy:
@@ -144,11 +144,12 @@ jobs:
           name: wheels
           path: dist/wheels
       - run: wheelweld run "$ID" --wheels dist/wheels --packages "$PACKAGES" ${NO_GPU:+--no-gpu}
+        timeout-minutes: 60 # less than the job's, which would cancel it
         env:
           ID: ${{ matrix.ID }}
           PACKAGES: ${{ matrix.PACKAGES }}
           NO_GPU: ${{ vars.GPU_RUNNERS != 'true' && 'yes' || '' }}
-      - if: ${{ !cancelled() }}
+      - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: results-${{ matrix.ID }}

@@ -1,4 +1,4 @@
-# From wheelweld 0.2.0 (sha256 64ff91d787bd). `init --refresh` updates it unless you edit it.
+# From wheelweld 0.2.0 (sha256 e3065723476b). `init --refresh` updates it unless you edit it.
 # Tests the wheels of the last green ci run on the default branch. It builds nothing, so a
 # failure here comes from a new release of PyTorch, the bindings or another dependency.
 # A job that fails names that release, and the run ends with one table of what broke.
@@ -81,7 +81,7 @@ jobs:
     name: test ${{ matrix.ID }}
     needs: plan
     runs-on: ${{ matrix.RUNNER }}
-    timeout-minutes: 90
+    timeout-minutes: 105
     permissions:
       actions: read # to download other runs' wheels and results
       contents: read
@@ -125,11 +125,12 @@ jobs:
       - run: >-
           wheelweld run "$ID" --wheels dist/wheels ${NO_GPU:+--no-gpu}
           ${EARLIER:+--blame dist/earlier}
+        timeout-minutes: 90 # less than the job's, which would cancel it
         env:
           ID: ${{ matrix.ID }}
           EARLIER: ${{ steps.earlier.outputs.run }}
           NO_GPU: ${{ vars.GPU_RUNNERS != 'true' && 'yes' || '' }}
-      - if: ${{ !cancelled() }}
+      - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: results-${{ matrix.ID }}

@@ -1,4 +1,4 @@
-# From wheelweld 0.2.0 (sha256 d58df0632c2e). `init --refresh` updates it unless you edit it.
+# From wheelweld 0.2.0 (sha256 e37f8909da02). `init --refresh` updates it unless you edit it.
 # Builds, verifies and tests a release. It is a dry run unless it is started on a tag with
 # "publish" ticked. On PyPI, add this file and the environment "pypi" as a trusted publisher.
 name: release
@@ -127,7 +127,7 @@ jobs:
     name: test ${{ matrix.ID }}
     needs: [plan, join]
     runs-on: ${{ matrix.RUNNER }}
-    timeout-minutes: 60
+    timeout-minutes: 75
     permissions:
       contents: read
     strategy:
@@ -143,10 +143,11 @@ jobs:
           artifact-ids: ${{ needs.join.outputs.artifact }}
           path: dist/wheels
       - run: wheelweld run "$ID" --wheels dist/wheels ${NO_GPU:+--no-gpu}
+        timeout-minutes: 60 # less than the job's, which would cancel it
         env:
           ID: ${{ matrix.ID }}
           NO_GPU: ${{ vars.GPU_RUNNERS != 'true' && 'yes' || '' }}
-      - if: ${{ !cancelled() }}
+      - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: results-${{ matrix.ID }}

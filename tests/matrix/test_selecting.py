@@ -70,7 +70,6 @@ def test_platform_and_mode(listed, filters, platforms):
         (["--mode=docs", "--platform=win-64"], 1, "no jobs left after --mode docs --platform"),
         (["--mode=doc"], 1, "did you mean 'docs'?"),
         (["--platform=win64"], 2, "did you mean 'win-64'?"),
-        (["--changed-since=HEAD"], 1, "changed files: 0"),
         (["--changed-since=nowhere"], 2, "git knows no commit 'nowhere'"),
         (["--changed-since=--all"], 2, "git knows no commit '--all'"),
     ],
@@ -95,6 +94,16 @@ def test_a_filter_that_leaves_nothing(listed, filters, status, cause):
 def test_a_change_selects_its_packages_and_their_dependants(repository, listed, changed, expected):
     write(repository / changed)
     assert packages_by_mode(listed("--changed-since=HEAD")) == expected
+
+
+def test_an_empty_commit_selects_everything(repository, listed):
+    git(repository, "commit", "--allow-empty", "-m", "start CI")
+    assert listed("--changed-since=HEAD~").jobs == listed().jobs != []
+
+
+def test_so_does_a_change_that_no_job_tests(repository, listed):
+    write(repository / "packages/app/code.py")
+    assert listed("--changed-since=HEAD", "--mode=docs").jobs == listed("--mode=docs").jobs != []
 
 
 def test_a_package_that_an_extra_asks_for_has_that_dependant_too(repository, listed):

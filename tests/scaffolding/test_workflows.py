@@ -132,6 +132,14 @@ def test_ci_caches_its_steps_for_each_commit_and_a_release_caches_nothing(tmp_pa
     assert is_cached(cache_folder("wheels"), downloads)
 
 
+@pytest.mark.parametrize("name", [path.stem for path in WORKFLOWS])
+def test_a_job_that_runs_out_of_time_still_uploads_its_results(name):
+    job = JOBS[f"{name}/test"]
+    *_, run, upload = job["steps"]
+    assert run["timeout-minutes"] <= job["timeout-minutes"] - 10
+    assert (upload["if"], upload["with"]["path"]) == ("always()", "test-results")
+
+
 def test_no_value_is_pasted_into_a_script():
     assert not [step["run"] for _, step in STEPS if "${{" in step.get("run", "")]
 

@@ -67,19 +67,19 @@ def select_jobs(
     own = find_project(matrix.file.parent)
     if own.packages:
         jobs = filters.with_something_to_test(jobs, matrix, own)
-    if changed_since:
-        project = find_project(cwd)
-        files = filters.changed_files(project.root, changed_since)
-        given.append(f"--changed-since {changed_since} (changed files: {len(files)})")
-        if project.packages or not files:
-            affected = filters.affected_packages(project, files)
-            jobs = filters.for_packages(jobs, affected, matrix, project)
     if packages:
         jobs = filters.for_packages(jobs, packages, matrix, find_project(cwd))
         given.append(f"keeping to {', '.join(packages)}")
     if hosted:
         jobs = filters.on_hosted_runners(jobs, matrix)
         given.append("--runners hosted")
+    if changed_since:
+        project = find_project(cwd)
+        files = filters.changed_files(project.root, changed_since)
+        affected = filters.affected_packages(project, files)
+        # GitHub refuses an empty matrix, and an empty commit is a way to ask for a whole run.
+        if affected:
+            jobs = filters.for_packages(jobs, affected, matrix, project) or jobs
     if not jobs:
         raise WheelweldError(
             f"the workflow '{workflow}' has no jobs"

@@ -128,7 +128,7 @@ jobs:
     name: test ${{ matrix.ID }}
     needs: [plan, join]
     runs-on: ${{ matrix.RUNNER }}
-    timeout-minutes: 60
+    timeout-minutes: 75
     permissions:
       contents: read
     strategy:
@@ -143,11 +143,12 @@ jobs:
           name: wheels
           path: dist/wheels
       - run: wheelweld run "$ID" --wheels dist/wheels --packages "$PACKAGES" ${NO_GPU:+--no-gpu}
+        timeout-minutes: 60 # less than the job's, which would cancel it
         env:
           ID: ${{ matrix.ID }}
           PACKAGES: ${{ matrix.PACKAGES }}
           NO_GPU: ${{ vars.GPU_RUNNERS != 'true' && 'yes' || '' }}
-      - if: ${{ !cancelled() }}
+      - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: results-${{ matrix.ID }}

@@ -80,7 +80,7 @@ jobs:
     name: test ${{ matrix.ID }}
     needs: plan
     runs-on: ${{ matrix.RUNNER }}
-    timeout-minutes: 90
+    timeout-minutes: 105
     permissions:
       actions: read # to download other runs' wheels and results
       contents: read
@@ -124,11 +124,12 @@ jobs:
       - run: >-
           wheelweld run "$ID" --wheels dist/wheels ${NO_GPU:+--no-gpu}
           ${EARLIER:+--blame dist/earlier}
+        timeout-minutes: 90 # less than the job's, which would cancel it
         env:
           ID: ${{ matrix.ID }}
           EARLIER: ${{ steps.earlier.outputs.run }}
           NO_GPU: ${{ vars.GPU_RUNNERS != 'true' && 'yes' || '' }}
-      - if: ${{ !cancelled() }}
+      - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: results-${{ matrix.ID }}

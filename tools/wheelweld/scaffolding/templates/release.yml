@@ -126,7 +126,7 @@ jobs:
     name: test ${{ matrix.ID }}
     needs: [plan, join]
     runs-on: ${{ matrix.RUNNER }}
-    timeout-minutes: 60
+    timeout-minutes: 75
     permissions:
       contents: read
     strategy:
@@ -142,10 +142,11 @@ jobs:
           artifact-ids: ${{ needs.join.outputs.artifact }}
           path: dist/wheels
       - run: wheelweld run "$ID" --wheels dist/wheels ${NO_GPU:+--no-gpu}
+        timeout-minutes: 60 # less than the job's, which would cancel it
         env:
           ID: ${{ matrix.ID }}
           NO_GPU: ${{ vars.GPU_RUNNERS != 'true' && 'yes' || '' }}
-      - if: ${{ !cancelled() }}
+      - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: results-${{ matrix.ID }}
