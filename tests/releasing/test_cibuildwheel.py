@@ -2,8 +2,11 @@
 
 import os
 import subprocess
+import threading
 import tomllib
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path, PureWindowsPath
 
 import pytest
@@ -13,7 +16,6 @@ from support.index import forget_index_settings
 from support.projects import write
 from support.wheels import make_wheel
 from wheelweld.building.builders.cibuildwheel.configuration import Inputs, prepare
-from wheelweld.building.builders.cibuildwheel.running import own_complaint
 from wheelweld.building.builders.cibuildwheel.wheelhouse import Wheelhouse, fetch_wheelhouse
 from wheelweld.building.distributions import read_distribution
 from wheelweld.config.platforms import PLATFORMS
@@ -22,6 +24,7 @@ from wheelweld.config.targets import Target
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.torch import TorchChoice
 from wheelweld.environments import containers
+from wheelweld.environments.downloads import IndexWheel, download
 from wheelweld.errors import WheelweldError
 from wheelweld.secrets import mask
 
@@ -61,7 +64,8 @@ def handed(tmp_path, monkeypatch):
         config_file, variables = prepare(build, home)
         arguments = replace(CommandLineArguments.defaults(), config_file=str(config_file))
         options = Options(target.platform.os, arguments, variables).build_options(target.identifier)
-        inherited = {} if build.in_container else variables
+        # On Windows, Python gives every name in upper case.
+        inherited = {} if build.in_container else {k.upper(): v for k, v in variables.items()}
         return options, options.environment.as_dictionary(inherited), home
 
     return handed
@@ -174,7 +178,8 @@ def test_an_object_s_path_on_windows_leaves_room_for_the_source_s(monkeypatch):
 def test_on_windows_any_path_reaches_the_build_as_it_is(handed, monkeypatch):
     monkeypatch.setenv("LIB", r"C:\sdk\lib")
     options, variables, home = handed("win-64", OWN_SETTINGS)
-    assert variables["CUDA_PATH"] == str(home / "inputs/cuda")
+    assert variables["CUDA_PATH"] == variables["CUDAToolkit_ROOT"] == str(home / "inputs/cuda")
+    assert options.build_frontend.args == [f"--env-dir={home / 'inputs/env'}"]
     assert variables["LIB"].split(";")[0] == str(home / "inputs/cuda/lib")
     assert variables["LIB"].split(";")[-1] == r"C:\sdk\lib"
     assert variables["_LINK_"].endswith("/Brepro")
@@ -199,30 +204,20 @@ def test_requirements_are_fetched_for_the_target_and_not_for_this_machine(tmp_pa
     assert not {"pytest", "tomli"} & wheels.keys()
 
 
+@pytest.mark.parametrize("tag", ["py312-none-any", "py2.py3-none-any", "cp39-abi3-linux_x86_64"])
+def test_a_requirement_is_fetched_whatever_its_tag(tmp_path, monkeypatch, tag):
+    monkeypatch.setenv("WHEELWELD_CACHE_DIR", str(tmp_path / "cache"))
+    wheel = make_wheel(tmp_path / "served", {}, tag=tag)
+    handler = partial(SimpleHTTPRequestHandler, directory=wheel.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        fetched = download(IndexWheel(f"http://127.0.0.1:{server.server_port}/{wheel.name}", None))
+        server.shutdown()
+    assert fetched.read_bytes() == wheel.read_bytes()
+
+
 def test_bindings_that_do_not_match_the_headers_are_refused(tmp_path, monkeypatch):
     (tmp_path / "override.txt").write_text("cuda-bindings==13.0.3")
     monkeypatch.setenv("UV_OVERRIDE", str(tmp_path / "override.txt"))
     with pytest.raises(WheelweldError, match=r"no wheel of cuda-bindings==13.5.\* for linux-64"):
         fetch_wheelhouse([], [], TOOLKIT, Target(PLATFORMS["linux-64"], "3.12"), TORCH)
-
-
-def test_a_failed_repair_is_picked_out_of_the_log():
-    cause = (
-        'ValueError: Cannot repair wheel, because required library "libx.so" could not be located'
-    )
-    said, fix = own_complaint(f"\x1b[1mRepairing wheel...\x1b[0m\n{cause}\ncibuildwheel: failed\n")
-    assert (said, "before-all" in fix) == (cause, True)
-
-
-def test_any_other_failed_step_is_shown_by_its_own_output():
-    log = """
-    + sh -c 'an earlier step'
-earlier output
-    + sh -c 'own-before-build'
-sh: 1: own-before-build: not found
-
-NOTE: Shared object (.so) files found in this project.
-                ✕ 2.08s
-cibuildwheel: error: Command ['sh', '-c', 'own-before-build'] failed with code 127.
-"""
-    assert own_complaint(log) == ("sh: 1: own-before-build: not found", "")

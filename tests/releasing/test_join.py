@@ -11,10 +11,12 @@ import pytest
 from merge_wheels import Stamp
 from support.git import commit_all, git
 from support.parts import HERE, LINUX, MACHINE, MANYLINUX, STAMPS
+from support.projects import write
 from support.wheels import make_sdist, make_wheel
 from wheelweld.building.distributions import read_distribution
 from wheelweld.cli import main
 from wheelweld.files import sha256
+from wheelweld.releasing import record
 
 
 def test_parts_join_into_a_sealed_folder(repo):
@@ -145,6 +147,27 @@ def test_the_sdist_of_a_windows_part_gives_way(repo):
     assert (repo.out / linux.name).read_bytes() == linux.read_bytes()
 
 
+def pure_part(repo, name, code, **recorded):
+    """It has no wheel that would tell its platform."""
+    folder = repo.parts / name
+    wheel = make_wheel(folder, {"plain.py": code}, name="plain")
+    record.write(folder, {wheel.name: record.Entry(sha256(wheel), repo.commit, **recorded)})
+    return wheel
+
+
+def test_of_pure_parts_the_one_with_crlf_or_from_windows_gives_way(repo):
+    for wheel in repo.parts.glob("*/plain-*.whl"):
+        wheel.unlink()
+    pure_part(repo, "a", "a = 1\r\n")
+    pure_part(repo, "b", "a = 1\n# as a backend has it there\n", made_on_windows=True)
+    plain = pure_part(repo, "c", "a = 1\n")
+    repo.join()
+    assert (repo.out / plain.name).read_bytes() == plain.read_bytes()
+    shutil.rmtree(repo.out)
+    pure_part(repo, "a", "a = 2\r\n")
+    assert "differs from" in repo.refusal()
+
+
 def test_an_abi3_wheel_serves_later_pythons_and_comes_from_the_oldest(repo):
     repo.all_parts(abi="cp311-abi3")
     wheels = [entry for entry in repo.join()["files"] if entry["majors"]]
@@ -220,6 +243,21 @@ def test_the_plan_has_one_part_for_each_platform_and_python(empty, capsys, monke
         {"PLATFORM": "win-64", "PY_VER": "3.12", "RUNNER": "windows-latest"},
     ]
     assert printed in (empty.root / "output").read_text()
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "runner"),
+    [("12.9.1", "windows-2022"), ("13.1.1", "windows-2022"), ("13.2.0", "windows-latest")],
+)
+def test_kernels_are_built_where_nvcc_accepts_the_compiler(empty, capsys, toolkit, runner):
+    files = {
+        "pyproject.toml": "[project]\nname = 'k'\nversion = '1'",
+        "CMakeLists.txt": "project(k LANGUAGES CUDA)",
+        "ci/versions.yml": f"cuda: {{{toolkit[:2]}: {{toolkit: {toolkit}}}}}\nplatforms: [win-64]",
+    }
+    write(empty.root, files)
+    assert main(["release", "--plan"]) == 0
+    assert {part["RUNNER"] for part in json.loads(capsys.readouterr().out)["include"]} == {runner}
 
 
 @pytest.mark.parametrize(

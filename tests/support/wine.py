@@ -76,6 +76,10 @@ def compile_dll(output, *arguments, cxx=False):
     return output
 
 
+def compile_program(output, source):
+    subprocess.run([_require("x86_64-w64-mingw32-gcc-posix"), "-o", output, source], check=True)
+
+
 def compile_extension(output, *arguments, cxx=False):
     """As `compile_dll`, with the Windows Python's headers and its DLL."""
     python = ["-DMS_WIN64", f"-I{_base() / 'include'}", _base() / "python311.dll"]

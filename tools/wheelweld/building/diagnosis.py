@@ -37,6 +37,7 @@ _MISSING_HEADER = re.compile(r"([\w/.]+)'?:? (?:No such file|file not found)")
 _FIXES = {
     r"Python\.h: No such file": "install this Python's headers (Debian: python3-dev)",
     r"Microsoft Visual C\+\+ .* is required": "install the Visual Studio C++ build tools",
+    r"(?s)build program corresponding to\s+.Ninja": 'add "ninja" to build-system.requires',
     r"unsupported (GNU|clang) version": (
         "name a compiler that this nvcc accepts in CUDAHOSTCXX, and in any -ccbin of the build; "
         "a release needs an image that has one"

@@ -12,6 +12,7 @@ from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.building.builder import BuildRequest
 from wheelweld.console import Progress
 from wheelweld.cuda.host_compiler import host_compiler
+from wheelweld.cuda.msvc import installed_toolsets
 from wheelweld.environments.pythons import Python
 from wheelweld.errors import WheelweldError
 
@@ -53,8 +54,9 @@ class MachineToolchains:
         toolchain = self._toolchains[request.spec.python]
         if request.toolkit is None:
             return toolchain
-        if toolchain.is_for_windows:  # setuptools and CMake find Visual Studio themselves
-            return replace(toolchain, compiler=Compiler("msvc", _visual_studio_versions()))
+        if toolchain.is_for_windows:
+            toolsets = tuple(toolset.version for toolset in installed_toolsets())
+            return replace(toolchain, compiler=Compiler("msvc", toolsets))
         variables = {**os.environ, **request.spec.settings.environment}
         nvcc_host = None
         if request.kernels:
@@ -70,15 +72,6 @@ class MachineToolchains:
             binutils = (file_digest(shutil.which(tool) or "") for tool in ("as", "ld"))
             self._compilers[key] = Compiler(cxx[0].partition("\n")[0], (*cxx, *cc, *binutils))
         return self._compilers[key]
-
-
-def _visual_studio_versions() -> tuple[str, ...]:
-    installer = os.path.join(
-        os.environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio/Installer"
-    )
-    vswhere = shutil.which("vswhere", path=installer)
-    query = ["-products", "*", "-property", "installationVersion"]
-    return tuple(process.run([vswhere, *query]).split()) if vswhere else ()
 
 
 def _describe(

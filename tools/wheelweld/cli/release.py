@@ -75,12 +75,13 @@ def run(args: argparse.Namespace) -> int:
 
 def _print_plan(project: Project, args: argparse.Namespace) -> int:
     from wheelweld.config.targets import select_targets
+    from wheelweld.releasing.machine import runner_for
 
     parts = [
         {
             "PLATFORM": target.platform.name,
             "PY_VER": target.python,
-            "RUNNER": target.platform.runner,
+            "RUNNER": runner_for(project, target.platform),
         }
         for target in select_targets(project.versions, args.platform, args.python)
     ]

@@ -84,6 +84,10 @@ def add_missing_parts(root: Path, version: str, platform: Platform) -> None:
     """Add what no wheel has."""
     if platform.os == "linux":
         add_stubs(root, platform)
+    else:
+        from wheelweld.cuda.import_libraries import add_import_libraries  # pefile is slow to import
+
+        add_import_libraries(root)
     if platform.os == "linux" and os.name != "nt":  # Meson looks nowhere else
         target = root / target_folder(platform)
         target.mkdir(parents=True)

@@ -13,7 +13,7 @@ from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.cuda import layout
 from wheelweld.cuda.libraries import extra_in_major
-from wheelweld.environments.cache import cache_folder, made_once
+from wheelweld.environments.cache import cache_folder, entry_name, made_once
 from wheelweld.environments.installing import install_verified
 from wheelweld.environments.uv import UnresolvableError, run_uv
 from wheelweld.errors import WheelweldError, suggest
@@ -95,7 +95,7 @@ def provide_toolkit(
     name = "-".join([cuda.toolkit, platform.name, *extras])
     if with_nvcc:
         name += "-compiler"
-    root = made_once(cache_folder("toolkits") / name, fetch)
+    root = made_once(cache_folder("toolkits") / entry_name(name), fetch)
     if (root / "bin/nvcc.real").exists():
         layout.wrap_nvcc(root)
     return Toolkit(root, cuda.minor_release)

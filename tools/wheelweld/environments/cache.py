@@ -5,6 +5,8 @@ An entry is a folder directly in `cache_folder(kind)`. Whoever uses one goes thr
 command ends.
 """
 
+import base64
+import hashlib
 import os
 import sys
 import threading
@@ -69,6 +71,13 @@ def cache_folder(kind: Kind) -> Path:
                 file=folder,
             ) from error
     return folder
+
+
+def entry_name(name: str, *, windows: bool = os.name == "nt") -> str:
+    """For an entry that a compiler reads from. MSVC stops at paths of 260 characters."""
+    if not windows:
+        return name
+    return base64.b32encode(hashlib.sha256(name.encode()).digest()[:5]).decode().lower()
 
 
 def cache_kinds() -> list[str]:

@@ -1,18 +1,37 @@
-"""The folders of builds through cibuildwheel, and the containers that a killed one leaves."""
+"""The container engine, the folders of builds through cibuildwheel, and killed builds' remains."""
 
-import hashlib
 import re
+import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from wheelweld import process
-from wheelweld.environments.cache import cache_entries, cache_folder, try_lock
+from wheelweld.environments.cache import cache_entries, cache_folder, entry_name, try_lock
 from wheelweld.errors import WheelweldError
 from wheelweld.files import remove_tree
 
+ENGINES = ("docker", "podman")
 # `docker create` and `podman create` print it, and cibuildwheel lets that through.
 _CONTAINER_ID = re.compile(rb"^[0-9a-f]{64}$", re.MULTILINE)
+
+
+def find_engine(among: Sequence[str] = ENGINES) -> str:
+    """The first that is installed, unless that is a Docker which cannot serve."""
+    installed = [engine for engine in among if shutil.which(engine)]
+    if not installed:
+        names = " or ".join(engine.capitalize() for engine in among)
+        raise WheelweldError(f"cibuildwheel builds for Linux in a container: install {names}")
+    return "podman" if len(installed) > 1 and not _has_working_docker() else installed[0]
+
+
+def _has_working_docker() -> bool:
+    """Its daemon may be off. Podman has a script of that name, which cibuildwheel cannot use."""
+    try:
+        return "podman" not in process.run(["docker", "version"], with_stderr=True).lower()
+    except WheelweldError:
+        return False
 
 
 @dataclass(frozen=True)
@@ -27,8 +46,7 @@ class ContainerBuildDir:
 
     @classmethod
     def of(cls, label: str, *, windows: bool) -> "ContainerBuildDir":
-        short = hashlib.sha256(label.encode()).hexdigest()[:6]
-        return cls(cache_folder("releases") / (short if windows else label.replace(" ", "-")))
+        return cls(cache_folder("releases") / entry_name(label.replace(" ", "-"), windows=windows))
 
     @property
     def stage(self) -> Path:
@@ -52,7 +70,7 @@ class ContainerBuildDir:
         if not self.stage.exists():
             return
         if self.log.exists() and (container := _CONTAINER_ID.search(self.log.read_bytes())):
-            for engine in ("docker", "podman"):
+            for engine in ENGINES:
                 with suppress(WheelweldError):  # it was the other engine's, or is gone
                     process.run([engine, "rm", "--force", "--volumes", container[0].decode()])
         remove_tree(self.stage)

@@ -21,6 +21,7 @@ from wheelweld.environments.index_settings import index_settings, path_of
 from wheelweld.environments.uv import UnresolvableError, run_uv
 from wheelweld.errors import WheelweldError
 
+_PYTHON_3 = re.compile(r"(cp|py)3\d*")
 _URL_WITH_PASSWORD = re.compile(r"""https?://[^\s"'/]+@[^\s"']+""")
 
 
@@ -82,8 +83,8 @@ def download(wheel: IndexWheel) -> Path:
 
     def fetch(folder: Path) -> None:
         # pip, since uv keeps no wheel whole. It refuses one whose tags it was not told to expect.
-        tag = min(wheel.tags, key=str)
-        version = tag.interpreter[2:].ljust(2, "9") if tag.interpreter.startswith("cp") else "3"
+        tag = min(wheel.tags, key=lambda tag: (not _PYTHON_3.fullmatch(tag.interpreter), str(tag)))
+        version = tag.interpreter[2:]
         command = [sys.executable, "-P", "-m", "pip", "download", "--no-deps", f"--dest={folder}"]
         command += [f"--python-version={version}", f"--abi={tag.abi}", f"--platform={tag.platform}"]
         command += ["--implementation=cp", "--ignore-requires-python", "--no-input"]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from wheelweld.environments.cache import cache_folder, mark_used, try_lock
+from wheelweld.environments.cache import cache_folder, entry_name, mark_used, try_lock
 from wheelweld.environments.index_settings import path_of
 from wheelweld.environments.installing import distribution_name, install_into
 from wheelweld.environments.pythons import Python
@@ -106,7 +106,7 @@ def temporary_entry(python: Python) -> Iterator[Path]:
     """
     stem = f"{python.tag}-{cache_key(python.base)[:6]}"
     for number in count():
-        entry = cache_folder("temporary") / f"{stem}-{number}"
+        entry = cache_folder("temporary") / entry_name(f"{stem}-{number}")
         mark_used(entry)
         with try_lock(entry) as is_held:
             if is_held:

@@ -1,5 +1,6 @@
 """A release: built whole or in parts, verified, and only then put where it can be uploaded."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -64,7 +65,8 @@ def release(
         spec, built = _build(spec, assembly, output_dir, must_import=compiles or bool(platforms))
         if all(distribution.is_portable for distribution in built):  # so nothing is out of reach
             spec = whole
-        found = {d: record.Entry(files.sha256(d.path), spec.commit) for d in built}
+        on_windows = os.name == "nt"
+        found = {d: record.Entry(files.sha256(d.path), spec.commit, {}, on_windows) for d in built}
         result = _verify_and_deliver(spec, found, output_dir, progress, built_here=True)
     missing = [target for target in targets if target not in spec.targets]
     commands = machine.commands_for(missing, spec.tags[0].name if len(spec.tags) == 1 else "")

@@ -12,6 +12,7 @@ from wheelweld.building.stamps import PYTHON
 from wheelweld.config.targets import Target
 from wheelweld.errors import UsageError, WheelweldError, combined
 from wheelweld.releasing import record
+from wheelweld.releasing.line_ends import read_line_ends
 from wheelweld.releasing.verification import Stamps, commit_faults, read_stamps
 
 CHECKSUMS = "SHA256SUMS"
@@ -40,8 +41,11 @@ def gather(folder: Path, head: str | None) -> dict[Distribution, record.Entry]:
     errors += commit_faults(((path, entry.commit) for path, entry in entries.items()), head)
     chosen = {}
     for name in sorted(copies):
-        best = min(map(_rank, copies[name]))
-        first, *others = (copy for copy in copies[name] if _rank(copy) == best)
+        ranks = {copy: _rank(copy, entries[copy.path]) for copy in copies[name]}
+        best = [copy for copy, rank in ranks.items() if rank == min(ranks.values())]
+        if best[0].is_portable and len({entries[copy.path].sha256 for copy in best}) > 1:
+            best = _without_crlf_twins(best)
+        first, *others = best
         chosen[first] = entries[first.path].with_those_of(entries[c.path] for c in copies[name])
         fix = "build every part from one commit, with the same build requirements"
         errors += [
@@ -56,13 +60,23 @@ def gather(folder: Path, head: str | None) -> dict[Distribution, record.Entry]:
     return chosen
 
 
-def _rank(copy: Distribution) -> str:
+def _rank(copy: Distribution, entry: record.Entry) -> str:
     """Where parts may rightly differ in a file of one name, the lowest is taken."""
     if copy.is_portable:  # Windows gives an sdist other line ends and modes
-        return "windows" if any(copy.path.parent.glob("*-win_*.whl")) else "linux"
+        is_beside_windows_wheel = any(copy.path.parent.glob("*-win_*.whl"))  # for an older record
+        return "windows" if entry.made_on_windows or is_beside_windows_wheel else "linux"
     # Every Python's part builds an abi3 wheel, and the oldest headers are the safe ones.
     stamps = filter(None, read_stamps(copy.path).values())
     return min((stamp.built_with.get(PYTHON, "") for stamp in stamps), default="")
+
+
+def _without_crlf_twins(copies: Sequence[Distribution]) -> list[Distribution]:
+    """Less those that differ from another only in having CRLF for LF, as any checkout may."""
+    ends = {copy: read_line_ends(copy.path) for copy in copies}
+    plainest = min(ends.values(), key=lambda one: one.crlf_count)
+    return [
+        copy for copy, one in ends.items() if one == plainest or one.digests != plainest.digests
+    ]
 
 
 def is_output(file: Path) -> bool:

@@ -4,12 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from wheelweld.config.platforms import Platform, host_platform
+from wheelweld.config.project import Project
 from wheelweld.config.targets import Target
+from wheelweld.cuda.gpus import release_of
+from wheelweld.cuda.msvc import FIRST_TOOLKIT_FOR_VS_2026
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.process import quote
+from wheelweld.sources.components import components_of
 
 _EMULATORS = Path("/proc/sys/fs/binfmt_misc")
+_RUNNER_WITH_VS_2022 = "windows-2022"
 
 
 def within_reach(targets: Sequence[Target]) -> list[Target]:
@@ -44,6 +49,17 @@ def python_of(target: Target) -> Python:
             f"the wheels for {target} cannot be imported here: {error.cause}",
             fix=f"put python{target.python} on PATH, or run `uv python install {target.python}`",
         ) from error
+
+
+def runner_for(project: Project, platform: Platform) -> str:
+    """GitHub's runner for the platform's parts: on Windows, one whose compiler nvcc takes."""
+    if platform.os == "windows":
+        for package in project.packages:
+            toolkits = (release_of(c.toolkit) for c in package.majors_among(project.versions.cuda))
+            is_old = any(toolkit < FIRST_TOOLKIT_FOR_VS_2026 for toolkit in toolkits)
+            if is_old and "nvcc" in components_of(package):
+                return _RUNNER_WITH_VS_2022
+    return platform.runner
 
 
 def commands_for(missing: Sequence[Target], tag: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ An sdist or a plain wheel cannot say either of itself, so the join takes no file
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +29,14 @@ class Entry:
     sha256: str
     commit: str | None
     imports: Imports = field(default_factory=dict)
+    made_on_windows: bool = False
 
     def with_imports(self, more: Imports) -> "Entry":
         imports = {
             label: sorted({*self.imports.get(label, []), *more.get(label, [])}, key=_age)
             for label in sorted({*self.imports, *more})
         }
-        return Entry(self.sha256, self.commit, imports)
+        return replace(self, imports=imports)
 
     def with_those_of(self, others: Iterable["Entry"]) -> "Entry":
         """An import counts for every copy of the same bytes, and for no other build."""
@@ -96,8 +97,10 @@ def _age(bindings: str) -> Version:
 
 
 def _written(entry: Entry) -> dict[str, Any]:
-    return {"sha256": entry.sha256, "commit": entry.commit, "imports": entry.imports}
+    written = {"sha256": entry.sha256, "commit": entry.commit, "imports": entry.imports}
+    return written | {"made_on_windows": True} if entry.made_on_windows else written
 
 
 def _parsed(written: Mapping[str, Any]) -> Entry:
-    return Entry(written["sha256"], written["commit"]).with_imports(written.get("imports", {}))
+    entry = Entry(written["sha256"], written["commit"], {}, written.get("made_on_windows", False))
+    return entry.with_imports(written.get("imports", {}))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from wheelweld import __version__
 from wheelweld.console import Progress
-from wheelweld.environments.cache import cache_folder, locked
+from wheelweld.environments.cache import cache_folder, entry_name, locked
 from wheelweld.environments.cached import CachedEnvironment
 from wheelweld.environments.installing import install_wheel_files
 from wheelweld.environments.pythons import Python
@@ -23,7 +23,7 @@ def cached_testbed(
     """With the trial installed, and nobody else's for the `with` block. Each `use` has its own."""
     label = trial.cuda.variant.label
     checkout = cache_key([package.path for package in trial.wheels], [p.name for p in trial.tested])
-    entry = cache_folder("testbeds") / f"{use}-{label}-{python.tag}-{checkout[:8]}"
+    entry = cache_folder("testbeds") / entry_name(f"{use}-{label}-{python.tag}-{checkout[:8]}")
     with locked(entry, lambda: progress.note(f"{label}: waiting for another run of these tests")):
         testbed = Testbed(entry / "env", is_cached=True)
         # Our helper modules are written anew for each use.

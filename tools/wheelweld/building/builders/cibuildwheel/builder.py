@@ -85,13 +85,17 @@ class CibuildwheelBuilder:
         spec, toolkit, siblings = request.spec, request.toolkit, request.sibling_wheels
         assert toolkit
         assert spec.target
+        target, engine = spec.target, None
+        if target.platform.os == "linux":
+            target = configuration.as_in_image(target, spec.package)
+            engine = configuration.engine_for(spec.package)
         build_dir.log.write_bytes(b"")
         source = request.snapshot.copy_to(build_dir.source)
         wheelhouse = fetch_wheelhouse(
             [*configuration.build_requirements(source), *spec.settings.build_requires],
             [*map(read_distribution, siblings)],
             toolkit,
-            spec.target,
+            target,
             TorchChoice(request.label, request.cuda),
         )
         inputs = configuration.Inputs(
@@ -105,6 +109,7 @@ class CibuildwheelBuilder:
             settings=spec.settings,
             kernels=request.kernels,
             retag=self._retag,
+            engine=engine,
         )
         try:
             wheel, tools = run_cibuildwheel(inputs, build_dir.stage, build_dir.log)

@@ -8,8 +8,8 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -30,6 +30,7 @@ from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.local import TOOLKIT_VARIABLES
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.variables import toolkit_variables
+from wheelweld.environments.containers import ENGINES, find_engine
 from wheelweld.environments.index_settings import index_settings
 from wheelweld.errors import WheelweldError
 from wheelweld.files import link_or_copy
@@ -44,6 +45,7 @@ _DEFAULT_VARIABLES = archives.REPRODUCIBLE | {
 }
 # Not PIP_BUILD_CONSTRAINT: with it, pip refuses every `--no-build-isolation`, in before-build too.
 _CONSTRAINT_VARIABLES = ("PIP_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT")
+_GLIBCS_OF_UV = {17, 28, *range(31, 41)}  # the minors that it can resolve for
 _NO_ISOLATION = re.compile(r"(?<![\w-])(--no-(build-)?isolation|-n)\b")
 
 
@@ -61,6 +63,7 @@ class Inputs:
     settings: VariantSettings = field(default_factory=VariantSettings)
     kernels: Kernels | None = None
     retag: bool = False  # for a backend that calls a wheel with binaries `none-any`
+    engine: str | None = None
 
     @property
     def in_container(self) -> bool:
@@ -130,11 +133,30 @@ def build_requirements(source: Path) -> list[str]:
     return list(build_system.get("requires", ["setuptools>=40.8.0"]))  # PEP 518's default
 
 
+def engine_for(package: Package) -> str:
+    """The one that the package or a CIBW_ variable names, or else the one that is installed."""
+    given = _values_of("container-engine", _own_options(package.path))
+    return find_engine([name for name in ENGINES if re.search(rf"\b{name}\b", given)] or ENGINES)
+
+
+def as_in_image(target: Target, package: Package) -> Target:
+    """With the glibc of a named manylinux image, which says what wheels the image's pip takes."""
+    machine = target.platform.machine
+    given = _values_of(f"manylinux-{machine}-image", _own_options(package.path))
+    glibcs = {int(minor or 17) for minor in re.findall(r"manylinux(?:_2_(\d+)|2014)", given)}
+    if len(glibcs) != 1 or not glibcs <= _GLIBCS_OF_UV:
+        return target
+    platform = replace(target.platform, uv_target=f"{machine}-manylinux_2_{glibcs.pop()}")
+    return replace(target, platform=platform)
+
+
 def _default_options(inputs: Inputs, seen_at: PurePath) -> dict[str, Any]:
     # A random folder for the requirements would get into `__FILE__` and the debug information.
     options: dict[str, Any] = {
         "build-frontend": {"name": "build", "args": [f"--env-dir={seen_at / 'env'}"]}
     }
+    if inputs.engine:
+        options["container-engine"] = inputs.engine
     if inputs.in_container:
         arguments = repair.auditwheel_arguments(provided.libraries_in(inputs.siblings))
         command = f"auditwheel {shlex.join(arguments)} -w {{dest_dir}} {{wheel}}"
@@ -166,10 +188,12 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
         searched["PATH"] = separator.join(filter(None, [str(hooks.shims), searched.get("PATH")]))
     # Values travel in variables of their own, so that none is ever parsed as shell text.
     own = {k: v for k, v in inputs.settings.environment.items() if k not in TOOLKIT_VARIABLES}
-    passed = {f"_WHEELWELD_OWN_{name}": value for name, value in own.items()}
-    passed |= {f"_WHEELWELD_{name}": value for name, value in (ours.values | searched).items()}
-    after = [f'{name}="$_WHEELWELD_OWN_{name}"' for name in own]
-    after += [f'{name}="$_WHEELWELD_{name}"' for name in ours.values]
+    # On Windows, cibuildwheel sees every name in upper case.
+    carried: Callable[[str], str] = str if inputs.in_container else str.upper
+    passed = {f"_WHEELWELD_OWN_{carried(name)}": value for name, value in own.items()}
+    passed |= {f"_WHEELWELD_{carried(k)}": value for k, value in (ours.values | searched).items()}
+    after = [f'{name}="$_WHEELWELD_OWN_{carried(name)}"' for name in own]
+    after += [f'{name}="$_WHEELWELD_{carried(name)}"' for name in ours.values]
     after += [f'{name}="$_WHEELWELD_{name}{separator}${name}"' for name in searched]
     after += [f'{name}="$_WHEELWELD_CONSTRAINTS ${name}"' for name in _CONSTRAINT_VARIABLES]
     searched.pop("PATH", None)  # it would replace the container's, and cibuildwheel's own
@@ -183,6 +207,7 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
 
     variables = dict(os.environ) | passed
     variables.pop("GITHUB_STEP_SUMMARY", None)  # it would list wheels that are never published
+    variables["CIBW_LOG_FOLD_MODE"] = "disabled"  # so that it words its errors alike in any CI
     _extend(variables, f"environment-{inputs.target.platform.os}", "append", after)
     if inputs.in_container:
         _extend(variables, "environment-pass-linux", "append", list(passed))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from wheelweld import process
 from wheelweld.building.builders.cibuildwheel.configuration import Inputs, prepare
+from wheelweld.cuda.msvc import developer_environment
 from wheelweld.environments import programs
 from wheelweld.errors import WheelweldError
 
@@ -13,13 +14,23 @@ _TOOLS = {
     "compiler": r"(?m)^wheelweld-compiler: (.+)$",
     "image": r"Starting container image (\S+)\.\.\.",
 }
-_DECORATION = re.compile(r"\x1b\[[\d;]*m|^::(end)?group::", re.MULTILINE)
-_COMPLAINTS = {
-    r"(docker|podman) (not found|is too old)": "install Docker or Podman, and start it",
-    r"Unable to find image|Error response from daemon": (
-        "check that the engine can pull the image, or name another one as "
-        "manylinux-x86_64-image or manylinux-aarch64-image in [tool.cibuildwheel]"
-    ),
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
+_ERROR = "cibuildwheel: error: "
+# How it echoes a command in the container, and one on this machine.
+_ECHOES = (re.compile(r"(?m)^    \+ .*\n"), re.compile(r"(?m)^\+ .*\n"))
+# What follows a command's own output: pip's, build's and uv's last words, cibuildwheel's warning of
+# .so files, which are our toolkit's, and the time that the step took.
+_AFTERWORD = re.compile(
+    r"(?m)^(?: +\[end of output\]|(?:TIP .*\s+)?ERROR Backend |\s*(?:error|\S) Failed to build `|"
+    r"NOTE: Shared object| +(?:✕|failed) [\d.]+s$)"
+)
+_FAILED_TO_CREATE = re.compile(r"Command \['(docker|podman)', 'create'")
+_PULL_FIX = (
+    "check that the engine can pull the image, or name another one as "
+    "manylinux-x86_64-image or manylinux-aarch64-image in [tool.cibuildwheel]"
+)
+_FIXES = {
+    r"(docker|podman) is too old": "start the engine, or install a newer one",
     r"exec format error": "build this platform on a machine of its own, or set up QEMU",
     r"unrecognized arguments: --env-dir": (
         'the image has an old `build`: set build-frontend = "build" in [tool.cibuildwheel]'
@@ -38,6 +49,8 @@ def run_cibuildwheel(inputs: Inputs, stage: Path, log: Path) -> tuple[Path, dict
     """The repaired wheel, in `stage`, and the tools that made it. A failure is a `CommandError`."""
     command = programs.module_command("cibuildwheel", extra="release")
     config_file, variables = prepare(inputs, stage)
+    if not inputs.in_container:
+        variables = developer_environment(variables, inputs.toolkit if inputs.kernels else None)
     command += [f"--only={inputs.target.identifier}", f"--config-file={config_file}"]
     command += [f"--output-dir={stage / 'built'}"]
     try:
@@ -52,14 +65,17 @@ def run_cibuildwheel(inputs: Inputs, stage: Path, log: Path) -> tuple[Path, dict
 
 
 def own_complaint(output: str) -> tuple[str, str]:
-    """The part of a failed run's output that holds the cause, and a fix where one is known."""
-    output = _DECORATION.sub("", output)
-    for pattern, fix in _COMPLAINTS.items():
-        if match := re.search(f"^.*(?:{pattern}).*$", output, re.MULTILINE):
-            return match[0], fix
-    # cibuildwheel echoes each command. After the failed one's output it quotes that command
-    # again, however long, and warns of the .so files that it sees, which are our toolkit's.
-    before, failed, _ = output.rpartition("cibuildwheel: error: Command ")
-    last_step = re.split(r"(?m)^ *\+ .*\n", before)[-1]
-    said = re.split(r"(?m)^NOTE: Shared object|^ +✕", last_step)[0].strip()
-    return said if failed and said else output, ""
+    """What the command that failed has printed, and a fix where one is known.
+
+    Nothing earlier counts: a first pull of the image, for one, begins with an error of the engine.
+    """
+    output = _COLOURS.sub("", output)
+    before, _, verdict = output.rpartition(_ERROR) if _ERROR in output else (output, "", "")
+    echo = next((echo for echo in _ECHOES if echo.search(before)), _ECHOES[0])
+    said = _AFTERWORD.split(echo.split(before)[-1])[0].strip()
+    if _FAILED_TO_CREATE.match(verdict):
+        return said, _PULL_FIX
+    # Of a command that failed, the verdict only quotes every word again.
+    if not (said and verdict.startswith("Command ")):
+        said = f"{said}\n{verdict}".strip()
+    return said, next((fix for cause, fix in _FIXES.items() if re.search(cause, said)), "")
