@@ -110,6 +110,12 @@ cibuildwheel: \x1b[91merror\x1b[0m: Command ['python', '-m', 'build'] failed wit
             "libx.so",
             "before-all",
         ),
+        (
+            f"{FIRST_PULL}exec /bin/bash: exec format error\nTraceback (most recent call last):\n"
+            '  File "/lib/cibuildwheel/__main__.py", line 1\n    main()\nRuntimeError: it exited\n',
+            "format error\nRuntimeError: it exited",
+            "QEMU",
+        ),
         ("    + gcc\ncibuildwheel: error: Command ['gcc'] failed with code 137.", "code 137", ""),
     ],
 )

@@ -65,7 +65,10 @@ def read_compiled(content: bytes, binary: Binary, name: str) -> CompiledModule |
         image = load_image(content)
     except Exception as error:  # Both parsers let damaged input raise nearly anything.
         raise BinaryError(str(error) or type(error).__name__) from error
-    start_up = read_start_up(image, MACHINES[binary.machine])
+    try:
+        start_up = read_start_up(image, MACHINES[binary.machine])
+    except RecursionError as error:
+        raise BinaryError("the start-up code leads in a circle") from error
     if WRONG_SIGNATURE.encode() in content and not start_up.imports:
         start_up.has_unknown_sources = True
     return CompiledModule(start_up, dict(_types(image, name)), start_up.string_table + content)

@@ -9,7 +9,7 @@ from wheelweld.checking.binaries import ELF_MAGIC, section_data
 # Far from zero, so that no size or count is taken for an address.
 _ELF_BASE = 1 << 40
 _RELATIVE_RELOCATIONS = (8, 1027)  # of x86-64 and of AArch64
-_MOST_ZEROS = 1 << 27  # between the parts that come from the file
+_MOST_ZEROS = 1 << 25  # between the parts that come from the file
 
 
 @dataclass(frozen=True)

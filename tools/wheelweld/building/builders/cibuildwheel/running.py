@@ -15,7 +15,11 @@ _TOOLS = {
     "image": r"Starting container image (\S+)\.\.\.",
 }
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
-_ERROR = "cibuildwheel: error: "
+# What leads up to cibuildwheel's last words: its own error, or the traceback of its crash.
+_VERDICT = re.compile(
+    r"cibuildwheel: error: |"
+    r"Traceback .*\n(?=(?:  .*\n)*.*cibuildwheel.__main__\.py)(?:  .*\n)+"
+)
 # How it echoes a command in the container, and one on this machine.
 _ECHOES = (re.compile(r"(?m)^    \+ .*\n"), re.compile(r"(?m)^\+ .*\n"))
 # What follows a command's own output: pip's, build's and uv's last words, cibuildwheel's warning of
@@ -70,12 +74,13 @@ def own_complaint(output: str) -> tuple[str, str]:
     Nothing earlier counts: a first pull of the image, for one, begins with an error of the engine.
     """
     output = _COLOURS.sub("", output)
-    before, _, verdict = output.rpartition(_ERROR) if _ERROR in output else (output, "", "")
+    before, *verdicts = _VERDICT.split(output)
+    verdict = verdicts[0] if verdicts else ""
     echo = next((echo for echo in _ECHOES if echo.search(before)), _ECHOES[0])
     said = _AFTERWORD.split(echo.split(before)[-1])[0].strip()
     if _FAILED_TO_CREATE.match(verdict):
         return said, _PULL_FIX
     # Of a command that failed, the verdict only quotes every word again.
     if not (said and verdict.startswith("Command ")):
-        said = f"{said}\n{verdict}".strip()
+        said = f"{said}\n{verdict.strip()}".strip()
     return said, next((fix for cause, fix in _FIXES.items() if re.search(cause, said)), "")
