@@ -155,10 +155,14 @@ def test_a_tag_needs_every_input_committed(repo, path, state, counts):
 def test_a_build_for_a_release_that_reads_an_uncommitted_file_is_refused(empty, capsys):
     empty.declare(platforms=LINUX)
     shutil.rmtree(empty.root / "packages/core")
-    script = "import setuptools\nopen('../../notes.txt')\nsetuptools.setup()\n"
+    script = (
+        "import os, setuptools\nos.path.exists('../../an empty folder')\n"
+        "open('../../notes.txt')\nsetuptools.setup()\n"
+    )
     (empty.root / "packages/plain/setup.py").write_text(script)
     commit_all(empty.root)
     (empty.root / "notes.txt").touch()
+    (empty.root / "an empty folder").mkdir()  # which is no reason to refuse
     assert main(["release"]) == 1
     assert "needs ../../notes.txt, which is not in the commit" in capsys.readouterr().err
     assert not (empty.root / "dist").exists()

@@ -8,6 +8,7 @@ from support.projects import write
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.import_libraries import add_import_libraries
+from wheelweld.cuda.msvc import accepted_toolsets
 from wheelweld.cuda.toolkit import provide_toolkit
 
 pytestmark = pytest.mark.tier("wine")
@@ -40,10 +41,11 @@ def test_functions_and_data_past_pefile_s_limit_on_exports(tool_python, tmp_path
 
 def test_nvidia_s_own_dll(tool_python, tmp_path, monkeypatch):
     monkeypatch.setenv("WHEELWELD_CACHE_DIR", str(kept("windows-toolkits", lambda folder: None)))
-    toolkit = provide_toolkit(Cuda(13, "13.5.1"), ["nvrtc"], platform=PLATFORMS["win-64"])
+    toolkit = provide_toolkit(Cuda(13, "13.5.1"), ["nvrtc", "crt"], platform=PLATFORMS["win-64"])
     code = """
         #include <nvrtc.h>
         int answer(void) { int major, minor; nvrtcVersion(&major, &minor); return major; }
     """
     link = f"-I{toolkit.include_dirs[0]}", toolkit.library_dirs[0] / "nvrtc.lib"
     assert answer(tool_python, tmp_path, code, toolkit.root / "bin/x86_64", *link) == 13
+    assert accepted_toolsets(toolkit) == range(20, 60)  # as its header words them

@@ -46,7 +46,7 @@ def developer_environment(variables: Mapping[str, str], nvcc_of: Toolkit | None)
     flags = " ".join(variables.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
     accepted = _ANY_MINOR
     if nvcc_of and "-allow-unsupported-compiler" not in flags:
-        accepted = _accepted_minors(nvcc_of)
+        accepted = accepted_toolsets(nvcc_of)
     active = variables.get("VCTOOLSVERSION", "")
     if variables.get("VSCMD_ARG_TGT_ARCH") == "x64" and _minor(active) in accepted:
         entered = dict(variables)
@@ -77,8 +77,8 @@ def installed_toolsets() -> tuple[Toolset, ...]:
     )
 
 
-def _accepted_minors(toolkit: Toolkit) -> range:
-    """The header that nvcc puts first in every file has them: toolset 14.44 is _MSC_VER 1944."""
+def accepted_toolsets(toolkit: Toolkit) -> range:
+    """By their minors, from the header that nvcc puts first: toolset 14.44 is _MSC_VER 1944."""
     header = toolkit.root / "include/crt/host_config.h"
     text = header.read_text(encoding="utf-8", errors="replace") if header.is_file() else ""
     limits = _REFUSED_BY_NVCC.search(text)

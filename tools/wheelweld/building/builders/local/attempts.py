@@ -79,7 +79,10 @@ def _next_attempt(
         reason = f"{names(outputs)} is the output of an earlier build, so it runs again without"
         return replace(attempt, hidden=(*attempt.hidden, *outputs), allowed=allowed), reason
     # After an error in the package's own code, an old binary must not take the new one's place.
-    if (wanted := _wanted(journal)) and (failure is None or failure.may_lack_a_file):
+    wanted = _wanted(journal)
+    if request.committed_only:  # No commit can hold an empty folder, so a clone lacks it too.
+        wanted = [path for path in wanted if not _is_empty_folder(path)]
+    if wanted and (failure is None or failure.may_lack_a_file):
         if request.snapshot.package.path == request.spec.package.path and request.committed_only:
             _refuse_uncommitted(request, wanted)
         reason = (
@@ -107,6 +110,10 @@ def _wanted(journal: Journal) -> list[str]:
         for path in held_back
         if os.path.isdir(path) or old_output.output_name(path) not in made
     )
+
+
+def _is_empty_folder(path: str) -> bool:
+    return os.path.isdir(path) and not any(files for _, _, files in os.walk(path))
 
 
 def _refuse_uncommitted(request: BuildRequest, wanted: list[str]) -> None:
