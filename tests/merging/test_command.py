@@ -38,7 +38,9 @@ def test_json(command, tmp_path):
     assert (tmp_path / report["wheel"]).is_file()
     assert report == {
         "wheel": str(Path("dist", NAME)),
+        "parts": [],
         "majors": [12, 13],
+        "variants": ["cu12", "cu13"],
         "notes": [
             "modules with a build for each major: pkg.mod",
             "a plain install requires 'cuda-bindings>=12,<14'",

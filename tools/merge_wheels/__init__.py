@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from merge_wheels._errors import MergeError
     from merge_wheels._formats.documents import Manifest, Stamp
     from merge_wheels._formats.variant import Variant
-    from merge_wheels._inspection import files_under, read_manifest, read_stamp
+    from merge_wheels._inspection import files_under, read_stamp
     from merge_wheels._merge import MergeResult, merge
+    from merge_wheels._read.split_set import read_manifest
 
 __all__ = [
     "Manifest",
@@ -35,7 +36,7 @@ _HOMES = {
     "Variant": "_formats.variant",
     "files_under": "_inspection",
     "merge": "_merge",
-    "read_manifest": "_inspection",
+    "read_manifest": "_read.split_set",
     "read_stamp": "_inspection",
     "stamp_wheel": "_editing",
 }

@@ -4,7 +4,7 @@ import argparse
 import gc
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from merge_wheels._errors import MergeError
@@ -15,7 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="one wheel for each CUDA major; write 12=PATH where nothing else tells the major",
+        help="one wheel for each variant; write 12=PATH or cu12torch2.9=PATH where nothing else "
+        "tells which",
     )
     parser.add_argument(
         "-o",
@@ -33,18 +34,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "by path",
     )
     parser.add_argument(
+        "--split",
+        action="store_true",
+        help="write NAME-cu12, NAME-cu13 and NAME-common, behind a small wheel NAME",
+    )
+    parser.add_argument(
         "--json", action="store_true", help="print the result, or the faults, as JSON"
     )
 
 
-def run(args: argparse.Namespace) -> int:
-    """Print the wheel's path on stdout and the summary on stderr. A refusal raises."""
+def run(
+    args: argparse.Namespace, more_notes: Callable[[Path], Sequence[str]] = lambda wheel: ()
+) -> int:
+    """Print each wheel's path on stdout and the summary on stderr. A refusal raises."""
     gc.disable()  # a merge makes many objects and no garbage, so collections only cost time
     try:
         from merge_wheels._formats.names import list_variants
         from merge_wheels._merge import merge
 
-        result = merge(args.inputs, args.output_dir, name=args.name, compact=args.compact)
+        result = merge(
+            args.inputs, args.output_dir, name=args.name, compact=args.compact, split=args.split
+        )
     except MergeError as error:
         if args.json:
             nothing: dict[str, object] = {"wheel": None, "majors": [], "notes": []}
@@ -53,13 +63,21 @@ def run(args: argparse.Namespace) -> int:
     finally:
         gc.freeze()
         gc.enable()
+    wheels = [result.wheel, *result.parts]
+    notes = [*result.notes, *(note for wheel in wheels for note in more_notes(wheel))]
     if args.json:
-        fields = {"majors": result.majors, "notes": result.notes, "faults": []}
-        print(json.dumps({"wheel": str(result.wheel), **fields}))
+        fields = {
+            "wheel": str(result.wheel),
+            "parts": list(map(str, result.parts)),
+            "majors": result.majors,
+            "variants": list(map(str, result.variants)),
+        }
+        print(json.dumps({**fields, "notes": notes, "faults": []}))
     else:
-        heading = f"merged {list_variants(result.variants)}: {result.wheel.stat().st_size:,} bytes"
-        print(heading, *result.notes, sep="\n  ", file=sys.stderr)
-        print(result.wheel)
+        size = sum(wheel.stat().st_size for wheel in wheels)
+        heading = f"merged {list_variants(result.variants)}: {size:,} bytes"
+        print(heading, *notes, sep="\n  ", file=sys.stderr)
+        print(*wheels, sep="\n")
     return 0
 
 

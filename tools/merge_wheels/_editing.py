@@ -1,13 +1,16 @@
-"""Rewriting one wheel without unpacking it: adding a stamp, or replacing members or fields."""
+"""Rewriting one wheel without unpacking it: a stamp, other members or fields, a joined set."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from merge_wheels._errors import Faults, MergeError
 from merge_wheels._formats.documents import (
     MANIFEST_FILE,
     STAMP_FILE,
+    ManifestFile,
     Stamp,
     check_stamp,
     encode_document,
@@ -15,7 +18,9 @@ from merge_wheels._formats.documents import (
     stamp_to_json,
 )
 from merge_wheels._formats.names import WheelName
+from merge_wheels._plan.split import IMPORT_FIELDS
 from merge_wheels._read.archive import Archive
+from merge_wheels._read.split_set import read_manifest, wheels_of
 from merge_wheels._read.verification import digest_text, verify
 from merge_wheels._read.wheel import Wheel, open_wheel
 from merge_wheels._write.wheel import Content, write_wheel
@@ -62,6 +67,32 @@ def replace_metadata_fields(
             source.metadata.set(field, values)
         info: dict[str, Content] = {**source.info, "METADATA": source.metadata.encode()}
         return _write_with(source, source.name, info, output_dir)
+
+
+def join_split_set(wheel: Path, output_dir: Path) -> Path:
+    """Write the one wheel that holds what the split set of `wheel` installs."""
+    faults, manifest = Faults(), read_manifest(wheel)
+    assert manifest
+    with ExitStack() as stack:
+        archives = [stack.enter_context(Archive(path)) for path in wheels_of(wheel)]
+        front, *parts = wheels = [open_wheel(archive, faults) for archive in archives]
+        verify((member for own in wheels for member in own.members()), faults)
+        for part in parts:
+            for joined, own in ((front.root, part.root), (front.data, part.data)):
+                faults += (
+                    f"{own[path]} is in two wheels of the set" for path in own.keys() & joined
+                )
+                joined.update(own)
+        faults.raise_any()
+
+        common, described = parts[-1], front.metadata
+        pins = {f"{part.name.project}=={part.name.version}" for part in parts}
+        described.set("Requires-Dist", [r for r in described.all("Requires-Dist") if r not in pins])
+        for field in IMPORT_FIELDS:
+            described.set(field, common.metadata.all(field))
+        info: dict[str, Content] = {**common.info, "METADATA": described.encode()}
+        info[MANIFEST_FILE] = ManifestFile(replace(manifest, split=None))
+        return _write_with(front, front.name, info, output_dir)
 
 
 def _write_with(source: Wheel, name: WheelName, info: Mapping[str, Content], folder: Path) -> Path:

@@ -12,6 +12,7 @@ from merge_wheels._formats.documents import (
     OWN_ENTRY_POINTS_FILE,
     Manifest,
     ManifestFile,
+    MergedBuild,
 )
 from merge_wheels._formats.names import WheelName, canonical, is_project_name
 from merge_wheels._formats.variant import Variant
@@ -22,23 +23,25 @@ from merge_wheels._plan.notes import layout_notes, some
 from merge_wheels._plan.preloads import own_libraries, plan_preloads
 from merge_wheels._plan.selector_package import selector_files
 from merge_wheels._plan.site_tree import Tree
+from merge_wheels._plan.split import split_of, split_wheels
 from merge_wheels._read import agreement
 from merge_wheels._read.archive import Archive
-from merge_wheels._read.inputs import Input, identify, split_input, unmerge_single_build
+from merge_wheels._read.inputs import Input, identify, own_wheels, split_input
 from merge_wheels._read.verification import verify
 from merge_wheels._read.wheel import Wheel, open_wheel
-from merge_wheels._write.wheel import Content, write_wheel
+from merge_wheels._write.wheel import Content, write_wheels
 
 
 @dataclass(frozen=True)
 class MergeResult:
-    wheel: Path
-    majors: tuple[int, ...]
+    wheel: Path  # the merged wheel, or the front wheel of a split set
+    variants: tuple[Variant, ...]
     notes: tuple[str, ...]  # the lines of the summary
+    parts: tuple[Path, ...] = ()  # the other wheels of a split set
 
     @property
-    def variants(self) -> tuple[Variant, ...]:
-        return tuple(map(Variant, self.majors))
+    def majors(self) -> tuple[int, ...]:
+        return tuple(dict.fromkeys(variant.major for variant in self.variants))
 
 
 def merge(
@@ -47,12 +50,14 @@ def merge(
     *,
     name: str | None = None,
     compact: bool = False,
+    split: bool = False,
 ) -> MergeResult:
-    """Merge one wheel for each CUDA major into one wheel in `output_dir`.
+    """Merge one wheel for each variant into one wheel in `output_dir`.
 
-    A string may be `MAJOR=PATH`. `name` is the project name of the result. `compact` stores
-    what the builds share once, for a package that never looks for its modules by path. Raises
-    `MergeError`, with every fault that it can find, before anything is written.
+    A string may be `LABEL=PATH`. `name` is the project name of the result. `compact` stores
+    what the builds share once, for a package that never looks for its modules by path. `split`
+    gives a wheel for each major and a common one, behind a front wheel. Raises `MergeError`, with
+    every fault that it can find, before anything is written.
     """
     if not inputs:
         raise MergeError("there is no wheel to merge")
@@ -62,32 +67,34 @@ def merge(
         builds = _read_builds(inputs, name, archives, faults)
         merged = agreement.merged_name(builds, name)
         known_faults = len(faults)
+        wheels: dict[WheelName, dict[str, Content]] = {}
         with faults.gathering():
-            members = _assemble(builds, merged, notes, faults, compact=compact)
+            wheels = _assemble(builds, merged, notes, faults, compact=compact, split=split)
         if len(faults) > known_faults and not compact and _fits_compact_layout(builds, merged):
             faults.append(
                 "if the package never looks for its modules by path, `compact = true` in "
                 "[tool.wheelweld] or `merge --compact` gives a layout without that fault"
             )
-        target = Path(output_dir, str(merged))
-        if target.exists() and any(target.samefile(build.wheel.path) for build in builds):
-            faults.append(f"{target}: the result would replace this input; choose another folder")
+        for target in (Path(output_dir, str(own)) for own in wheels or [merged]):
+            if target.exists() and any(target.samefile(build.wheel.path) for build in builds):
+                faults.append(
+                    f"{target}: the result would replace this input; choose another folder"
+                )
         faults.raise_any()
-        wheel = write_wheel(target.parent, merged, members, [b.wheel.archive for b in builds])
-    return MergeResult(wheel, tuple(build.variant.major for build in builds), tuple(notes))
+        wheel, *parts = write_wheels(Path(output_dir), wheels, [b.wheel.archive for b in builds])
+    return MergeResult(wheel, tuple(build.variant for build in builds), tuple(notes), tuple(parts))
 
 
 def _read_builds(
     inputs: Sequence[Path | str], name: str | None, archives: ExitStack, faults: Faults
 ) -> list[Input]:
-    """The inputs in order of major. Raises unless they are fit to be laid out."""
+    """The inputs in order of variant. Raises unless they are fit to be laid out."""
     opened: list[tuple[Wheel, Variant | None]] = []
     for path, variant in map(split_input, inputs):
         with faults.gathering():
-            wheel = open_wheel(archives.enter_context(Archive(path)), faults)
-            unmerge_single_build(wheel)
-            agreement.refuse_if_merged(wheel)
-            opened.append((wheel, variant))
+            for wheel in own_wheels(open_wheel(archives.enter_context(Archive(path)), faults)):
+                agreement.refuse_if_merged(wheel)
+                opened.append((wheel, variant))
     verify((member for wheel, _ in opened for member in wheel.members()), faults)
     intact = not faults
 
@@ -102,7 +109,7 @@ def _read_builds(
     agreement.check_agreement([wheel for wheel, _ in opened], name, faults)
     agreement.check_distinct(builds, faults)
     agreement.check_bindings_use(builds, faults)
-    if not intact or len({build.variant for build in builds}) < len(inputs):
+    if not intact or len({build.variant for build in builds}) < len(opened):
         faults.raise_any()
     return builds
 
@@ -110,18 +117,27 @@ def _read_builds(
 def _fits_compact_layout(builds: Sequence[Input], name: WheelName) -> bool:
     faults = Faults()
     with faults.gathering():
-        _assemble(builds, name, [], faults, compact=True)
+        _assemble(builds, name, [], faults, compact=True, split=False)
     return not faults
 
 
 def _assemble(
-    builds: Sequence[Input], name: WheelName, notes: list[str], faults: Faults, *, compact: bool
-) -> dict[str, Content]:
+    builds: Sequence[Input],
+    name: WheelName,
+    notes: list[str],
+    faults: Faults,
+    *,
+    compact: bool,
+    split: bool,
+) -> dict[WheelName, dict[str, Content]]:
+    """The members of the merged wheel, or of each wheel of the split set."""
     tree = Tree(builds, f"{name.stem}.data", faults)
     selector = f"_wheelweld_{canonical(name.project).replace('-', '_')}"
     ignore_case = name.platform.startswith(("win", "macosx"))
     known_faults = len(faults)
-    plan = partial(lay_out, tree, selector, faults, ignore_case=ignore_case, compact=compact)
+    plan = partial(
+        lay_out, tree, selector, faults, ignore_case=ignore_case, compact=compact, split=split
+    )
     layout = plan()
     in_place = set(layout.stubbed)
     preloads = plan_preloads(layout, builds, faults)
@@ -142,27 +158,35 @@ def _assemble(
     notes += layout_notes(builds, layout, preloads, contents)
     if differing := contents.add_dist_info_files(builds, dist_info):
         notes.append(f"stored for each major in .dist-info: {some(differing)}")
-    if len(builds) == 1:
+    split_set = split_of(layout, name) if split else None
+    can_be_merged_again = not split and len({variant.major for variant in tree.variants}) == 1
+    if can_be_merged_again:
         own = metadata.encode_entry_points(entry_points)
         contents.add(f"{dist_info}/{OWN_ENTRY_POINTS_FILE}", own)
     if layout.stubbed or layout.cython_files:
-        files = selector_files(layout, name.project, builds, preloads, entry_points)
+        files = selector_files(layout, name.project, builds, preloads, entry_points, split_set)
         for path, source in files.items():
             contents.add(path, source)
     if len({build.wheel.name.platform for build in builds}) > 1:
         notes.append(f"the platform tags differ; the strictest is {name.platform}")
 
     contents.added.append(f"{dist_info}/{MANIFEST_FILE}")
-    manifest = Manifest(
-        majors=tuple(variant.major for variant in tree.variants),
-        stamps={build.variant.major: build.stamp for build in builds},
-        floors={build.variant.major: build.floor for build in builds},
-        files={variant.major: files for variant, files in contents.files.items()},
-        preloads={variant.major: own_libraries(own) for variant, own in preloads.items()},
-        added=tuple(contents.added),
+    keeps_requires = can_be_merged_again and any(b.variant.torch or b.torch_floor for b in builds)
+    merged_builds = tuple(
+        MergedBuild(
+            build.variant,
+            build.stamp,
+            build.floor,
+            contents.files[build.variant],
+            own_libraries(preloads[build.variant]),
+            tuple(need.text for need in build.needs) if keeps_requires else None,
+        )
+        for build in builds
     )
+    manifest = Manifest(merged_builds, tuple(contents.added), split_set)
+    described = metadata.merged_metadata(builds, name, notes)
     rewritten: dict[str, Content] = {
-        "METADATA": metadata.merged_metadata(builds, name, notes),
+        "METADATA": described.encode(),
         "WHEEL": metadata.merged_wheel_file(builds, name),
         "entry_points.txt": metadata.encode_entry_points(entry_points),
         MANIFEST_FILE: ManifestFile(manifest),
@@ -171,4 +195,7 @@ def _assemble(
         (f"{dist_info}/{path}", data) for path, data in rewritten.items() if data
     )
     contents.check_names()
-    return contents.members
+    if not split:
+        return {name: contents.members}
+    notes.append(f"split into {', '.join(manifest.split_projects)}")
+    return split_wheels(contents.members, manifest, layout, name, described)

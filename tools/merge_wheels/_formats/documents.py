@@ -2,22 +2,22 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
 from merge_wheels._errors import MergeError
-from merge_wheels._formats.names import is_project_name, release_of
+from merge_wheels._formats.names import is_project_name, list_variants, release_of
 from merge_wheels._formats.variant import Variant
 
 STAMP_FILE = "wheelweld-stamp.json"
 MANIFEST_FILE = "wheelweld-manifest.json"
-# In a wheel of one build: the entry points as they were before the merge added its own.
+# In a wheel of one major: the entry points as they were before the merge added its own.
 OWN_ENTRY_POINTS_FILE = "wheelweld-entry-points.txt"
-# Format 2 brought builds with no bindings, and the toolkit's libraries. A document that has
-# neither is still written in format 1, which older releases read.
-_FORMAT = 2
+# Format 2 brought builds with no bindings and the toolkit's libraries, and 3 torch and split sets.
+# A document is written in the oldest format that holds it, which older releases then read.
+_FORMAT = 3
 
 _Parsed = TypeVar("_Parsed")
 
@@ -60,14 +60,18 @@ class Stamp:
     built_with: Mapping[str, str] = field(default_factory=dict, hash=False)
     # The toolkit's shared libraries that it links: file name -> the extra of cuda-toolkit
     libraries: Mapping[str, str] = field(default_factory=dict, hash=False)
+    torch: str | None = None  # the version of torch, if it uses the C++ ABI
+    torch_floor: str | None = None  # the oldest torch, if it uses the stable ABI alone
 
     @property
     def variant(self) -> Variant:
-        return Variant(self.cuda_major)
+        return Variant.for_torch(self.cuda_major, self.torch)
 
 
 def format_of(stamp: Stamp | None) -> int:
     """The oldest format that can hold it."""
+    if stamp and (stamp.torch or stamp.torch_floor):
+        return 3
     is_plain = stamp is None or (stamp.bindings and stamp.bindings_floor and not stamp.libraries)
     return 1 if is_plain else 2
 
@@ -81,6 +85,8 @@ def stamp_to_json(stamp: Stamp) -> dict[str, object]:
         "dev": stamp.dev,
         "built_with": dict(sorted(stamp.built_with.items())),
         **({"libraries": dict(sorted(stamp.libraries.items()))} if stamp.libraries else {}),
+        **({"torch": stamp.torch} if stamp.torch else {}),
+        **({"torch_floor": stamp.torch_floor} if stamp.torch_floor else {}),
     }
 
 
@@ -93,6 +99,8 @@ def stamp_from_json(fields: Any) -> Stamp:
         bool(fields.get("dev")),
         {str(key): str(value) for key, value in fields.get("built_with", {}).items()},
         dict(fields.get("libraries", {})),
+        fields.get("torch"),
+        fields.get("torch_floor"),
     )
     check_stamp(stamp)
     return stamp
@@ -118,25 +126,94 @@ def check_stamp(stamp: Stamp) -> None:
             f"bindings_floor is {stamp.bindings_floor!r}; "
             f"write release numbers alone, such as {stamp.cuda_major}.0.0"
         )
+    for key, version in {"torch": stamp.torch, "torch_floor": stamp.torch_floor}.items():
+        if version is not None and not re.fullmatch(r"[0-9]+\.[0-9][a-z0-9.]*(\+[\w.]+)?", version):
+            raise ValueError(f"{key} is {version!r}, which is no version of torch")
     for name, extra in stamp.libraries.items():
         if not re.fullmatch(r"[\w.+-]+", name) or not is_project_name(extra):
             raise ValueError(f"libraries has {name!r}: {extra!r}, which is no file name and extra")
 
 
 @dataclass(frozen=True)
-class Manifest:
-    """What a merged wheel holds, as it is stored. The mappings have one entry for each major."""
+class MergedBuild:
+    """One build of a merged wheel."""
 
-    majors: tuple[int, ...]
-    stamps: Mapping[int, Stamp | None]
-    floors: Mapping[int, str | None]  # the oldest cuda-bindings that the selector accepts, if any
-    files: Mapping[int, Mapping[str, str]]  # original name -> member, unless all share it in place
-    preloads: Mapping[int, tuple[str, ...]]  # libraries that are loaded ahead of their users
+    variant: Variant
+    stamp: Stamp | None
+    floor: str | None  # the oldest cuda-bindings that the selector accepts, if any
+    files: Mapping[str, str]  # original name -> member, unless all builds share it in place
+    preloads: tuple[str, ...]  # libraries that are loaded ahead of their users
+    # Its Requires-Dist before the merge added torch's, in a wheel that can be merged again.
+    requires: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Split:
+    """What the wheels of one split set have in common."""
+
+    project: str  # the name of the front wheel
+    fingerprint: str  # the version, and a digest of all the builds' files
+
+    def wheel_of(self, variant: Variant) -> str:
+        return f"{self.project}-{variant.of_major}"
+
+    @property
+    def common(self) -> str:
+        return f"{self.project}-common"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a merged wheel holds. The mappings by major have that major's newest build."""
+
+    builds: tuple[MergedBuild, ...]  # in order of variant
     added: tuple[str, ...]  # the members that no input had: stubs, the selector, copies for tools
+    split: Split | None = None
 
     @property
     def variants(self) -> tuple[Variant, ...]:
-        return tuple(map(Variant, self.majors))
+        return tuple(build.variant for build in self.builds)
+
+    @property
+    def majors(self) -> tuple[int, ...]:
+        return tuple(self.stamps)
+
+    @property
+    def stamps(self) -> Mapping[int, Stamp | None]:
+        return {build.variant.major: build.stamp for build in self.builds}
+
+    @property
+    def floors(self) -> Mapping[int, str | None]:
+        return {build.variant.major: build.floor for build in self.builds}
+
+    @property
+    def files(self) -> Mapping[int, Mapping[str, str]]:
+        return {build.variant.major: build.files for build in self.builds}
+
+    @property
+    def preloads(self) -> Mapping[int, tuple[str, ...]]:
+        return {build.variant.major: build.preloads for build in self.builds}
+
+    @property
+    def split_projects(self) -> list[str]:
+        """The names of a split set's wheels: the front one, each major's, and the common one."""
+        if self.split is None:
+            return []
+        own = dict.fromkeys(map(self.split.wheel_of, self.variants))
+        return [self.split.project, *own, self.split.common]
+
+    def build_for(self, variant: Variant) -> MergedBuild:
+        """Raises LookupError unless just one build fits."""
+        fitting = [build for build in self.builds if build.variant.fits(variant)]
+        if len(fitting) != 1:
+            which = f"so {variant} does not say which" if fitting else f"not {variant}"
+            raise LookupError(f"has builds for {list_variants(self.variants)}, {which}")
+        return fitting[0]
+
+    def files_of(self, build: MergedBuild, members: Iterable[str]) -> dict[str, str]:
+        """Each file of the build's own wheel, and the one of `members` that now holds it."""
+        unshared = set(self.added).union(*(other.files.values() for other in self.builds))
+        return {**{name: name for name in members if name not in unshared}, **build.files}
 
 
 @dataclass(frozen=True)
@@ -153,16 +230,22 @@ class ManifestFile:
 def _manifest_parts(manifest: Manifest) -> Iterator[bytes]:
     builds = [
         {
-            "cuda_major": major,
-            "bindings_floor": manifest.floors[major],
-            "stamp": stamp_to_json(stamp) if (stamp := manifest.stamps[major]) else None,
-            "files": _sorted_by_key(manifest.files[major]),
-            "preloads": manifest.preloads[major],
+            "cuda_major": build.variant.major,
+            **({"torch": build.variant.torch_release} if build.variant.torch else {}),
+            "bindings_floor": build.floor,
+            "stamp": stamp_to_json(build.stamp) if build.stamp else None,
+            "files": _sorted_by_key(build.files),
+            "preloads": build.preloads,
+            **({} if build.requires is None else {"requires_dist": build.requires}),
         }
-        for major in manifest.majors
+        for build in manifest.builds
     ]
-    format_number = max(map(format_of, manifest.stamps.values()))
-    return _document_parts({"builds": builds, "added": sorted(manifest.added)}, format_number)
+    fields: dict[str, object] = {"builds": builds, "added": sorted(manifest.added)}
+    if manifest.split:
+        fields["split"] = vars(manifest.split)
+    if manifest.split or any(variant.torch for variant in manifest.variants):
+        return _document_parts(fields, 3)
+    return _document_parts(fields, max(format_of(build.stamp) for build in manifest.builds))
 
 
 def _sorted_by_key(files: Mapping[str, str]) -> dict[str, str]:
@@ -170,23 +253,22 @@ def _sorted_by_key(files: Mapping[str, str]) -> dict[str, str]:
 
 
 def manifest_from_json(document: Any) -> Manifest:
-    builds = {int(build["cuda_major"]): build for build in document["builds"]}
+    builds = {build.variant: build for build in map(_build_from_json, document["builds"])}
     if not builds:
         raise ValueError("it lists no builds")
-    return Manifest(
-        majors=tuple(sorted(builds)),
-        stamps={
-            major: stamp_from_json(build["stamp"]) if build["stamp"] else None
-            for major, build in builds.items()
-        },
-        floors={
-            major: None if build["bindings_floor"] is None else str(build["bindings_floor"])
-            for major, build in builds.items()
-        },
-        files={
-            major: {name: str(member) for name, member in build["files"].items()}
-            for major, build in builds.items()
-        },
-        preloads={major: tuple(map(str, build["preloads"])) for major, build in builds.items()},
-        added=tuple(map(str, document["added"])),
+    split = Split(**document["split"]) if "split" in document else None
+    if split and not is_project_name(split.project):
+        raise ValueError(f"{split.project!r} is not a project name")
+    in_order = tuple(builds[variant] for variant in sorted(builds))
+    return Manifest(in_order, tuple(map(str, document["added"])), split)
+
+
+def _build_from_json(build: Any) -> MergedBuild:
+    return MergedBuild(
+        variant=Variant.for_torch(int(build["cuda_major"]), build.get("torch")),
+        stamp=stamp_from_json(build["stamp"]) if build["stamp"] else None,
+        floor=None if build["bindings_floor"] is None else str(build["bindings_floor"]),
+        files={name: str(member) for name, member in build["files"].items()},
+        preloads=tuple(map(str, build["preloads"])),
+        requires=tuple(map(str, build["requires_dist"])) if "requires_dist" in build else None,
     )

@@ -1,12 +1,11 @@
-"""Project names, versions and wheel file names, and the CUDA labels that they may carry."""
+"""Project names, versions and wheel file names, and the labels that they may carry."""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from merge_wheels._formats.variant import Variant
+from merge_wheels._formats.variant import Label, Variant, take_labels
 
-_LAST_PART = re.compile(r"(.+)[-_.]([^-_.]+)")
 _PROJECT = re.compile(r"[a-z0-9]([a-z0-9._-]*[a-z0-9])?", re.IGNORECASE | re.ASCII)
 _NORMAL_VERSION = re.compile(
     r"N(\.N)*((a|b|rc)N)?(\.postN)?(\.devN)?(\+[a-z][a-z0-9]*)?".replace("N", "(0|[1-9][0-9]*)")
@@ -51,23 +50,18 @@ def is_project_name(name: str) -> bool:
     return _PROJECT.fullmatch(name) is not None
 
 
-def split_project(name: str) -> tuple[str, Variant | None]:
-    """`foo-cu12` and `foo-cuda12x` give `foo` and cu12."""
-    if (match := _LAST_PART.fullmatch(name)) and (variant := Variant.parse_suffix(match[2])):
-        return match[1], variant
-    return name, None
+def split_project(name: str) -> tuple[str, list[Label]]:
+    """`foo-cu12` gives `foo` and cu12, and `foo-cuda12-plugin` gives `foo-plugin`."""
+    rest, labels = take_labels(name)
+    # On its own, a word such as pt100 is more likely the project's than a release of torch.
+    return (rest, labels) if rest and any(label.major for label in labels) else (name, [])
 
 
-def split_version(version: str) -> tuple[str, Variant | None]:
+def split_version(version: str) -> tuple[str, list[Label]]:
     """`1.0+cu12` gives `1.0` and cu12. The rest of a local version stays."""
     public, _, local = version.partition("+")
-    parts = local.split(".")
-    for at, part in enumerate(parts):
-        if variant := Variant.parse(part):
-            minor_follows = at + 1 < len(parts) and re.fullmatch(r"\d", parts[at + 1])
-            rest = ".".join(parts[:at] + parts[at + (2 if minor_follows else 1) :])
-            return f"{public}+{rest}" if rest else public, variant
-    return version, None
+    rest, labels = take_labels(local)
+    return f"{public}+{rest}" if rest else public, labels
 
 
 def normal_version(version: str) -> str:
@@ -80,7 +74,7 @@ def normal_version(version: str) -> str:
 
 
 def version_key(version: str) -> str:
-    """Equal for normal versions that differ only in a CUDA label or in trailing zeros."""
+    """Equal for normal versions that differ only in their labels or in trailing zeros."""
     return re.sub(r"^((?:\d+!)?\d+(?:\.\d+)*?)(?:\.0)*(?!\.?\d)", r"\1", split_version(version)[0])
 
 

@@ -2,16 +2,16 @@
 
 Each major gets a whole copy of a package that differs. Outside any package, a module that differs
 gets a label in place, behind a stub. The compact layout does that inside a package too, and copies
-only a package in which something else differs.
+only a package in which something else differs. It also stores once what some of the builds share.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import filterfalse
 
 from merge_wheels._errors import Faults
 from merge_wheels._formats.variant import Variant
-from merge_wheels._plan.site_tree import Tree, ancestors
+from merge_wheels._plan.site_tree import Tree, ancestors, file_name
 from merge_wheels._read.modules import labelled, split_suffix
 
 SHARED = "shared"  # the label of a module that is the same everywhere and only made way for a stub
@@ -24,27 +24,55 @@ _COMPILED = (".so", ".pyd")
 class Layout:
     tree: Tree
     selector: str  # the top-level package that the merger adds
+    compact: bool
+    split: bool  # whether each major's files go into a wheel of their own
     whole: dict[str, str] = field(default_factory=dict)  # root package -> the file that forced it
     stubbed: set[str] = field(default_factory=set)  # stems of modules
     libraries: set[str] = field(default_factory=set)  # labelled in place, outside any package
     typing_files: set[str] = field(default_factory=set)  # differing; the newest stays
     cython_files: set[str] = field(default_factory=set)  # differing; none stays
+    # A root package and a major whose builds share one copy -> the modules that differ in it
+    shared_copies: dict[tuple[str, int], set[str]] = field(default_factory=dict)
     is_renamed: bool = False  # whether its users may still have the project under an older name
 
     def place(self, variant: Variant, path: str) -> str:
         """Where `variant`'s file at `path` is installed."""
-        if self.whole and (root := self.tree.root_of(path)) in self.whole:
-            return f"{root}.{variant}{path.removeprefix(root)}"
+        tree = self.tree
+        if self.whole and (root := tree.root_of(path)) in self.whole:
+            stem = split_suffix(path)[0] if self.shared_copies else ""
+            if stem in self.relabelled(variant, root) and path in tree.modules[stem]:
+                path = labelled(path, self._newest_alike(variant, tree.modules[stem]).label)
+            return f"{root}.{self.copy_of(variant, root)}{path.removeprefix(root)}"
         stem = split_suffix(path)[0]
-        if stem in self.stubbed and path in self.tree.modules[stem]:
-            return labelled(path, SHARED if self.is_shared(stem) else variant.label)
+        if stem in self.stubbed and path in tree.modules[stem]:
+            owner = self._newest_alike(variant, tree.modules[stem], of_any_major=not self.split)
+            return labelled(path, SHARED if self.is_shared(stem) else owner.label)
         if path in self.libraries:
-            return labelled(path, variant.label)
-        if path in self.typing_files and variant != max(self.tree.files_at(path)):
-            return labelled(path, variant.label)
+            # Other wheels look for it under their own label, or their major's.
+            alike = tree.variants_alike(variant, [path])
+            is_the_majors = self.compact and {*tree.variants_of_major(variant)} <= {*alike}
+            return labelled(path, (variant.of_major if is_the_majors else variant).label)
+        if path in self.typing_files:
+            owner = self._newest_alike(variant, [path], of_any_major=not self.split)
+            return path if owner == max(tree.files_at(path)) else labelled(path, owner.label)
         if path in self.cython_files:
             return f"{self.include_folder(variant)}/{path}"
         return path
+
+    def copy_of(self, variant: Variant, root: str) -> Variant:
+        """The one whose label is on `variant`'s copy of a doubled package."""
+        return variant.of_major if (root, variant.major) in self.shared_copies else variant
+
+    def relabelled(self, variant: Variant, root: str) -> Collection[str]:
+        """The modules that have a label of their own in that copy."""
+        return self.shared_copies.get((root, variant.major), ())
+
+    def _newest_alike(
+        self, variant: Variant, paths: list[str], *, of_any_major: bool = False
+    ) -> Variant:
+        """The compact layout stores equal files once, under this one's label."""
+        alike = self.tree.variants_alike(variant, paths) if self.compact else [variant]
+        return max(other for other in alike if of_any_major or other.major == variant.major)
 
     def stub_path(self, stem: str) -> str:
         """An extension that an older distribution has left would outrank `name.py`, and does not
@@ -75,10 +103,11 @@ def lay_out(
     *,
     ignore_case: bool,
     compact: bool,
+    split: bool,
     also_whole: Iterable[str] = (),
 ) -> Layout:
     """The packages around the paths in `also_whole` get a copy for each major in any case."""
-    layout = Layout(tree, selector)
+    layout = Layout(tree, selector, compact, split)
     changed = _changed_modules(tree)
     if not compact:
         modules = (tree.modules[stem][0] for stem in changed)
@@ -87,6 +116,12 @@ def lay_out(
     for path, reason in _collisions(layout, changed, ignore_case):
         if not _version_whole(layout, path):
             faults.append(reason)
+    if compact and split:  # where a file that only some builds have needs a label too
+        for path in sorted(set(tree.paths).difference(*tree.modules.values())):
+            if len(tree.files_at(path)) < len(tree.variants):
+                _version_whole(layout, path)
+    if compact:
+        _share_copies(layout)
     for stem in changed:
         layout.stubbed.add(stem)
         if tree.variants_with(stem) != tree.variants:
@@ -103,10 +138,31 @@ def is_typing_file(path: str) -> bool:
 
 
 def _changed_modules(tree: Tree) -> list[str]:
-    if len(tree.variants) == 1:
-        # With nothing to compare, no extension may be loaded under another major.
-        return [s for s, paths in tree.modules.items() if any(p.endswith(_COMPILED) for p in paths)]
-    return [stem for stem, paths in tree.modules.items() if not all(map(tree.is_common, paths))]
+    # With nothing to compare, no extension may be loaded under another major.
+    always = _COMPILED if len(tree.variants) == 1 else ()
+    return [
+        stem
+        for stem, paths in tree.modules.items()
+        if any(path.endswith(always) or not tree.is_common(path) for path in paths)
+    ]
+
+
+def _share_copies(layout: Layout) -> None:
+    """A major's builds share one copy of a package if they differ only in modules of it."""
+    tree, linked = layout.tree, linked_names(layout.tree)
+    stems = {path: stem for stem, paths in tree.modules.items() for path in paths}
+    for newest in {variant.major: variant for variant in tree.variants}.values():
+        variants = tree.variants_of_major(newest)
+        for root in layout.whole if len(variants) > 1 else ():
+            own = (path for path in tree.paths if tree.root_of(path) == root)
+            differing = [p for p in own if not {*variants} <= {*tree.variants_alike(newest, [p])}]
+            if all(
+                path in stems
+                and file_name(path) not in linked
+                and all(path in tree.files[variant] for variant in variants)
+                for path in differing
+            ):
+                layout.shared_copies[root, newest.major] = {stems[path] for path in differing}
 
 
 def _hiding_package(tree: Tree, stem: str) -> list[str]:

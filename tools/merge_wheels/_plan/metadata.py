@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import groupby
 
 from merge_wheels._errors import MergeError
 from merge_wheels._formats.names import WheelName, canonical, release_of
-from merge_wheels._plan.requirements import merge_requirements
+from merge_wheels._plan.requirements import Requirements, merge_requirements, needs_of_major
+from merge_wheels._plan.torch_requirements import torch_needs, torch_notes
 from merge_wheels._read.inputs import Input
 from merge_wheels._read.requires_dist import Need
+from merge_wheels._read.wheel import Headers
 
 EntryPoints = dict[str, dict[str, str]]
 
@@ -15,7 +18,7 @@ _JOINED_FIELDS = ("License-File", "Dynamic", "Provides-Extra")
 _REWRITTEN_FIELDS = ("Metadata-Version", "Name", "Version", "Requires-Python", "Requires-Dist")
 
 
-def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) -> bytes:
+def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) -> Headers:
     inputs = [build.wheel.metadata for build in builds]
     merged = deepcopy(inputs[-1])
 
@@ -33,12 +36,8 @@ def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) 
         if (values := joined(field)) != merged.all(field):
             merged.set(field, values)
 
-    requirements = merge_requirements(
-        name.project,
-        {build.variant: _renamed_needs(build, name.project) for build in builds},
-        {build.variant: build.floor for build in builds if build.floor},
-        {build.variant: build.stamp for build in builds if build.stamp},
-    )
+    requirements = _merged_requirements(builds, name.project)
+    notes += torch_notes(builds)
     extras: dict[str, str] = {}
     for extra in (*merged.all("Provides-Extra"), *requirements.new_extras):
         extras.setdefault(canonical(extra), extra)
@@ -59,7 +58,19 @@ def merged_metadata(builds: Sequence[Input], name: WheelName, notes: list[str]) 
                 f"importlib.metadata now knows {old} as {name.project}. The two share files, so "
                 f"its users should uninstall {old} first"
             )
-    return merged.encode()
+    return merged
+
+
+def _merged_requirements(builds: Sequence[Input], project: str) -> Requirements:
+    needs, floors = {}, {}
+    for major, group in groupby(builds, lambda build: build.variant.of_major):
+        own = list(group)
+        needs[major] = needs_of_major([_renamed_needs(build, project) for build in own])
+        needs[major] += [*torch_needs(builds), *torch_needs(own)]
+        if stated := [build.floor for build in own if build.floor]:
+            floors[major] = max(stated, key=release_of)
+    stamps = [build.stamp for build in builds if build.stamp]
+    return merge_requirements(project, needs, floors, stamps)
 
 
 def _renamed_needs(build: Input, project: str) -> list[Need]:

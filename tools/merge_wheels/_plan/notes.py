@@ -21,9 +21,12 @@ def layout_notes(
     tree = layout.tree
     in_place = [s for s in sorted(layout.stubbed) if not layout.in_whole(s)]
     if versioned := [dotted_name(stem) for stem in in_place if not layout.is_shared(stem)]:
-        yield f"modules with a build for each major: {some(versioned)}"
+        each = "variant" if any(variant.torch for variant in tree.variants) else "major"
+        yield f"modules with a build for each {each}: {some(versioned)}"
     for root, cause in sorted(layout.whole.items()):
-        yield f"{root}/ is stored whole for each major, because of {cause}"
+        is_per_major = not any(layout.copy_of(v, root).torch for v in tree.variants)
+        each = "major" if is_per_major else "variant"
+        yield f"{root}/ is stored whole for each {each}, because of {cause}"
     if first := [path for plan in preloads.values() for path in own_libraries(plan)]:
         yield f"libraries that are loaded ahead of their users: {some(first)}"
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from merge_wheels._errors import Faults
 from merge_wheels._formats.variant import Variant
 from merge_wheels._plan.layout import Layout, collision, linked_names
-from merge_wheels._plan.site_tree import Tree, parent
+from merge_wheels._plan.site_tree import Tree, file_name, parent
 from merge_wheels._read.archive import Member
 from merge_wheels._read.inputs import Input
 
@@ -227,13 +227,13 @@ def toolkit_libraries_by_module(tree: Tree, build: Input) -> dict[str, list[str]
     # By file name alone and in lower case, which serves for Windows too.
     toolkit = {name.lower(): name for name in build.toolkit_libraries}
     links = {
-        path: {_file_name(name) for name in member.binary.needed}
+        path: {file_name(name) for name in member.binary.needed}
         for path, member in tree.files[build.variant].items()
         if member.binary
     }
     bundled: dict[str, set[str]] = defaultdict(set)
     for path, names in links.items():
-        bundled[_file_name(path)] |= names
+        bundled[file_name(path)] |= names
 
     def reached_from(path: str) -> set[str]:
         reached, new = set[str](), links[path]
@@ -248,14 +248,10 @@ def toolkit_libraries_by_module(tree: Tree, build: Input) -> dict[str, list[str]
         needs[stems[path]] |= reached_from(path)
     linked_by_modules = set[str]().union(*needs.values())
     for path in links.keys() - stems:
-        if _file_name(path) not in linked_by_modules and (root := tree.root_of(path)):
+        if file_name(path) not in linked_by_modules and (root := tree.root_of(path)):
             needs[f"{root}/__init__"] |= reached_from(path)
     return {
         stem: sorted(toolkit[name] for name in wanted)
         for stem, names in needs.items()
         if (wanted := names.intersection(toolkit).difference(bundled))
     }
-
-
-def _file_name(path: str) -> str:
-    return path.rpartition("/")[2].lower()

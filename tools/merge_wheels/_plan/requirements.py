@@ -8,14 +8,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from merge_wheels._errors import Faults
+from merge_wheels._errors import Faults, MergeError
 from merge_wheels._formats.documents import Stamp
 from merge_wheels._formats.names import canonical, release_of
 from merge_wheels._formats.variant import Variant
-from merge_wheels._read.requires_dist import BINDINGS, EXTRA, Need, admits_major, hull, parse_need
-
-# cuda-python installs the bindings of its own version.
-_BRING_BINDINGS = (BINDINGS, "cuda-python")
+from merge_wheels._read.requires_dist import (
+    BINDINGS,
+    BRING_BINDINGS,
+    EXTRA,
+    Need,
+    admits_major,
+    hull,
+    parse_need,
+)
 
 
 class Requirements(NamedTuple):
@@ -28,11 +33,11 @@ def merge_requirements(
     project: str,
     needs: Mapping[Variant, Sequence[Need]],
     floors: Mapping[Variant, str],
-    stamps: Mapping[Variant, Stamp],
+    stamps: Sequence[Stamp],
 ) -> Requirements:
     """Keep what all majors share, and put the rest under an extra for each major.
 
-    `floors` is empty if the builds need no bindings.
+    The keys name no torch. `floors` is empty if the builds need no bindings.
     """
     shared = set.intersection(*({need.meaning for need in own} for own in needs.values()))
     merged = [need for need in needs[max(needs)] if need.meaning in shared]
@@ -56,11 +61,11 @@ def merge_requirements(
                 notes.append(f"only {variant} requires '{need.text}': now '{moved.text}'")
     faults.raise_any()
 
-    for variant, stamp in stamps.items():
-        for text in _toolkit_requirements(stamp):
-            merged.append(_under_variant(parse_need(text), variant))
-            notes.append(f"for the libraries that {variant} links: '{merged[-1].text}'")
-            extras.append(variant.label)
+    linked = ((s.variant.of_major, text) for s in stamps for text in _toolkit_requirements(s))
+    for variant, text in dict.fromkeys(linked):
+        merged.append(_under_variant(parse_need(text), variant))
+        notes.append(f"for the libraries that {variant} links: '{merged[-1].text}'")
+        extras.append(variant.label)
 
     if not floors:
         extras += (variant.label for variant in needs)  # so that `pkg[cu12]` is always right
@@ -81,6 +86,24 @@ def merge_requirements(
     return Requirements(list(distinct.values()), sorted(set(extras)), notes)
 
 
+def needs_of_major(alternatives: Sequence[Sequence[Need]]) -> list[Need]:
+    """What serves each of a major's builds. Where their bounds differ, a range that holds all."""
+    found: list[Need] = []
+    if len(alternatives) == 1:
+        return list(alternatives[0])
+    for place in dict.fromkeys((n.project, n.marker) for own in alternatives for n in own):
+        lists = [[n for n in own if (n.project, n.marker) == place] for own in alternatives]
+        *_, newest = lists = [own for own in lists if own]
+        is_one = len({frozenset(need.meaning for need in own) for own in lists}) == 1
+        has_url = any(need.url for own in lists for need in own)
+        if has_url and not is_one:
+            raise MergeError(
+                f"the builds of one major differ in '{newest[0].text}', which is a URL"
+            )
+        found += newest if is_one else [hull(lists).but()]
+    return found
+
+
 def _needed_by_all(
     project: str, needs: Mapping[Variant, Sequence[Need]], shared: Sequence[Need]
 ) -> list[Need]:
@@ -92,7 +115,7 @@ def _needed_by_all(
             [need for need in own if need.project == name and need.marker in ("", marker)]
             for own in (shared, *needs.values())
         ]
-        is_settled = applying.pop(0) or name in (*_BRING_BINDINGS, canonical(project))
+        is_settled = applying.pop(0) or name in (*BRING_BINDINGS, canonical(project))
         if not is_settled and all(applying) and not any(n.url for own in applying for n in own):
             found.append(hull(applying).but(marker=marker))
     return found
@@ -164,7 +187,7 @@ def _plain_requirement(
     """What an install with no extra takes. None where the inputs have bindings only in extras."""
     bindings = [need for own in needs.values() for need in own if need.project == BINDINGS]
     always = [need for need in bindings if not need.extras]
-    named = [need for own in needs.values() for need in own if need.project in _BRING_BINDINGS]
+    named = [need for own in needs.values() for need in own if need.project in BRING_BINDINGS]
     if named and all(need.extras for need in bindings or named):
         return None
     markers = {need.marker for need in always}
@@ -179,7 +202,7 @@ def _range_of(variant: Variant, floors: Mapping[Variant, str]) -> Need:
 
 def _held_to_floors(merged: Sequence[Need], floors: Mapping[Variant, str]) -> list[Need]:
     """A narrower requirement beside each optional one that admits too much, under its marker."""
-    optional = [need for need in merged if need.project in _BRING_BINDINGS]
+    optional = [need for need in merged if need.project in BRING_BINDINGS]
     added = []
     for need in optional:
         labels = {part for extra in need.extras for part in extra.split("-")}

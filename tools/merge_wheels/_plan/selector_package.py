@@ -8,24 +8,24 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from merge_wheels._formats.documents import MANIFEST_FILE
+from merge_wheels._formats.documents import MANIFEST_FILE, Split
 from merge_wheels._formats.variant import Variant
 from merge_wheels._plan.layout import Layout
 from merge_wheels._plan.metadata import EntryPoints
 from merge_wheels._plan.preloads import Preloads
 from merge_wheels._plan.site_tree import Tree, ancestors, parent
+from merge_wheels._plan.split import marker_path
+from merge_wheels._plan.torch_requirements import is_on_pypi
 from merge_wheels._read.archive import Member
 from merge_wheels._read.inputs import Input
 from merge_wheels._read.modules import split_suffix
-from merge_wheels._read.requires_dist import BINDINGS
+from merge_wheels._read.requires_dist import BINDINGS, TORCH
 
 # These are joined into `__init__.py`: every import pays for them, and most of all for each file.
 _PARTS = ("builds.py", "finders.py", "machine.py", "peers.py", "choice.py", "__init__.py")
 _IMPORT_OF_A_PART = re.compile(r"^from \.[a-z]+ import (\([^)]*\)|.*)\n", re.MULTILINE)
 _ON_DEMAND = ("__main__", "_advice", "_coverage", "_gpus", "_libraries", "_unittest", "_unmerged")
 _TEST_FILE = re.compile(r"(.*/)?(test[^/]*|[^/]*_test|conftest)\.py")
-
-_TORCH_LIBRARY = re.compile(r"(lib)?(torch|c10)(_\w+)?\.(so|dll)", re.IGNORECASE)
 
 _OTHERWISE = "else:  # pragma: no cover\n"
 
@@ -42,32 +42,44 @@ def selector_files(
     builds: Sequence[Input],
     preloads: Mapping[Variant, Mapping[str, Preloads]],
     entry_points: EntryPoints,
+    split: Split | None,
 ) -> dict[str, bytes]:
     """The selector's package. Registers its hooks for PyInstaller and pytest in `entry_points`."""
     selector = layout.selector
     has_tests = any(map(_TEST_FILE.fullmatch, layout.tree.paths))
     tables = ""
     for build in builds:
+        wheel = split and split.wheel_of(build.variant)
         facts = {
             "project": project,
             "major": build.variant.major,
             "toolkit": build.stamp and build.stamp.toolkit,
             "floor": build.floor,
-            "requirements": _requirements(project, build, builds),
-            "links_torch": _links_torch(layout.tree, build.variant),
+            "requirements": _requirements(wheel or project, build, builds),
+            **_torch_facts(build),
+            "wheel": wheel,
+            "fingerprint": split and split.fingerprint,
             "has_tests": has_tests,
         }
         tables += _as_source(facts | _tables(layout, build.variant, preloads[build.variant]))
-    files = {f"{name}.py": runtime_source(f"selector/{name}.py") for name in _ON_DEMAND}
+    on_demand = list(_ON_DEMAND)
+    if any(build.variant.torch or build.torch_floor for build in builds):
+        on_demand.append("_torch")
+    if split:
+        on_demand.append("_split")
+    files = {f"{name}.py": runtime_source(f"selector/{name}.py") for name in on_demand}
     files["__init__.py"] = f"{_joined_parts()}\n\nselector = Selector(\n{tables})\n"
     if layout.whole:
         files["_unchosen.py"] = runtime_source("selector/_unchosen.py").replace(
             "set[str] = set()", f"set[str] = set({_needing_a_choice(layout)!r})", 1
         )
-    files |= _for_pyinstaller(selector, project, entry_points)
+    files |= _for_pyinstaller(selector, split.common if split else project, entry_points)
     if has_tests or _has_doctests(layout.tree):
         files |= _for_pytest(layout, entry_points)
-    return {f"{selector}/{name}": text.encode() for name, text in files.items()}
+    files = {f"{selector}/{name}": text for name, text in files.items()}
+    if split:
+        files |= {marker_path(layout, build.variant): split.fingerprint for build in builds}
+    return {path: text.encode() for path, text in files.items()}
 
 
 @cache
@@ -109,39 +121,42 @@ def _has_doctests(tree: Tree) -> bool:
     return any(b">>> " in chunk for source in sources for chunk in source.chunks())
 
 
-def _links_torch(tree: Tree, variant: Variant) -> bool:
-    binaries = {member.binary for member in tree.files[variant].values()}
-    return any(_TORCH_LIBRARY.match(name) for one in binaries if one for name in one.needed)
+def _torch_facts(build: Input) -> dict[str, object]:
+    facts = {"links_torch": build.torch.is_used, "torch_floor": build.torch_floor}
+    if not build.variant.torch:
+        return facts
+    is_final = build.torch_abi == build.variant.torch_release
+    return facts | {
+        "label": build.variant.label,
+        "links_torch": True,
+        "links_torch_cuda": build.torch.needs_cuda_build,
+        "torch": build.torch_abi,
+        "torch_is_on_pypi": is_final and is_on_pypi(build.variant),
+    }
 
 
 def _needing_a_choice(layout: Layout) -> list[str]:
-    """The newest major's files that the others lack or have otherwise, and what links to those."""
+    """The newest build's files that the others lack or have otherwise, and what links to those."""
     tree = layout.tree
-    files = tree.files[tree.variants[-1]]
-    links = {path: member.binary.needed for path, member in files.items() if member.binary}
+    newest = tree.variants[-1]
     # With one build there is nothing to compare, and any binary may be of its major alone.
-    new = {path for path in files if not tree.is_common(path)} if tree.variants[1:] else {*links}
-    found = set()
-    while new:
-        found |= new
-        names = set(map(_file_name, new))
-        linking = {needed for needed in {*links.values()} if names & set(map(_file_name, needed))}
-        new = {path for path, needed in links.items() if needed in linking} - found
-    return sorted(layout.place(tree.variants[-1], path) for path in filter(layout.in_whole, found))
-
-
-def _file_name(path: str) -> str:
-    return path.rpartition("/")[2].lower()
+    own = {
+        path
+        for path, member in tree.files[newest].items()
+        if not tree.is_common(path) or (member.binary and len(tree.variants) == 1)
+    }
+    found = filter(layout.in_whole, tree.with_linkers(newest, own))
+    return sorted(layout.place(newest, path) for path in found)
 
 
 def _requirements(project: str, build: Input, builds: Sequence[Input]) -> list[str]:
     """What makes the selector pick `build`, with all that only this major needs."""
-    label = build.variant.label
+    label = build.variant.of_major.label
     shared = set.intersection(*({need.meaning for need in other.needs} for other in builds))
     needs_more = build.toolkit_libraries or any(
         label in need.extras or not (need.extras or need.meaning in shared)
         for need in build.needs
-        if need.project != BINDINGS
+        if need.project not in (BINDINGS, TORCH if build.variant.torch else None)
     )
     wanted = [f"{BINDINGS}>={build.floor},<{build.variant.major + 1}"] if build.floor else []
     if needs_more or not wanted:
@@ -168,7 +183,9 @@ def _tables(
                     absent.append(folder)
         lacked = (stem for stem in layout.stubbed if variant not in tree.variants_with(stem))
         absent += (stem.removesuffix("/__init__") for stem in lacked if layout.in_whole(stem))
-    for stem in {*(stem for stem in layout.stubbed if not layout.in_whole(stem)), *preloads}:
+    in_place = (stem for stem in layout.stubbed if not layout.in_whole(stem))
+    relabelled = (stem for root in layout.whole for stem in layout.relabelled(variant, root))
+    for stem in {*in_place, *relabelled, *preloads}:
         own = [path for path in tree.modules[stem] if path in tree.files[variant]]
         watched.add(parent(stem.removesuffix("/__init__")))
         if own:
@@ -187,6 +204,7 @@ def _tables(
     }
     return {
         "whole": sorted(layout.whole),
+        "shared_copies": sorted(r for r in layout.whole if layout.copy_of(variant, r) != variant),
         "absent": sorted(set(absent)),
         "modules": modules,
         "folders": folders,

@@ -33,6 +33,7 @@ class Tree:
                 if len(stems) == 1 and (stem := stems.pop()):
                     self.modules.setdefault(stem, []).append(path)
         self._roots: dict[str, str | None] = {"": None}
+        self._tied_to_torch = set[str]().union(*map(self._paths_tied_to_torch, builds))
 
     def files_at(self, path: str) -> dict[Variant, Member]:
         """The file at `path` in each variant that has one, the newest last."""
@@ -45,8 +46,34 @@ class Tree:
         return len({files[path].digest for files in self.files.values() if path in files}) > 1
 
     def is_common(self, path: str) -> bool:
-        """Whether every variant has the same file at `path`."""
-        return all(path in files for files in self.files.values()) and not self.differs(path)
+        """Whether every variant has the same file at `path`, and it works wherever they do."""
+        is_everywhere = all(path in files for files in self.files.values())
+        return is_everywhere and not self.differs(path) and path not in self._tied_to_torch
+
+    def variants_alike(self, variant: Variant, paths: Sequence[str]) -> list[Variant]:
+        """Those that have at each of `paths` what `variant` has, or lack it as that does."""
+
+        def digests(files: dict[str, Member]) -> list[str | None]:
+            return [files[path].digest if path in files else None for path in paths]
+
+        own = digests(self.files[variant])
+        return [other for other, files in self.files.items() if digests(files) == own]
+
+    def variants_of_major(self, variant: Variant) -> list[Variant]:
+        return [other for other in self.variants if other.major == variant.major]
+
+    def with_linkers(self, variant: Variant, paths: set[str]) -> set[str]:
+        """`paths`, and the variant's binaries that link to one of them, directly or not."""
+        links = {p: m.binary.needed for p, m in self.files[variant].items() if m.binary}
+        found, new = set[str](), paths
+        while new:
+            found |= new
+            names = set(map(file_name, new))
+            linking = {
+                needed for needed in {*links.values()} if names & set(map(file_name, needed))
+            }
+            new = {path for path, needed in links.items() if needed in linking} - found
+        return found
 
     def variants_with(self, stem: str) -> list[Variant]:
         paths = self.modules.get(stem, ())
@@ -65,6 +92,23 @@ class Tree:
         if top.endswith(".data") and rest.startswith(_SITE_SCHEMES):
             return f"{self.data_folder}/{rest.partition('/')[0]}/{path}"
         return path
+
+    def _paths_tied_to_torch(self, build: Input) -> set[str]:
+        """What must not load before the selector has seen torch, even if all builds share it."""
+        if not (build.variant.torch and build.torch.cxx_abi):
+            return set()
+        files = self.files[build.variant]
+        tied = {path for path, member in files.items() if member in build.torch.cxx_abi}
+        tied = self.with_linkers(build.variant, tied)
+        stems = {path: stem for stem, paths in self.modules.items() for path in paths}
+        linked = {file_name(n) for m in files.values() if m.binary for n in m.binary.needed}
+        # A library may be opened by its path, so the import of its package has to ask.
+        for library in tied - stems.keys():
+            if root := self.root_of(library):
+                tied.update(self.modules[f"{root}/__init__"])
+            elif file_name(library) not in linked:
+                tied.update(p for p in stems if self.root_of(p) in (None, parent(p)))
+        return tied
 
     def _owns(self, folder: str) -> bool:
         if f"{folder}/__init__" not in self.modules:
@@ -95,6 +139,11 @@ def is_cache(path: str) -> bool:
 
 def parent(path: str) -> str:
     return path.rpartition("/")[0]
+
+
+def file_name(path: str) -> str:
+    """In lower case, which serves for Windows too."""
+    return path.rpartition("/")[2].lower()
 
 
 def ancestors(path: str) -> Iterator[str]:

@@ -79,7 +79,13 @@ def check_distinct(builds: Sequence[Input], faults: Faults) -> None:
     for one, other in combinations(builds, 2):
         pair = f"{one.wheel.path} and {other.wheel.path}"
         if one.variant == other.variant:
-            faults.append(f"{pair} are both for {one.variant}; pass one wheel for each major")
+            faults.append(f"{pair} are both for {one.variant}; pass one wheel for each variant")
+        elif one.variant.fits(other.variant):
+            faults.append(
+                f"{pair} are for {one.variant} and {other.variant}, which overlap; "
+                "say which torch the first was built against, as in "
+                f"{other.variant}=PATH, or leave one out"
+            )
         elif not (one.stamp and other.stamp) and _compiled(one.wheel) == _compiled(other.wheel):
             faults.append(
                 f"{pair} hold the same binaries, and no stamp vouches for them: one is probably "
@@ -89,10 +95,11 @@ def check_distinct(builds: Sequence[Input], faults: Faults) -> None:
 
 def check_bindings_use(builds: Sequence[Input], faults: Faults) -> None:
     """The selector goes either by the bindings or by the machine."""
-    without = [build.wheel.path for build in builds if build.floor is None]
+    without = [build for build in builds if build.floor is None]
     if without and (using := [build.wheel.path for build in builds if build.floor]):
+        why = "is stamped as needing" if without[0].stamp else "is for torch and requires"
         faults.append(
-            f"{without[0]} is stamped as needing no cuda-bindings, and {using[0]} is not; "
+            f"{without[0].wheel.path} {why} no cuda-bindings, and {using[0]} is not; "
             "build every major from the same source, with the same wheelweld"
         )
 

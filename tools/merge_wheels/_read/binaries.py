@@ -60,16 +60,16 @@ def _parse_elf(head: bytes, read: ReadAt) -> Binary:
     last = dict(entries)
     if _DT_STRTAB not in last:
         return Binary("ELF", machine)
-    strings = _file_offset(last[_DT_STRTAB], [s[1:] for s in segments if s[0] == _PT_LOAD])
+    strings = file_offset(last[_DT_STRTAB], [s[1:] for s in segments if s[0] == _PT_LOAD])
 
     def string(tag: int) -> str:
-        return _string(read, strings + last[tag]) if tag in last else ""
+        return read_string(read, strings + last[tag]) if tag in last else ""
 
     search_path = string(_DT_RUNPATH if _DT_RUNPATH in last else _DT_RPATH)
     return Binary(
         "ELF",
         machine,
-        needed=tuple(_string(read, strings + at) for tag, at in entries if tag == _DT_NEEDED),
+        needed=tuple(read_string(read, strings + at) for tag, at in entries if tag == _DT_NEEDED),
         soname=string(_DT_SONAME),
         search_path=tuple(map(sys.intern, search_path.split(":"))) if search_path else (),
         search_is_inherited=_DT_RUNPATH not in last,
@@ -77,34 +77,44 @@ def _parse_elf(head: bytes, read: ReadAt) -> Binary:
     )
 
 
-def _parse_pe(head: bytes, read: ReadAt) -> Binary | None:
+class PeTables(NamedTuple):
+    machine: int
+    imports: int  # the address of the import table; 0 if there is none
+    sections: list[tuple[int, int, int]]  # offset, address and size
+
+
+def pe_tables(head: bytes, read: ReadAt) -> PeTables | None:
     (start,) = struct.unpack_from("<L", head, 60)
     signature, machine, count, optional_size = struct.unpack("<4sHH12xH2x", read(start, 24))
     if signature != b"PE\0\0":
         return None
     optional = read(start + 24, optional_size)
     (imports,) = struct.unpack_from("<L", optional, 120 if optional[:2] == b"\x0b\x02" else 104)
-    if not imports:
-        return Binary("PE", machine)
     rows = struct.iter_unpack("<12xLLL16x", read(start + 24 + optional_size, 40 * count))
-    sections = [(offset, address, size) for address, size, offset in rows]
-    table = read(_file_offset(imports, sections), 20 * 256)
+    return PeTables(machine, imports, [(offset, address, size) for address, size, offset in rows])
+
+
+def _parse_pe(head: bytes, read: ReadAt) -> Binary | None:
+    if (tables := pe_tables(head, read)) is None:
+        return None
+    machine, imports, sections = tables
+    table = read(file_offset(imports, sections), 20 * 256) if imports else b""
     needed = []
     for (name,) in struct.iter_unpack("<12xL4x", table[: len(table) // 20 * 20]):
         if not name:
             break
-        needed.append(_string(read, _file_offset(name, sections)))
+        needed.append(read_string(read, file_offset(name, sections)))
     return Binary("PE", machine, tuple(needed))
 
 
-def _file_offset(address: int, regions: list[tuple[int, int, int]]) -> int:
+def file_offset(address: int, regions: list[tuple[int, int, int]]) -> int:
     for offset, start, size in regions:
         if start <= address < start + size:
             return offset + address - start
     raise ValueError("an address outside the file")
 
 
-def _string(read: ReadAt, offset: int) -> str:
+def read_string(read: ReadAt, offset: int) -> str:
     text, ended, _ = read(offset, 256).partition(b"\0")
     if not ended:
         text = read(offset, _MAX_TABLE).partition(b"\0")[0]

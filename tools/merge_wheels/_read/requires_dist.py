@@ -9,6 +9,9 @@ from merge_wheels._formats.names import canonical, release_of
 from merge_wheels._read.wheel import Wheel
 
 BINDINGS = "cuda-bindings"
+# cuda-python installs the bindings of its own version.
+BRING_BINDINGS = (BINDINGS, "cuda-python")
+TORCH = "torch"
 
 # As `packaging` prints a marker: single spaces and double quotes.
 EXTRA = re.compile(r'\bextra == "([^"]*)"|"([^"]*)" == extra\b')
@@ -84,14 +87,30 @@ def parse_any_need(text: str) -> Need:
 
 def admits_major(need: Need, major: int) -> bool:
     """Whether some release of `major` satisfies `need`."""
-    candidates: set[tuple[int, ...]] = {(major,), (major, 999)}
+    return admits_series(need, (major,))
+
+
+def admits_series(need: Need, series: tuple[int, ...]) -> bool:
+    """Whether some release whose numbers start with `series` satisfies `need`."""
+    candidates = {series, (*series, 999)}
     for _, version in need.clauses:
-        if (release := release_of(version))[:1] == (major,):
+        if (release := release_of(version))[: len(series)] == series:
             candidates |= {release, (*release, 1), (*release[:-1], release[-1] + 1)}
     return any(
-        release[0] == major and all(_satisfies(release, *clause) for clause in need.clauses)
+        release[: len(series)] == series
+        and all(_satisfies(release, *clause) for clause in need.clauses)
         for release in candidates
     )
+
+
+def pinned_release(need: Need) -> tuple[int, ...]:
+    """The X.Y that `need` admits alone, if there is one."""
+    for operator, version in need.clauses:
+        major, minor, *_ = (*release_of(version), 0, 0)
+        others = [(major, minor - 1), (major, minor + 1), (major, 999), (major + 1,)]
+        if operator in _LOWER_BOUNDS and not any(admits_series(need, other) for other in others):
+            return major, minor
+    return ()
 
 
 def floor_of(needs: Sequence[Need], major: int) -> str:

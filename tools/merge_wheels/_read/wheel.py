@@ -64,7 +64,7 @@ class Wheel:
     info: dict[str, Member]  # by path inside .dist-info, without RECORD and its signatures
     data: dict[str, Member]  # by path inside .data
     root: dict[str, Member]
-    merged_as: tuple[Variant, Stamp | None] | None = None  # if it was merged on its own
+    merged_as: tuple[Variant, Stamp | None] | None = None  # if it was merged with no other major
 
     @property
     def path(self) -> Path:

@@ -10,6 +10,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module, metadata
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
@@ -24,18 +25,17 @@ def collect(project: str, selector: str, manifest: str) -> tuple[Files, list[str
 
     distribution = metadata.distribution(project)
     builds = json.loads(distribution.read_text(manifest) or "")["builds"]
-    # Bindings are frozen too, and settle the major. A driver is that of another machine.
+    # Bindings and torch are frozen too, and settle the build. A driver is that of another machine.
     follows_bindings = bool(builds[0]["bindings_floor"])
-    if follows_bindings or os.environ.get("WHEELWELD_CUDA_MAJOR"):
-        try:
-            major = import_module(selector).selector.build().major
-            builds = [build for build in builds if build["cuda_major"] == major]
-        except ImportError:
-            pass  # nothing has chosen yet, so the frozen program gets every build
+    package = import_module(selector)
+    if follows_bindings or "torch" in builds[0] or os.environ.get("WHEELWELD_CUDA_MAJOR"):
+        with suppress(ImportError):  # nothing has chosen yet, so the program gets every build
+            builds = [builds[list(package.selector.builds).index(package.selector.build().label)]]
     if unchosen := sys.modules.get(f"{selector}._unchosen"):
         unchosen.stop_guarding()
 
-    files: Files = []
+    # The markers of a split set's wheels.
+    files: Files = [(str(file), selector) for file in Path(package.__path__[0]).glob("*.txt")]
     imports: set[str] = set()
     for build in builds:
         for original, member in build["files"].items():

@@ -36,23 +36,33 @@ def write_wheel(
     folder: Path, name: WheelName, files: Mapping[str, Content], sources: Iterable[Archive]
 ) -> Path:
     """Write `files` and a RECORD of them. Closes `sources`, which the result may replace."""
-    target = folder / str(name)
-    draft = folder / _DRAFT.format(os.urandom(8).hex())
+    return write_wheels(folder, {name: files}, sources)[0]
+
+
+def write_wheels(
+    folder: Path, wheels: Mapping[WheelName, Mapping[str, Content]], sources: Iterable[Archive]
+) -> list[Path]:
+    """The same for several. None appears until all have been written."""
+    drafts = {name: folder / _DRAFT.format(os.urandom(8).hex()) for name in wheels}
+    targets = [folder / str(name) for name in wheels]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         _remove_abandoned_drafts(folder)
         try:
-            with draft.open("xb", buffering=2**16) as file:
-                _write_members(file, f"{name.stem}.dist-info/", files)
-            for source in sources:
+            for name, draft in drafts.items():
+                with draft.open("xb", buffering=2**16) as file:
+                    _write_members(file, f"{name.stem}.dist-info/", wheels[name])
+            for source in dict.fromkeys(sources):
                 with source:
                     source.check_unchanged()
-            draft.replace(target)
+            for draft, target in zip(drafts.values(), targets, strict=True):
+                draft.replace(target)
         finally:
-            draft.unlink(missing_ok=True)
+            for draft in drafts.values():
+                draft.unlink(missing_ok=True)
     except OSError as error:
-        raise MergeError(f"{target}: cannot be written ({error.strerror})") from None
-    return target
+        raise MergeError(f"{targets[0]}: cannot be written ({error.strerror})") from None
+    return targets
 
 
 def _remove_abandoned_drafts(folder: Path) -> None:

@@ -1,6 +1,6 @@
 """Imports the build of this distribution that suits this machine. PYTEST_DONT_REWRITE
 
-Added by wheelweld. A package that differs between CUDA majors is stored once for each of them, as
+Added by wheelweld. A package that differs between the builds is stored once for each of them, as
 `name.cu12/`, and a single module as `name.cu12.*`. Their own names are left to stubs, which call
 `Selector.load`. The first stub to run also puts a finder on the distribution's own folders, and
 later imports go straight to the right file.
@@ -21,7 +21,9 @@ from .machine import (
     first_with,
     installed_bindings,
     major_of,
+    release_of,
     torch_cuda,
+    torch_setting,
     wheel_folders,
 )
 from .peers import Watcher
@@ -49,8 +51,10 @@ __all__ = [
     "installed_bindings",
     "major_of",
     "pointing_to_report",
+    "release_of",
     "selector",
     "torch_cuda",
+    "torch_setting",
     "wheel_folders",
 ]
 
@@ -65,16 +69,21 @@ class Selector:
     follows_others = True  # those of wheelweld 0.1.0 do not
 
     def __init__(self, *builds: CudaBuild) -> None:
-        self.builds = {build.major: build for build in builds}
+        self.builds = {build.label: build for build in builds}  # the newest comes last
+        self.newest = builds[-1]
         self._chosen: CudaBuild | None = None  # the selectors of other wheels read this
         self._hooks: dict[str, PathHook] = {}
         self._extensions: dict[str, ModuleType] = {}
+        if self.newest.wheel:
+            from ._split import FrontMetadata
+
+            FrontMetadata(self.newest.project).install()
 
     def build(self) -> CudaBuild:
         """The build to use, which is settled once."""
         # No lock: importing cuda.bindings under one could deadlock, and all threads agree.
         if self._chosen is None:
-            choice = choose(self.builds)
+            choice = choose(list(self.builds.values()))
             if self._chosen is None:
                 _warn(choice.warning)
                 self._chosen = choice.build
@@ -96,7 +105,7 @@ class Selector:
         stem = stub.removesuffix(".py")
         name = getattr(namespace.get("__spec__"), "name", namespace["__name__"])
         # An extension's stub may be a package, so that no older file of its name outranks it.
-        modules, folder = self.builds[max(self.builds)].modules, stem.removesuffix("/__init__")
+        modules, folder = self.newest.modules, stem.removesuffix("/__init__")
         if stem not in modules and folder in modules:
             stem = folder
             namespace.pop("__path__", None)
@@ -123,6 +132,11 @@ class Selector:
             builds = list(self.builds.values())
             if any(stem in build.libraries for build in builds):
                 raise
+            if self.newest.wheel:
+                from ._split import installed_builds
+
+                if self.newest not in installed_builds(builds):
+                    raise
             installed = builds[0].modules.get(stem) or ""
             if installed.endswith(".shared"):
                 return CudaBuild(builds[0].project, 0, modules={stem: installed})

@@ -34,7 +34,7 @@ def main() -> int:
     parser.add_argument(
         "--nuitka", action="store_true", help="print the options that make Nuitka copy the builds"
     )
-    builds = selector.builds
+    builds = list(selector.builds.values())
     site = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     if parser.parse_args().nuitka:
         print(*_nuitka_options(builds, site), sep="\n")
@@ -44,10 +44,10 @@ def main() -> int:
         choice: Choice | ImportError = choose(builds)
     except ImportError as error:
         choice = error
-    project = builds[max(builds)].project
+    project = selector.newest.project
     print(f"{project} {_version_of(project)} in {site}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
-    print("\nBuilds", *map(_describe, builds.values()), sep="\n  ")
+    print("\nBuilds", *map(_describe, builds), sep="\n  ")
     print("\nFound", *(f"{what:<22}{found}" for what, found in _findings(builds)), sep="\n  ")
     if isinstance(choice, ImportError):
         print(f"\nPicks no build. {_without_pointer(str(choice))}")
@@ -66,10 +66,15 @@ def _describe(build: CudaBuild) -> str:
     facts.append(f"needs {bindings}")
     if build.linked():
         facts.append(f"links {', '.join(build.linked())}")
-    return f"CUDA {build.major}: {'; '.join(facts)}"
+    if build.torch_floor:
+        facts.append(f"needs torch {build.torch_floor} or newer")
+    if build.wheel:
+        facts.append(f"in {build.wheel} {_version_of(build.wheel) or '(not installed)'}")
+    torch = f", torch {build.torch}" if build.torch else ""
+    return f"CUDA {build.major}{torch}: {'; '.join(facts)}"
 
 
-def _findings(builds: dict[int, CudaBuild]) -> Iterator[tuple[str, str]]:
+def _findings(builds: list[CudaBuild]) -> Iterator[tuple[str, str]]:
     driver, torch, cuda = driver_cuda(), _version_of("torch"), torch_cuda()
     yield "driver", f"supports CUDA {driver}" if driver else "none"
     if capabilities := compute_capabilities():
@@ -80,21 +85,23 @@ def _findings(builds: dict[int, CudaBuild]) -> Iterator[tuple[str, str]]:
     else:
         yield "torch", "none"
     yield OVERRIDE, os.environ.get(OVERRIDE) or "not set"
-    for build in builds.values():
-        for name in build.linked():
-            path = locate(name, build.major) or "not found"
-            yield f"{name} ", "on the system's search path" if path == name else path
+    for name, major in {name: b.major for b in builds for name in b.linked()}.items():
+        path = locate(name, major) or "not found"
+        yield f"{name} ", "on the system's search path" if path == name else path
 
 
-def _nuitka_options(builds: dict[int, CudaBuild], site: str) -> list[str]:
+def _nuitka_options(builds: list[CudaBuild], site: str) -> list[str]:
     """Its data options skip code and binaries, unless a raw folder or a single file is named."""
     options = set()
-    for build in builds.values():
-        for root in build.whole:
-            copy = f"{root}.{build.label}"
+    for build in builds:
+        if build.wheel and not _version_of(build.wheel):
+            continue
+        for copy in map(build.copy_of, build.whole):
             options.add(f"--include-raw-dir={in_site(site, copy)}={copy}")
         files = [build.find_file(site, stem) for stem in build.modules]
         files += [in_site(site, path) for paths in build.libraries.values() for path in paths]
+        if build.wheel:
+            files.append(os.path.join(site, PACKAGE, f"{build.major_label}.txt"))
         for file in filter(None, files):
             path = os.path.relpath(file, site).replace(os.sep, "/")
             if not any(path.startswith(f"{root}.cu") for root in build.whole):

@@ -25,10 +25,14 @@ def refusal(
     builds: dict[int, CudaBuild], cause: str, advice: str = "Install the one for your CUDA:"
 ) -> ImportError:
     """Advice that ends in a colon is followed by the command that installs each build's needs."""
-    project, majors = builds[max(builds)].project, " and ".join(map(str, builds))
+    newest, majors = builds[max(builds)], " and ".join(map(str, builds))
+    which = "builds installed" if newest.wheel else "builds"
+    beside = f"Beside torch {newest.torch} as it is installed, " if newest.torch else ""
     if advice.endswith(":"):
         advice += "".join(f"\n  {install_command(build)}" for build in builds.values())
-    message = f"{project} has builds for CUDA {majors}, but {cause}. {advice}"
+    if newest.wheel and len(builds) == 1:
+        advice += f"\nOther majors' builds come with:\n  {pip_command(newest.project)}"
+    message = f"{beside}{newest.project} has {which} for CUDA {majors}, but {cause}. {advice}"
     return ImportError(pointing_to_report(message))
 
 
@@ -86,7 +90,7 @@ def two_majors(builds: dict[int, CudaBuild], choice: Choice, other: CudaBuild) -
     if other.major in builds and not (choice.build.links_torch and torch_cuda()):
         cure = _to_get(builds[other.major])
     elif other.floor:
-        cure = f"Run:\n  {_install([f'cuda-bindings=={choice.build.major}.*'])}"
+        cure = f"Run:\n  {command_for([f'cuda-bindings=={choice.build.major}.*'])}"
     else:
         cure = f"Set {OVERRIDE}={choice.build.major}, if {other.project} has such a build."
     return _warning(choice, trouble, cure)
@@ -132,7 +136,7 @@ def missing_file(build: CudaBuild, site: str, stem: str, installed: str) -> Impo
     start = in_site(site, installed)
     if stem not in build.modules:
         for root in build.whole:
-            intact = root in build.absent or os.path.isdir(in_site(site, f"{root}.{build.label}"))
+            intact = root in build.absent or os.path.isdir(in_site(site, build.copy_of(root)))
             if intact and stem.startswith(f"{root}/"):
                 return None
     if _is_frozen():
@@ -147,16 +151,16 @@ def missing_file(build: CudaBuild, site: str, stem: str, installed: str) -> Impo
     else:
         message = (
             f"There is no {start}.* that this Python can import. Run:\n"
-            f"  {_pip(f'--force-reinstall {build.project}')}"
+            f"  {pip_command(f'--force-reinstall {build.wheel or build.project}')}"
         )
     return ImportError(pointing_to_report(message))
 
 
 def install_command(build: CudaBuild) -> str:
-    return _install(list(build.requirements))
+    return command_for(list(build.requirements))
 
 
-def _install(requirements: list[str]) -> str:
+def command_for(requirements: list[str]) -> str:
     """The command for the tool that manages this environment, which would undo another's work."""
     home = _environment()
     quoted = [f'"{requirement}"' for requirement in requirements]
@@ -164,15 +168,15 @@ def _install(requirements: list[str]) -> str:
         return f"uv add {' '.join(quoted)} --project {_quoted(os.path.dirname(home))}"
     of_conda = os.path.join(glob.escape(home), "conda-meta", "cuda-bindings-*.json")
     if not (glob.glob(of_conda) and requirements[0].startswith("cuda-bindings")):
-        return _pip(" ".join(quoted))
+        return pip_command(" ".join(quoted))
     if os.path.exists(os.path.join(home, "conda-meta", "pixi")):
         command = f"pixi add {quoted[0]}"
     else:
         command = f"conda install -c conda-forge {quoted[0]} --prefix {_quoted(home)}"
-    return f"{command} && {_pip(' '.join(quoted[1:]))}" if quoted[1:] else command
+    return f"{command} && {pip_command(' '.join(quoted[1:]))}" if quoted[1:] else command
 
 
-def _pip(arguments: str) -> str:
+def pip_command(arguments: str) -> str:
     """A bare `pip` may be another Python's."""
     python = _quoted(sys.executable)
     if _is_made_by_uv():

@@ -50,7 +50,7 @@ def _sources(build: CudaBuild, site: str) -> dict[str, str]:
     view = UnmergedView(build, site)
     paths: list[str] = []
     for root in build.whole:
-        paths += map(view.original, _package_sources(in_site(site, f"{root}.{build.label}")))
+        paths += map(view.original, _package_sources(in_site(site, build.copy_of(root))))
     for init in (stem for stem in build.modules if stem.endswith("/__init__")):
         found = _package_sources(in_site(site, init.removesuffix("/__init__")))
         paths += (path for path in found if not view.hides(path))

@@ -24,7 +24,7 @@ def load_for_module(build: "CudaBuild", site: str, stem: str, module: str) -> "l
     """Returns the toolkit's libraries that are nowhere to be found."""
     located = {name: locate(name, build.major) for name in build.toolkit_libraries.get(stem, ())}
     paths = [*located.values()]
-    paths += [_moved(site, path, build.label) for path in build.foreign_libraries.get(stem, ())]
+    paths += [_moved(site, path, build) for path in build.foreign_libraries.get(stem, ())]
     paths += [in_site(site, path) for path in build.libraries.get(stem, ())]
     missing = [name for name, path in located.items() if not path]
     for path in filter(None, paths):
@@ -33,6 +33,7 @@ def load_for_module(build: "CudaBuild", site: str, stem: str, module: str) -> "l
         except OSError as error:
             # A package's libraries are for what it may open later, which then fails by itself.
             soname = os.path.basename(path).replace(f".{build.label}.", ".", 1)
+            soname = soname.replace(f".{build.major_label}.", ".", 1)
             if stem.endswith("/__init__") and not _would_stand_in(soname):
                 continue
             if any(name in str(error) for name in missing):
@@ -65,17 +66,18 @@ def _toolkit_folders(major: int) -> "Iterator[str]":
     return (os.path.join(root, sub) for root in roots if root for sub in LIBRARY_FOLDERS)
 
 
-def _moved(site: str, path: str, label: str) -> "str | None":
+def _moved(site: str, path: str, build: "CudaBuild") -> "str | None":
     """Where another merged wheel has this build's copy of `path`, if that has moved."""
     if os.path.exists(in_site(site, path)):
         return None
     parts = path.split("/")
     for at, part in enumerate(parts):
         stem, dot, suffix = part.partition(".")
-        labelled = f"{stem}.{label}{dot}{suffix}"
-        candidate = os.path.join(site, *parts[:at], labelled, *parts[at + 1 :])
-        if os.path.exists(candidate):
-            return candidate
+        for label in (build.label, build.major_label):
+            labelled = f"{stem}.{label}{dot}{suffix}"
+            candidate = os.path.join(site, *parts[:at], labelled, *parts[at + 1 :])
+            if os.path.exists(candidate):
+                return candidate
     return None
 
 

@@ -8,15 +8,11 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
 from . import selector
 from ._unmerged import UnmergedView
-
-if TYPE_CHECKING:
-    from . import CudaBuild
 
 # The top-level names that pytest took for plugins only because this file is one.
 NOT_PLUGINS: list[str] = []
@@ -60,7 +56,7 @@ def _lead_to_stubs(argument: str, is_module: bool) -> str:
     if ours is None:
         return argument
     _allow_other_files()
-    return UnmergedView(_any_build(), _SITE).original(ours) + colons + selection
+    return UnmergedView(selector.newest, _SITE).original(ours) + colons + selection
 
 
 def _is_ours(path: str) -> bool:
@@ -72,10 +68,6 @@ def _is_ours(path: str) -> bool:
             if relative == root or relative.startswith((f"{root}/", f"{root}.")):
                 return True
     return False
-
-
-def _any_build() -> CudaBuild:
-    return selector.builds[max(selector.builds)]
 
 
 def _allow_other_files() -> None:

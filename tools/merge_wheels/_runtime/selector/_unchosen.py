@@ -23,13 +23,14 @@ _guarded: dict[str, set[str]] = {}  # by site folder, the full paths of those fi
 
 def borrow(selector: Selector, site: str, stem: str) -> CudaBuild | None:
     """A build that has this module, if it is one that all share."""
-    newest = selector.builds[max(selector.builds)]
+    newest = selector.newest
     file = newest.find_file(site, stem)
     if file is None or os.path.relpath(file, site).replace(os.sep, "/") in NEED_A_CHOICE:
         return None
     if site not in _guarded:
         _guard(selector, site, newest)
-    return CudaBuild(newest.project, newest.major, whole=newest.whole)
+    tables = {name: getattr(newest, name) for name in ("label", "whole", "shared_copies")}
+    return CudaBuild(newest.project, newest.major, **tables)
 
 
 def stop_guarding() -> None:

@@ -11,7 +11,7 @@ from . import LABEL_PREFIX
 if TYPE_CHECKING:
     from . import CudaBuild
 
-_LABEL = re.compile(rf"\.({LABEL_PREFIX}\d+|shared)(?=\.|/|$)")
+_LABEL = re.compile(rf"\.({LABEL_PREFIX}\d+(torch\d+\.\d+)?|shared)(?=\.|/|$)")
 
 
 class UnmergedView:
@@ -22,7 +22,7 @@ class UnmergedView:
     def original(self, path: str) -> str:
         """Where the file or folder at `path` was before the merge."""
         site, relative = self._split(path)
-        plain = _LABEL.sub("", relative, count=1)
+        plain = _LABEL.sub("", relative, count=2 if self._build.shared_copies else 1)
         if plain == relative or not self._was_moved(plain):
             return path
         return site + plain.replace("/", os.sep)

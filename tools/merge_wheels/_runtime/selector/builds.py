@@ -1,4 +1,4 @@
-"""One major's build: where its modules are, and what to load before them."""
+"""One build: where its modules are, and what to load before them."""
 
 import os
 from importlib.machinery import (
@@ -31,8 +31,15 @@ class CudaBuild:
     floor = ""  # the oldest cuda-bindings that it accepts; empty if it needs none
     requirements: "Sequence[str]" = ()  # what to install, for it to be chosen and to work
     links_torch = False
+    links_torch_cuda = False  # a library that a CPU-only torch lacks
+    torch = ""  # the X.Y whose C++ ABI it uses, or the whole version of a pre-release
+    torch_floor = ""  # the oldest torch that it accepts, if it keeps to the stable ABI
+    torch_is_on_pypi = False  # whether PyPI has that release for this major
+    wheel = ""  # the one that holds it, in a split set
+    fingerprint = ""  # of that set
     has_tests = False
-    whole: "Sequence[str]" = ()  # packages of which each major has its own copy
+    whole: "Sequence[str]" = ()  # packages of which each build has its own copy
+    shared_copies: "Sequence[str]" = ()  # those of which its major's builds share one
     absent: "Sequence[str]" = ()  # the modules and folders in those that only other majors have
     modules: "Mapping[str, str | None]" = _NONE  # stem -> stem as installed; None if it lacks it
     folders: "Mapping[str, str]" = _NONE  # as installed -> as it was, of those with a finder
@@ -43,9 +50,13 @@ class CudaBuild:
     def __init__(self, project: str, major: int, **tables: object) -> None:
         self.project = project
         self.major = major
-        self.label = f"{LABEL_PREFIX}{major}"
+        self.label = self.major_label = f"{LABEL_PREFIX}{major}"
         self._listings: dict[str, set[str]] = {}
         vars(self).update(tables)
+
+    def copy_of(self, root: str) -> str:
+        """The folder of this build's copy of a package in `whole`."""
+        return f"{root}.{self.major_label if root in self.shared_copies else self.label}"
 
     def linked(self) -> "list[str]":
         """The file names of all the toolkit's libraries that it links."""
@@ -74,8 +85,8 @@ class CudaBuild:
     def find_file(self, site: str, stem: str) -> "str | None":
         installed = self.modules.get(stem)
         for root in self.whole:
-            if stem.startswith(f"{root}/"):
-                installed = f"{root}.{self.label}{stem[len(root) :]}"
+            if stem.startswith(f"{root}/") and not installed:
+                installed = self.copy_of(root) + stem[len(root) :]
         if installed is None:
             return None
         start = in_site(site, installed)

@@ -62,10 +62,22 @@ class Hardware:
         return [gpu for gpu in self._gpus or () if gpu < _OLDEST_GPU_OF_13]
 
 
-def choose(builds: "dict[int, CudaBuild]") -> Choice:
+def choose(candidates: "list[CudaBuild]") -> Choice:
     """Raises ImportError if no build may be loaded."""
-    other = chosen_by_another()
+    if candidates[0].wheel:
+        from ._split import installed_builds
+
+        candidates = installed_builds(candidates)
+    if any(build.torch for build in candidates):
+        from ._torch import builds_for_torch
+
+        candidates = builds_for_torch(candidates)
+    builds, other = {build.major: build for build in candidates}, chosen_by_another()
     choice = _choose(builds, other)
+    if choice.build.torch_floor:
+        from ._torch import require_floor
+
+        require_floor(choice.build)
     if other and other.major != choice.build.major:
         from ._advice import two_majors
 
@@ -89,6 +101,9 @@ def _choose(builds: "dict[int, CudaBuild]", other: "CudaBuild | None") -> Choice
         from ._advice import no_bindings
 
         raise no_bindings(builds, None)
+    if (build := builds.get(major_of(torch_cuda()) or 0)) and build.torch:
+        reason = f"torch {build.torch} for CUDA {torch_cuda()} is installed"
+        return _with_warnings(builds, Choice(build, reason), Hardware())
     return _by_machine(builds, other)
 
 

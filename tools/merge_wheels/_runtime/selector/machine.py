@@ -48,15 +48,22 @@ def loaded_torch_cuda() -> "str | None":
 
 def torch_cuda() -> "str | None":
     """The same for a torch that is only installed, so that the order of imports is no matter."""
-    if cuda := loaded_torch_cuda():
-        return cuda
-    if file := next(on_import_path("torch", "version.py"), None):
-        with open(file, "rb") as lines:
-            for line in lines:
-                name, _, value = line.partition(b"=")  # as in cuda: Optional[str] = '13.0'
-                if name.partition(b":")[0].strip() == b"cuda":
-                    cuda = value.strip(b" '\"\r\n").decode("latin-1")
+    cuda = loaded_torch_cuda() or torch_setting("cuda")
     return cuda if release_of(cuda or "") else None
+
+
+def torch_setting(wanted: str) -> "str | None":
+    """A string of `torch.version`, which is read and not imported."""
+    if loaded := sys.modules.get("torch.version"):
+        value = getattr(loaded, wanted, None)
+        return str(value) if value else None
+    if file := next(on_import_path("torch", "version.py"), None):
+        with open(file, encoding="latin-1") as lines:
+            for line in lines:
+                name, _, text = line.partition("=")  # as in cuda: Optional[str] = '13.0'
+                if name.partition(":")[0].strip() == wanted and text.strip() != "None":
+                    return text.strip(" '\"\r\n")
+    return None
 
 
 def imported_bindings() -> "str | None":
