@@ -8,7 +8,8 @@ from wheelweld.cuda.bindings import bindings_to_test
 from wheelweld.cuda.devices import Gpu, _driver_of
 from wheelweld.matrix.jobs import Job
 from wheelweld.testing.jobs.fitting import describe_gpus, gpu_fault
-from wheelweld.testing.jobs.releases import loading_faults, pin_on, torch_fault
+from wheelweld.testing.jobs.releases import loading_faults, torch_fault
+from wheelweld.testing.requirements import pin_on
 
 RELEASES = ["12.8.0", "12.9.1", "12.9.4", "12.9.7", "13.0.1", "13.0.3", "13.2.0", "13.5.1"]
 

@@ -279,3 +279,20 @@ def test_what_cannot_succeed_is_refused_before_any_build(empty, capsys, argument
     assert main(["release", *arguments]) == status
     assert message in capsys.readouterr().err
     assert not (empty.root / "dist").exists()
+
+
+def test_a_split_set_is_released_as_one(repo):
+    repo.all_parts(split=True)
+    repo.part("3.12", "win_amd64", split=True, pin=">=1.0")  # so their requirements are rewritten
+    files = repo.join("--tag", "v1.0")["files"]
+    parts = [entry for entry in files if entry.get("part_of") == "core"]
+    assert len(parts) == 4 * 3
+    assert all(entry["upload"] for entry in files)
+    assert {e["package"]: [*e["majors"]] for e in parts} == {
+        "core-common": [],
+        "core-cu12": ["12"],
+        "core-cu13": ["13"],
+    }
+    shutil.rmtree(repo.out)
+    next(repo.parts.glob("*/core_cu13-*")).unlink()
+    assert "is not beside it" in repo.refusal()

@@ -59,6 +59,7 @@ class Repository:
         pin="==1.0",
         supports="",
         files=lambda major: {},
+        split=False,
     ):
         folder, scratch = self.parts / f"{platform}-{python}", self.root / "dist/scratch"
         for old in (folder, scratch):
@@ -86,7 +87,7 @@ class Repository:
             inputs.append(
                 stamp_wheel(wheel, replace(stamp, built_with=built_with), scratch / f"{major}")
             )
-        merge(inputs, folder)
+        merge(inputs, folder, split=split)
         self.record(folder)
         return folder
 

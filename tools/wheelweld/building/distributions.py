@@ -14,9 +14,11 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
+from merge_wheels import read_manifest
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import admits_python
 from wheelweld.errors import WheelweldError
+from wheelweld.wheels import merger_errors
 
 _DAMAGE = (ValueError, EOFError, OSError, zipfile.BadZipFile, tarfile.TarError, zlib.error)
 
@@ -29,6 +31,12 @@ class Distribution:
     tags: frozenset[Tag]  # none for an sdist
     requires: tuple[Requirement, ...]
     requires_python: SpecifierSet
+    part_of: str | None = None  # the front wheel's name, for the other wheels of a split set
+
+    @property
+    def package(self) -> str:
+        """The name of the package that it was built from."""
+        return self.part_of or self.name
 
     @property
     def is_wheel(self) -> bool:
@@ -64,7 +72,17 @@ def read_distribution(path: Path) -> Distribution:
         requires_python = SpecifierSet(metadata.get("Requires-Python", ""))
     except _DAMAGE as error:
         raise WheelweldError(f"is damaged: {error}", file=path, fix="build it again") from error
-    return Distribution(path, name, version, tags, requires, requires_python)
+    part_of = _front_project(path, name) if tags else None
+    return Distribution(path, name, version, tags, requires, requires_python, part_of)
+
+
+def _front_project(wheel: Path, name: str) -> str | None:
+    if not re.search(r"-(cu\d+|common)$", name):
+        return None
+    with merger_errors():
+        manifest = read_manifest(wheel)
+    front = canonicalize_name(manifest.split.project) if manifest and manifest.split else name
+    return None if front == name else front
 
 
 def metadata_of(path: Path) -> bytes:

@@ -174,11 +174,13 @@ class _Trials:
             siblings = folder / "siblings.txt"
             write_text(siblings, "".join(f"{pinned_by_file(w)}\n" for w in request.sibling_wheels))
             modules = modules_in(merged, stamp.variant, request.spec.package.settings.skip_imports)
+            if stamp.torch or stamp.torch_floor:  # which loads the libraries that they link
+                modules.insert(0, "torch")
 
             def install_beside(release: str) -> bool:
                 wanted = [
                     f"cuda-bindings=={release}",
-                    pinned_by_file(merged, [stamp.variant.label]),
+                    pinned_by_file(merged, [stamp.variant.of_major.label]),
                 ]
                 try:
                     options = "--constraint", siblings.as_uri()

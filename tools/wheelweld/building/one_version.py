@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from merge_wheels._formats.names import split_version
 from wheelweld.building.spec import BuildSpec
 
 # Each plug-in's way to be told the version.
@@ -28,7 +29,7 @@ def lagging_versions(built: Mapping[BuildSpec, Path]) -> dict[BuildSpec, str]:
     for spec, version in versions.items():
         newest = max(of_all_variants[replace(spec, variant=None)])
         # 1.0+cu12 and 1.0+cu13 are meant to differ, and the merger drops the label.
-        if version != newest and "cu" not in (newest.local or ""):
+        if version != newest and not split_version(str(newest))[1]:
             behind[spec] = str(newest)
     return behind
 

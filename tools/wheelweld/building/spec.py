@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from merge_wheels import Variant
@@ -22,6 +22,8 @@ class BuildSpec:
     python: str  # 3.13 or 3.14t
     platform: Platform | None = None  # None for this machine's own
     kind: Literal["wheel", "sdist"] = "wheel"
+    # What it gets beside the build requirements that it declares, such as its variant's torch.
+    more_requires: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def target(self) -> Target | None:
@@ -30,9 +32,9 @@ class BuildSpec:
     @property
     def settings(self) -> VariantSettings:
         """What the package gives this major alone."""
-        if self.variant is None:
-            return VariantSettings()
-        return self.package.settings.of_variant.get(self.variant, VariantSettings())
+        own = self.variant and self.package.settings.of_variant.get(self.variant.of_major)
+        own = own or VariantSettings()
+        return replace(own, build_requires=(*own.build_requires, *self.more_requires))
 
     @property
     def label(self) -> str:

@@ -28,7 +28,8 @@ class Toolkits:
 
     def cuda(self, variant: Variant | None) -> Cuda:
         """What the versions file and `--cuda` say of the variant's major."""
-        (cuda,) = (c for c in self._versions.select(self._options.cuda) if c.variant == variant)
+        assert variant
+        (cuda,) = (c for c in self._versions.select(self._options.cuda) if c.major == variant.major)
         return cuda
 
     def toolkit(self, spec: BuildSpec, components: frozenset[str]) -> Toolkit:

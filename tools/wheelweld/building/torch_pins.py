@@ -13,9 +13,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from merge_wheels._inspection import torch_used_by
 from wheelweld.building.archives import repack_wheel
-from wheelweld.checking.archive import open_archive
-from wheelweld.cuda.torch import is_unstable_symbol
 from wheelweld.errors import WheelweldError
 from wheelweld.wheels import read_metadata
 
@@ -45,9 +44,7 @@ def with_torch_pins(built_on: Mapping[Path, str | None], output_dir: Path) -> li
 
 
 def _uses_unstable_abi(wheel: Path) -> bool:
-    with open_archive(wheel) as archive:
-        binaries = filter(None, map(archive.binary, archive.members))
-        return any(is_unstable_symbol(i.symbol) for binary in binaries for i in binary.imports)
+    return bool(torch_used_by(wheel).cxx_abi)
 
 
 def _only(releases: Sequence[Version]) -> SpecifierSet:

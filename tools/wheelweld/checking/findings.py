@@ -88,6 +88,7 @@ class Report:
     findings: tuple[Finding, ...]
     waived: Mapping[Finding, str]
     gpu_code: tuple[GpuCode, ...] = ()
+    notes: tuple[str, ...] = ()  # what is worth knowing, and is no fault
 
     @property
     def ok(self) -> bool:
@@ -96,7 +97,13 @@ class Report:
 
 def majors_of(variants: Iterable[Variant | None], joiner: str = ", ") -> str:
     """As messages give them after the word CUDA."""
-    return joiner.join(str(variant.major) for variant in variants if variant)
+    return joiner.join(
+        f"{variant.major} with torch {variant.torch_release}"
+        if variant.torch
+        else str(variant.major)
+        for variant in variants
+        if variant
+    )
 
 
 def some(names: list[str], shown: int = 3) -> str:

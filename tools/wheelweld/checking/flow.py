@@ -8,15 +8,16 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from merge_wheels import Variant
-from wheelweld.checking.archive import ArchiveError, open_archive
+from wheelweld.checking.archive import ArchiveError
 from wheelweld.checking.audit import audit, audit_cython_abi, installs_beside, unreadable
 from wheelweld.checking.cython.modules import Modules
 from wheelweld.checking.findings import UNWAIVABLE, Code, Report, some
 from wheelweld.checking.gpu_targets import GpuTargets
+from wheelweld.checking.size import size_notes
 from wheelweld.checking.subject import Expectations
-from wheelweld.checking.views import Wheel, read_wheel
+from wheelweld.checking.views import Wheel, open_wheel, set_of
 from wheelweld.config.project import Package, Project
-from wheelweld.config.settings import key_error
+from wheelweld.config.settings import Settings, key_error
 from wheelweld.config.versions import Versions
 from wheelweld.console import Progress
 from wheelweld.errors import UsageError, WheelweldError, combined, suggest
@@ -24,6 +25,7 @@ from wheelweld.sources.components import builds_per_major
 from wheelweld.sources.kernels import must_ship_kernels
 
 _SILENT = Progress()
+_DAMAGE = (Code.BAD_ARCHIVE, Code.BAD_RECORD)
 
 
 def check(
@@ -35,7 +37,7 @@ def check(
     variants: Sequence[Variant] | None = None,
     progress: Progress = _SILENT,
 ) -> list[Report]:
-    """One report for each wheel.
+    """One report for each wheel or split set.
 
     A wheel is compared with the wheels of `against`, and with those of `wheels` that it requires.
     `since` are older releases of the same projects, whose Cython ABI must still hold.
@@ -45,24 +47,36 @@ def check(
         validate_waivers(project)
     reports: dict[Path, Report] = {}
     gpus = GpuTargets(project)
+    sets = {files[0]: files for files in map(set_of, wheels)}
     with ExitStack() as stack:
-        providers = [read_wheel(stack.enter_context(open_archive(path))) for path in against]
-        older = [read_wheel(stack.enter_context(open_archive(path))) for path in since]
-        opened: list[Wheel] = []
-        for path in dict.fromkeys(wheels):
+        providers, older = _open_all(against, stack), _open_all(since, stack)
+        by_path: dict[Path, Wheel] = {}
+        for path in sets:
             try:
-                opened.append(read_wheel(stack.enter_context(open_archive(path))))
+                by_path[path] = stack.enter_context(open_wheel(path))
             except ArchiveError as error:
                 reports[path] = unreadable(path, error)
+        opened = list(by_path.values())
         _refuse_idle_providers(providers, opened)
         _refuse_idle_releases(older, opened)
-        for wheel in opened:
-            with progress.task(f"check {wheel.archive.path.name}"):
+        for path, wheel in by_path.items():
+            with progress.task(f"check {path.name}"):
                 expected = replace(_expectations(wheel, project, variants), gpus=gpus)
                 beside = _providers_of(wheel, providers, opened)
                 before, alike = _older(wheel, older), _same_version(wheel, opened)
-                reports[wheel.archive.path] = audit(wheel, expected, beside, before, alike)
-    return [reports[path] for path in dict.fromkeys(wheels)]
+                report = replace(audit(wheel, expected, beside, before, alike), wheel=path)
+                if not any(found.code in _DAMAGE for found in report.findings):
+                    package = _package_of(wheel, project)
+                    settings = package.settings if package else Settings()
+                    notes = (note for file in sets[path] for note in size_notes(file, settings))
+                    report = replace(report, notes=tuple(notes))
+                reports[path] = report
+    return [reports[path] for path in sets]
+
+
+def _open_all(paths: Iterable[Path], stack: ExitStack) -> list[Wheel]:
+    fronts = dict.fromkeys(set_of(path)[0] for path in paths)
+    return [stack.enter_context(open_wheel(path)) for path in fronts]
 
 
 def compare(
@@ -70,11 +84,9 @@ def compare(
 ) -> Report:
     """The part of `check` that is about the Cython ABI."""
     with ExitStack() as stack:
-        (ours,), providers, older = (
-            [read_wheel(stack.enter_context(open_archive(path))) for path in paths]
-            for paths in ([wheel], against, since)
-        )
-        return audit_cython_abi(ours, _expectations(ours, project, ()), providers, older)
+        (ours,), providers, older = (_open_all(paths, stack) for paths in ([wheel], against, since))
+        report = audit_cython_abi(ours, _expectations(ours, project, ()), providers, older)
+    return replace(report, wheel=wheel)
 
 
 @dataclass(frozen=True)
@@ -87,9 +99,10 @@ class CythonUse:
 
 
 def cython_use(wheel: Path) -> CythonUse:
-    with open_archive(wheel) as archive:
+    with open_wheel(wheel) as opened:
+        archive = opened.archive
         offers = any(member.endswith((".pxd", "_api.h")) for member in archive.members)
-        variants = [Modules(archive, view) for view in read_wheel(archive).views]
+        variants = [Modules(archive, view) for view in opened.views]
         has_cython = offers or any(modules.has_cython for modules in variants)
         names = has_cython and any(modules.may_mention("cuda.bindings") for modules in variants)
     return CythonUse(has_cython, names, offers)
@@ -126,19 +139,25 @@ def validate_waivers(project: Project) -> None:
 def _expectations(
     wheel: Wheel, project: Project | None, variants: Sequence[Variant] | None
 ) -> Expectations:
-    packages = project.packages if project else ()
-    package = next((found for found in packages if found.name == wheel.archive.name), None)
+    package = _package_of(wheel, project)
     if wheel.archive.platforms == ["any"] and not wheel.variants:
         variants = ()
     elif variants is None:
         declared = (project.versions if project else Versions()).cuda
-        served = [cuda.variant for cuda in declared if not package or package.serves(cuda.variant)]
+        majors = [cuda for cuda in declared if not package or package.serves(cuda.variant)]
+        by_torch = package is not None and any(variant.torch for variant in wheel.variants)
+        served = [v for c in majors for v in (by_torch and c.torch_variants) or [c.variant]]
         variants = served if _is_per_major(wheel, package) else ()
     if package is None:
         return Expectations(tuple(variants))
     settings = package.settings
     kernels = must_ship_kernels(package)
     return Expectations(tuple(variants), settings.static_cudart, settings.waive, kernels)
+
+
+def _package_of(wheel: Wheel, project: Project | None) -> Package | None:
+    packages = project.packages if project else ()
+    return next((found for found in packages if found.name == wheel.archive.name), None)
 
 
 def _is_per_major(wheel: Wheel, package: Package | None) -> bool:

@@ -31,7 +31,8 @@ class GpuTargets:
 
     def of_matrix(self, variant: Variant | None, platforms: Sequence[str]) -> Iterator[GpuTarget]:
         for job in self._jobs:
-            if job["GPU"] and variant in (None, job.variant) and _installs(job, platforms):
+            is_for_it = variant is None or variant.fits(job.variant)
+            if job["GPU"] and is_for_it and _installs(job, platforms):
                 driver = _oldest_possible(job["DRIVER"], job.variant.major)
                 yield GpuTarget(job["GPU"], gpus.capability_of(job["GPU"]), driver)
 
@@ -39,7 +40,7 @@ class GpuTargets:
         if self._project is None:
             return
         for cuda in self._project.versions.cuda:
-            if cuda.variant == variant:
+            if variant and cuda.major == variant.major:
                 for listed in cuda.architectures:
                     driver = None if listed.ptx else gpus.oldest_driver(cuda.major)
                     yield GpuTarget(str(listed), listed.capability, driver)

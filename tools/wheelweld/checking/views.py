@@ -3,15 +3,27 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 import merge_wheels
 from merge_wheels import Variant
-from wheelweld.checking.archive import Archive, ArchiveError, folders_of, installed_path, parents_of
+from merge_wheels._editing import join_split_set
+from merge_wheels._formats.documents import MANIFEST_FILE
+from merge_wheels._read.split_set import wheels_of
+from wheelweld.checking.archive import (
+    Archive,
+    ArchiveError,
+    folders_of,
+    installed_path,
+    open_archive,
+    parents_of,
+)
 from wheelweld.checking.binaries import Binary
 
 _EXTENSION = re.compile(r"([\w/]+)(?:\.cpython-[\w-]+|\.abi3t?|\.cp\d+t?-\w+)?\.(?:so|pyd)")
@@ -103,7 +115,8 @@ class Wheel:
         return tuple(view.variant for view in self.views if view.variant is not None)
 
     def view_for(self, variant: Variant | None) -> View:
-        return next((view for view in self.views if view.variant == variant), self.views[-1])
+        fitting = (v for v in self.views if variant and v.variant and variant.fits(v.variant))
+        return next(fitting, self.views[-1])
 
     def makes(self, folder: str) -> bool:
         """Whether `folder` is in site-packages, or was before the merge."""
@@ -117,6 +130,34 @@ class Wheel:
         return binary
 
 
+@contextmanager
+def open_wheel(path: Path) -> Iterator[Wheel]:
+    """Any wheel of a split set opens as the one wheel that holds what the whole set installs."""
+    with ExitStack() as stack:
+        archive = stack.enter_context(open_archive(path))
+        if f"{archive.dist_info}/{MANIFEST_FILE}" in archive.members:
+            try:
+                if len(wheels_of(path)) > 1:
+                    archive = stack.enter_context(
+                        open_archive(join_split_set(path, archive.scratch))
+                    )
+            except merge_wheels.MergeError as error:
+                raise _refused(path, error) from error
+        yield read_wheel(archive)
+
+
+def set_of(path: Path) -> list[Path]:
+    """A wheel's split set, the front wheel first. `path` alone if it is of no whole one."""
+    try:
+        return wheels_of(path)
+    except merge_wheels.MergeError:
+        return [path]
+
+
+def _refused(path: Path, error: merge_wheels.MergeError) -> ArchiveError:
+    return ArchiveError(path, "; ".join(error.faults).removeprefix(f"{path}: "))
+
+
 def read_wheel(archive: Archive) -> Wheel:
     dev = "dev" in (archive.version.local or "").split(".")
     # The merger's reader is stricter than installers are, so other people's wheels are spared it.
@@ -128,8 +169,7 @@ def read_wheel(archive: Archive) -> Wheel:
                 views = (View(stamp.variant, archive.installed),)
                 return Wheel(archive, views, dev=dev or stamp.dev)
         except merge_wheels.MergeError as error:
-            cause = "; ".join(error.faults).removeprefix(f"{archive.path}: ")
-            raise ArchiveError(archive.path, cause) from error
+            raise _refused(archive.path, error) from error
     if builds := _views_by_folder(archive):
         return Wheel(archive, builds, _variants_of_extras(archive), dev=dev)
     return Wheel(archive, (View(_variant_of_plain(archive), archive.installed),), dev=dev)
@@ -140,10 +180,8 @@ def _merged(archive: Archive, manifest: merge_wheels.Manifest, dev: bool) -> Whe
     # The selector's own table is what counts, and it names each library that it loads.
     generated = "".join(archive.text(m) for m in added if m.endswith("/__init__.py"))
     views, listed = [], set(manifest.added)
-    for variant in manifest.variants:
-        own = {
-            member for member in manifest.files[variant.major].values() if installed_path(member)
-        }
+    for build in manifest.builds:
+        variant, own = build.variant, set(filter(installed_path, build.files.values()))
         if own and own.isdisjoint(archive.members):
             continue
         listed |= own
@@ -162,7 +200,7 @@ def _merged(archive: Archive, manifest: merge_wheels.Manifest, dev: bool) -> Whe
         promised=manifest.variants,
         lost=tuple(listed - archive.members.keys()),
         merged=True,
-        dev=dev or any(stamp and stamp.dev for stamp in manifest.stamps.values()),
+        dev=dev or any(build.stamp and build.stamp.dev for build in manifest.builds),
     )
 
 

@@ -72,6 +72,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _variant(text: str) -> Variant:
+    if variant := Variant.parse(text):
+        return variant
     major = text.partition(".")[0]
     if not major.isdecimal():
         raise argparse.ArgumentTypeError(f"'{text}' is no CUDA major, such as 13")
@@ -94,7 +96,13 @@ def _as_json(report: Report) -> dict[str, object]:
     return {
         "wheel": str(report.wheel),
         "ok": report.ok,
-        "majors": [variant.major for variant in report.variants],
+        "majors": sorted({variant.major for variant in report.variants}),
+        **(
+            {"variants": [*map(str, report.variants)]}
+            if any(v.torch for v in report.variants)
+            else {}
+        ),
+        **({"notes": list(report.notes)} if report.notes else {}),
         "findings": [_finding_as_json(finding) for finding in report.findings],
         "waived": [_finding_as_json(f) | {"reason": why} for f, why in report.waived.items()],
         **({"gpu_code": [*map(_gpu_code_as_json, report.gpu_code)]} if report.gpu_code else {}),
@@ -104,6 +112,7 @@ def _as_json(report: Report) -> dict[str, object]:
 def _gpu_code_as_json(code: GpuCode) -> dict[str, object]:
     return {
         "major": code.variant.major if code.variant else None,
+        **({"variant": code.variant.label} if code.variant and code.variant.torch else {}),
         "machine_code": list(code.machine_code),
         "ptx": list(code.ptx),
         "bytes": code.size,
@@ -128,6 +137,7 @@ def _lines(report: Report) -> Iterator[str]:
     majors = f" (CUDA {majors_of(report.variants)})" if report.variants else ""
     yield f"{report.wheel.name}{majors}: {verdict}"
     yield from (line for code in report.gpu_code for line in _gpu_code_lines(code))
+    yield from (f"  {line}" for note in report.notes for line in note.splitlines())
     for fix, findings in groupby(report.findings, key=lambda finding: finding.fix):
         for found in findings:
             yield f"  {found.code}: {found.file}: {_shortened(found.message)}"
@@ -154,7 +164,7 @@ def _gpu_code_lines(code: GpuCode) -> Iterator[str]:
         f"machine code for {', '.join(code.machine_code) or 'nothing'}; "
         f"PTX for {', '.join(code.ptx) or 'nothing'}; {format_size(code.size)}"
     )
-    whose = f" of CUDA {code.variant.major}" if code.variant else ""
+    whose = f" of CUDA {majors_of([code.variant])}" if code.variant else ""
     yield f"  kernels{whose}: {held if code.size else 'none'}"
     if unknown := ", ".join(code.unknown_gpus):
         yield f"    not judged for {unknown}, which the GPU table does not have"

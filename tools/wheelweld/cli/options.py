@@ -16,7 +16,8 @@ def add_build_options(parser: argparse.ArgumentParser, targets: str = "PACKAGE|P
         action="extend",
         default=[],
         metavar="X.Y",
-        help="the toolkits to build against; a bare major means that of the versions file",
+        help="the toolkits to build against; a bare major means that of the versions file, and "
+        "cu12torch2.10 that one against this torch alone",
     )
     add(
         "--python",

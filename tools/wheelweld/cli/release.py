@@ -110,13 +110,15 @@ def _make(project: Project, args: argparse.Namespace) -> "Release":
 
 def _report(result: "Release", *, as_json: bool) -> None:
     entries = [entry | {"imported_with": _bindings_of(entry)} for entry in result.manifest["files"]]
-    uploads = [entry["file"] for entry in entries if entry["upload"]]
+    # The front wheel of a split set requires the others, so they go up before it.
+    in_order = sorted(entries, key=lambda entry: "part_of" not in entry)
+    uploads = [entry["file"] for entry in in_order if entry["upload"]]
     header = ("file", "size", "majors", "imported with cuda-bindings", "not imported on")
     rows = [
         (
             entry["file"],
             format_size(entry["size"]),
-            " ".join(entry["majors"]) or "-",
+            " ".join(entry.get("variants") or entry["majors"]) or "-",
             " ".join(entry["imported_with"]) or "-",
             " ".join(label for label, found in entry["imports"].items() if not found) or "-",
         )

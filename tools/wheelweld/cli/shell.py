@@ -17,7 +17,9 @@ from wheelweld.testing.shell import prepare_shell
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MAJOR [PACKAGE|PATH ...] [options] [-- COMMAND ...]"
-    parser.add_argument("cuda", nargs=1, metavar="MAJOR", help="as in 12, or a toolkit X.Y")
+    parser.add_argument(
+        "cuda", nargs=1, metavar="MAJOR", help="as in 12 or cu12torch2.10, or a toolkit X.Y"
+    )
     parser.add_argument("targets", nargs="*", metavar="PACKAGE|PATH", help="default: every package")
     parser.add_argument(
         "--python",

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from merge_wheels import Variant
 from wheelweld.buildcache.builder import local_builder
 from wheelweld.buildcache.workers import Workers
 from wheelweld.building.flow import BuiltWheel, build
@@ -20,16 +21,17 @@ from wheelweld.errors import UsageError, suggest
 from wheelweld.testing.choosing import choose_tests
 from wheelweld.testing.flow import PackageOutcome, try_wheels
 
-_HEADER = ("package", "python", "major", "bindings", "modules", "tests")
+_HEADER = ("package", "python", "major", "torch", "bindings", "modules", "tests")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_build_options(parser, targets="PACKAGE|PATH|TEST")
     parser.add_argument(
         "--under",
-        type=int,
+        type=_variant,
         metavar="MAJOR",
-        help="build every major as usual, but run the tests under this one alone",
+        help="build every major as usual, but run the tests under this one alone, or under one "
+        "variant, as in cu12torch2.10",
     )
     parser.add_argument(
         "--pytest",
@@ -38,6 +40,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="ARGUMENTS",
         help="more arguments for pytest, as in --pytest='-x -k stream'",
     )
+
+
+def _variant(text: str) -> Variant:
+    if variant := Variant(int(text)) if text.isdecimal() else Variant.parse(text):
+        return variant
+    raise argparse.ArgumentTypeError(f"'{text}' is neither a CUDA major nor a variant")
 
 
 def _split_arguments(text: str) -> list[str]:
@@ -50,8 +58,9 @@ def run(args: argparse.Namespace) -> int:
         watch(partial(_select, args), partial(_round, args), as_json=args.json)
     _, outcomes = _test(args, stderr_progress())
     several = len({outcome.python for outcome in outcomes}) > 1
-    header = [key for key in _HEADER if several or key != "python"]
-    rows = [[str(result[key]) for key in header] for result in map(_as_json, outcomes)]
+    shown = {"python": several, "torch": any(outcome.variant.torch for outcome in outcomes)}
+    header = [key for key in _HEADER if shown.get(key, True)]
+    rows = [[str(result.get(key, "any")) for key in header] for result in map(_as_json, outcomes)]
     step_summary("wheelweld test", header, rows)
     document = _document(outcomes)
     if args.json:
@@ -71,14 +80,16 @@ def _test(
 ) -> tuple[list[BuiltWheel], list[PackageOutcome]]:
     choice = choose_tests(args.targets, args.pytest, Path.cwd())
     project, suites = choice.project, choice.suites
-    majors = {cuda.major: cuda.variant for cuda in project.versions.select(args.cuda)}
-    if args.under not in (None, *majors):
-        raise UsageError(f"CUDA {args.under} is not built", fix=suggest("", map(str, majors)))
+    majors, under = [cuda.major for cuda in project.versions.select(args.cuda)], args.under
+    if under and under.major not in majors:
+        raise UsageError(f"CUDA {under.major} is not built", fix=suggest("", map(str, majors)))
     options = build_options(args, project.versions)
-    under = majors.get(args.under)
     with scratch_folder() as folder:
         builder = local_builder(project, options, progress, workers)
         built = build(project, choice.packages, folder, options, builder, progress)
+        variants = sorted({variant for wheel in built for variant in wheel.variants})
+        if under and under.torch and variants and not any(map(under.fits, variants)):
+            raise UsageError(f"{under} is not built", fix=suggest("", map(str, variants)))
         return built, try_wheels(built, project, options, progress, under=under, suites=suites)
 
 
@@ -105,6 +116,7 @@ def _as_json(outcome: PackageOutcome) -> dict[str, object]:
         "package": outcome.package,
         "python": outcome.python,
         "major": outcome.variant.major,
+        **({"torch": outcome.variant.torch_release} if outcome.variant.torch else {}),
         "bindings": outcome.bindings or "none",
         "modules": outcome.modules,
         "tests": outcome.tests,

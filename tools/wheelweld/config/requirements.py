@@ -13,7 +13,7 @@ from wheelweld.config.settings import key_error
 
 def names_for_tests(variant: Variant) -> list[str]:
     """The extras and dependency groups that hold a package's test requirements."""
-    return ["test", "tests", f"test-{variant}"]
+    return ["test", "tests", f"test-{variant.of_major}"]
 
 
 def declared_requirements(package: Package, extra: str = "") -> list[Requirement]:

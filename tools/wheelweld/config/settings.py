@@ -39,6 +39,7 @@ class Settings:
     per_major: bool | None = None
     extra_inputs: tuple[str, ...] = ()
     compact: bool = False
+    split: bool = False
     static_cudart: bool = False
     waive: Mapping[str, str] = field(default_factory=dict)
     test_paths: tuple[str, ...] | None = None
@@ -69,6 +70,7 @@ _KINDS: dict[str, _Kind] = {
     "per-major": _FLAG,
     "extra-inputs": _STRINGS,
     "compact": _FLAG,
+    "split": _FLAG,
     "static-cudart": _FLAG,
     "waive": (
         'a table of CODE = "the reason"',
@@ -118,7 +120,7 @@ def read_settings(pyproject: Mapping[str, Any], path: Path) -> Settings:
     values: dict[str, Any] = {"of_variant": {}}
     for key, value in table.items():
         variant = Variant.parse(key)
-        if variant and key == variant.label:  # cu128 would seem to hold for that minor alone
+        if variant and key == variant.of_major.label:  # cu128 would seem to hold for one minor
             values["of_variant"][variant] = _read_variant_settings(key, value, path)
             continue
         if key not in _KINDS:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -21,7 +21,8 @@ VERSIONS_FILE = Path("ci/versions.yml")
 _RELEASE = re.compile(r"\d+\.\d+(\.\d+){0,2}", re.ASCII)
 _PYTHON = re.compile(r"3\.\d\d+t?", re.ASCII)
 _TOP_KEYS = ("cuda", "python", "platforms")
-_MAJOR_KEYS = ("toolkit", "bindings-floor", "architectures")
+_OPTIONAL_KEYS = ("bindings-floor", "architectures", "torch")
+_MAJOR_KEYS = ("toolkit", *_OPTIONAL_KEYS)
 _BUILD_KEYS = ("build", "prev_build")
 
 
@@ -33,10 +34,23 @@ class Cuda:
     toolkit: str
     floor: str | None = None
     architectures: tuple[Architecture, ...] = ()  # none for the toolkit's default
+    # The releases to build against, oldest first. No cache key of a build has the whole list.
+    torch: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def variant(self) -> Variant:
         return Variant(self.major)
+
+    @property
+    def torch_variants(self) -> list[Variant]:
+        """Those of a package that uses torch's C++ ABI, if any release is listed."""
+        return [Variant.for_torch(self.major, release) for release in self.torch]
+
+    def torch_requirement(self, variant: Variant) -> str:
+        """The patch that is listed for its release, or else any."""
+        listed = dict(zip(self.torch_variants, self.torch, strict=True))
+        release = listed.get(variant, variant.torch_release)
+        return f"torch=={release}" if release.count(".") > 1 else f"torch=={release}.*"
 
     @property
     def minor_release(self) -> str:
@@ -57,10 +71,14 @@ class Versions:
     states_pythons: bool = False
 
     def select(self, wanted: Sequence[str]) -> tuple[Cuda, ...]:
-        """The majors that `--cuda X` and `--cuda X.Y` ask for; all of them if none does."""
+        """The majors that `--cuda X` and `--cuda X.Y` ask for; all of them if none does.
+
+        A label such as `cu12torch2.10` asks for its major, with no other torch than those named.
+        """
         known = {cuda.major: cuda for cuda in self.cuda}
         chosen: dict[int, Cuda] = {}
-        for text in wanted:
+        labels = {text: v for text in wanted if (v := Variant.parse(text)) and v.major in known}
+        for text in (text for text in wanted if text not in labels):
             if text in map(str, known):
                 cuda = known[int(text)]
             elif _RELEASE.fullmatch(text):
@@ -78,6 +96,12 @@ class Versions:
                     f"CUDA {chosen[cuda.major].toolkit} and {text} are the same major",
                     fix="a wheel holds one build of each major: choose one",
                 )
+        for major in {variant.major for variant in labels.values()}:
+            cuda = chosen.setdefault(major, known[major])
+            listed_torch = dict(zip(cuda.torch_variants, cuda.torch, strict=True))
+            named = sorted({v for v in labels.values() if v.major == major and v.torch})
+            torch = tuple(listed_torch.get(v, v.torch_release) for v in named)
+            chosen[major] = replace(cuda, torch=torch or cuda.torch)
         return tuple(chosen[major] for major in sorted(chosen)) or self.cuda
 
 
@@ -115,11 +139,12 @@ def _read_major(key: str, entry: Node) -> Cuda:
 def _read_cuda(major: int, fields: dict[str, Node]) -> Cuda:
     listed = fields.pop("architectures", None)
     architectures = read_architectures(listed) if listed else ()
+    torch = _read_torch(major, fields.pop("torch", None))
     releases = {name: _read_release(node) for name, node in fields.items()}
     for name, release in releases.items():
         if Version(release).major != major:
             raise fields[name].error(f"{name} {release} does not belong to CUDA {major}")
-    cuda = Cuda(major, releases["toolkit"], releases.get("bindings-floor"), architectures)
+    cuda = Cuda(major, releases["toolkit"], releases.get("bindings-floor"), architectures, torch)
     if Version(cuda.bindings_floor).minor > Version(cuda.toolkit).minor:
         raise fields["bindings-floor"].error(
             f"bindings-floor {cuda.floor} is of a later minor than toolkit {cuda.toolkit}",
@@ -128,11 +153,23 @@ def _read_cuda(major: int, fields: dict[str, Node]) -> Cuda:
     return cuda
 
 
+def _read_torch(major: int, node: Node | None) -> tuple[str, ...]:
+    by_variant: dict[Variant, str] = {}
+    for release in _read_list(node, _read_release):
+        if (first := by_variant.setdefault(Variant.for_torch(major, release), release)) != release:
+            assert node
+            raise node.error(
+                f"torch {first} and {release} are one release",
+                "remove one: the patches of a release share a build",
+            )
+    return tuple(by_variant[variant] for variant in sorted(by_variant))
+
+
 def _read_build_and_previous(section: Node) -> list[Cuda]:
     """The shape that cuda-python and CuPy use."""
     majors: dict[int, Cuda] = {}
     for entry in _among_foreign_keys(section, _BUILD_KEYS).values():
-        fields = _among_foreign_keys(entry, ["version", "bindings-floor", "architectures"])
+        fields = _among_foreign_keys(entry, ["version", *_OPTIONAL_KEYS])
         entry.mapping(required=["version"])
         fields["toolkit"] = fields.pop("version")
         major = Version(_read_release(fields["toolkit"])).major

@@ -4,7 +4,7 @@ import mmap
 import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -51,6 +51,15 @@ class Image:
     compression: Compression | None = None
 
 
+class Extent(NamedTuple):
+    """Where an image's bytes are in the file. Those that are compressed as one share them out."""
+
+    architecture: Architecture
+    start: int
+    size: int
+    is_compressed: bool
+
+
 @dataclass(frozen=True)
 class Fatbin:
     """One source file's kernels, once for each architecture. The driver needs one that fits."""
@@ -58,6 +67,7 @@ class Fatbin:
     images: tuple[Image, ...]
     size: int
     unread: str | None = None  # why it may have more images than these
+    extents: tuple[Extent, ...] = field(default=(), compare=False, repr=False)
 
 
 class _Entry(NamedTuple):
@@ -112,35 +122,43 @@ def majors_of_cubin(start: bytes) -> Majors | None:
 
 
 def _read_fatbin(read: ReadAt, start: int, end: int) -> Iterator[Fatbin]:
-    images, has_content, unread = [], False, None
+    images, extents, has_content, unread = [], [], False, None
     try:
-        for image, is_filled in _images(read, start, end):
+        for image, is_filled, place in _images(read, start, end):
             images.append(image)
+            extents.append(Extent(image.architecture, *place))
             has_content |= is_filled
     except _UnreadError as error:
         unread = str(error)
     if has_content or unread:
-        yield Fatbin(tuple(images), end - start, unread)
+        yield Fatbin(tuple(images), end - start, unread, tuple(extents))
 
 
-def _images(read: ReadAt, start: int, end: int) -> Iterator[tuple[Image, bool]]:
-    """Each image, and whether it holds code or data."""
+def _images(
+    read: ReadAt, start: int, end: int
+) -> Iterator[tuple[Image, bool, tuple[int, int, bool]]]:
+    """Each image, whether it holds code or data, and the rest of its `Extent`."""
     while start < end:
         entry = _Entry._make(_unpack(_ENTRY, read, start, end))
         body = start + entry.header_size
         if entry.header_size < _ENTRY.size or body + entry.stored_size > end:
             raise _UnreadError("an entry does not fit into it")
+        place = body, entry.stored_size, bool(entry.unpacked_size)
         if entry.kind == _CONCATENATED:
-            for part in filter(_is_image, _parts(read, start + entry.options_at, body)):
+            parts = list(filter(_is_image, _parts(read, start + entry.options_at, body)))
+            whole = sum(part.stored_size for part in parts) or 1
+            for part in parts:
+                place = body, entry.stored_size * part.stored_size // whole, True
                 is_filled = part.stored_size > _LARGEST_EMPTY[part.kind]
-                yield _image(part, Compression.CONCAT), is_filled
+                yield _image(part, Compression.CONCAT), is_filled, place
         elif entry.kind == _MACHINE_CODE and not entry.unpacked_size:
             cubin = read(body, min(entry.stored_size, _LONGEST_READ))
             is_filled = entry.stored_size > _LONGEST_READ or any(n in cubin for n in _CONTENT)
-            yield _image(entry, None, cubin), is_filled
+            yield _image(entry, None, cubin), is_filled, place
         elif _is_image(entry):
             is_filled = (entry.unpacked_size or entry.stored_size) > _LARGEST_EMPTY[entry.kind]
-            yield _image(entry, Compression.ZSTD if entry.flags & _ZSTD_FLAG else None), is_filled
+            compression = Compression.ZSTD if entry.flags & _ZSTD_FLAG else None
+            yield _image(entry, compression), is_filled, place
         start = body + entry.stored_size
 
 

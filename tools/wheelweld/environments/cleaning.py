@@ -21,6 +21,8 @@ _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE | r
 _DOWNLOADS = ("toolkits", "wheels")
 # Environments share files through uv's hard links. One of this size or more is counted only once.
 _LARGE_FILE = 256 * 1024
+# Such as torch's libraries. While uv's cache holds them, removing an environment frees nothing.
+_HUGE_FILE = 16 * 2**20
 # A file that was written this recently may still be growing, which does not date its folder.
 _STILL_GROWING_NS = 2 * 10**9
 
@@ -201,7 +203,8 @@ def _list(path: str, status: os.stat_result) -> _Folder:
                 continue
             with suppress(FileNotFoundError):
                 file = os.lstat(item)  # on Windows the listing has no link counts
-                usage.add_file(file)
+                if file.st_nlink == 1 or file.st_size < _HUGE_FILE or "site-packages" not in path:
+                    usage.add_file(file)
                 newest = max(newest, file.st_mtime_ns)
     is_settled = newest < time.time_ns() - _STILL_GROWING_NS
     return _Folder(status.st_mtime_ns if is_settled else 0, usage.own, usage.linked, subfolders)

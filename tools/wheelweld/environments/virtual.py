@@ -48,6 +48,13 @@ class Environment:
     def site_packages(self) -> Path:
         return next(self.path.glob(_SITE_PACKAGES))
 
+    @property
+    def python_version(self) -> str:
+        """As in 3.13 or 3.14t."""
+        settings = (self.path / "pyvenv.cfg").read_text(encoding="utf-8")
+        version: str = re.findall(r"(?m)^version(?:_info)? = (\d+\.\d+)", settings)[0]
+        return f"{version}t" if any(self.scripts.glob(f"python{version}t*")) else version
+
     def exists(self) -> bool:
         return self.python.exists() and any(self.path.glob(_SITE_PACKAGES))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 
+from merge_wheels import Variant
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.versions import Versions
 from wheelweld.cuda import gpus
@@ -75,6 +76,17 @@ def _torch_build(version: str, build: str) -> str | None:
     return None
 
 
+def _torch_build_or_listed(versions: Versions) -> BuiltinRule:
+    """A release that the versions file lists needs no TORCH_CUDA: it is found as for the build."""
+    listed = {variant for cuda in versions.cuda for variant in cuda.torch_variants}
+
+    def judge(version: str, cuda: str, build: str) -> str | None:
+        is_listed = Variant.for_torch(major_of(cuda), version) in listed
+        return None if is_listed else _torch_build(version, build)
+
+    return BuiltinRule(("TORCH_VER", "CUDA_VER", "TORCH_CUDA"), judge)
+
+
 def _driver_mode(platform: str, mode: str) -> str | None:
     if mode and not _is_windows(platform):
         return f"DRIVER_MODE {mode} is a Windows driver mode, but the platform is {platform}"
@@ -107,7 +119,10 @@ def _built(
 
 def builtin_rules(versions: Versions | None) -> Iterator[BuiltinRule]:
     yield BuiltinRule(("TORCH_CUDA", "CUDA_VER"), _torch_major)
-    yield BuiltinRule(("TORCH_VER", "TORCH_CUDA"), _torch_build)
+    if versions and any(cuda.torch for cuda in versions.cuda):
+        yield _torch_build_or_listed(versions)
+    else:
+        yield BuiltinRule(("TORCH_VER", "TORCH_CUDA"), _torch_build)
     yield BuiltinRule(("GPU", "CUDA_VER"), _toolkit_has_code)
     yield BuiltinRule(("GPU", "TORCH_VER", "TORCH_CUDA"), _torch_has_code)
     yield BuiltinRule(("DRIVER", "CUDA_VER"), driver_fault)

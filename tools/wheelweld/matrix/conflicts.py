@@ -16,7 +16,6 @@ from wheelweld.config.requirements import (
     python_requirement,
 )
 from wheelweld.errors import WheelweldError
-from wheelweld.matrix.builtin_rules import torch_cuda_version
 from wheelweld.matrix.filters import packages_in
 from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.model import Matrix
@@ -43,7 +42,7 @@ def _asked_for(job: Job) -> dict[str, tuple[str, str]]:
     """For each project, the key that decides its release, and the start of that release."""
     major = str(job.variant.major)
     # A CUDA build of torch brings a toolkit of its own minor.
-    toolkit = major if torch_cuda_version(job["TORCH_CUDA"]) else job["CUDA_VER"]
+    toolkit = major if job["TORCH_VER"] and job["TORCH_CUDA"] != "cpu" else job["CUDA_VER"]
     asked = {
         "python": ("PY_VER", job["PY_VER"].removesuffix("t")),
         "torch": ("TORCH_VER", job["TORCH_VER"]),

@@ -28,6 +28,7 @@ from wheelweld.matrix.size import (
     too_many,
 )
 from wheelweld.matrix.space import Space
+from wheelweld.matrix.torch_variants import with_every_torch
 
 # What rows are measured against where no axes are declared.
 _USUAL_AXES = ("PLATFORM", "PY_VER", "CUDA_VER", "LOCAL_CTK")
@@ -53,7 +54,7 @@ def plan_workflow(matrix: Matrix, workflow: str, room: Room = ANY_ROOM) -> Plan:
     possible: list[Rule] = [*matrix.builtin_rules]
     if matrix.runners:
         possible.append(Fleet(matrix.runners))
-    jobs: list[Job] = []
+    jobs: list[tuple[Job, Sequence[Rule]]] = []
     parts, errors = [], list(_duplicate_rows(blocks))
     for block in blocks:
         if not block.axes and not block.rows:
@@ -68,10 +69,11 @@ def plan_workflow(matrix: Matrix, workflow: str, room: Room = ANY_ROOM) -> Plan:
         except WheelweldError as error:
             errors.append(error)
         else:
-            jobs += made
+            jobs += ((job, rules) for job in made)
             parts.append(Part(block.name, len(made), coverage))
     _refuse(errors)
-    return Plan([replace(job, runner=runner_label(job, matrix)) for job in distinct(jobs)], parts)
+    listed = distinct(with_every_torch(jobs, matrix))
+    return Plan([replace(job, runner=runner_label(job, matrix)) for job in listed], parts)
 
 
 def distinct(jobs: Iterable[Job]) -> list[Job]:

@@ -27,6 +27,7 @@ from wheelweld.errors import WheelweldError
 from wheelweld.releasing import sdists
 from wheelweld.sources.components import looks_compiled
 from wheelweld.sources.snapshot import snapshot_of_sdist
+from wheelweld.testing.testbed import files_of
 
 
 class Assembly:
@@ -121,15 +122,18 @@ class Assembly:
                 BuildSpec(package, variant, target.python, target.platform) for variant in variants
             ]
             try:
-                self.finished.append(self._build(specs, container))
+                self._finish(self._build(specs, container))
             except PureWheelError:  # Python code that differs between the majors, or a wrong tag
                 if sources := sdists.sources_among(self._left_out[package]):
                     raise WheelweldError(f"{package.name} did not compile {sources[0]}") from None
                 if (wheel := self._build_here(package, variants)).is_portable:
-                    self.finished.append(wheel)
+                    self._finish(wheel)
                 else:
                     container = self._retagging_container
-                    self.finished.append(self._build(specs, container))
+                    self._finish(self._build(specs, container))
+
+    def _finish(self, wheel: Distribution) -> None:
+        self.finished += [wheel, *map(read_distribution, files_of(wheel.path)[1:])]
 
     def _pure_wheel(self, package: Package) -> Distribution | None:
         """Only a build tells: C files may be data, and a backend may compile what it fetches."""

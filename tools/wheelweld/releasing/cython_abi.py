@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from merge_wheels import MergeError, read_manifest
 from wheelweld.building.distributions import Distribution
 from wheelweld.checking.findings import Code, Finding, Report
 from wheelweld.checking.flow import compare, cython_use, require_passed
@@ -16,7 +18,9 @@ from wheelweld.config.project import Project
 from wheelweld.config.targets import Target
 from wheelweld.console import Progress
 from wheelweld.environments.downloads import fetch_wheel
+from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import UnresolvableError
+from wheelweld.files import copy_into
 from wheelweld.releasing.record import Entry
 from wheelweld.releasing.release_spec import ReleaseSpec
 from wheelweld.testing.testbed import floors_of
@@ -36,11 +40,14 @@ def verify_cython_abi(
     for wheel, use in uses.items():
         targets = list(filter(wheel.serves, spec.targets))
         unproved = [target for target in targets if not found[wheel].imports.get(target.label)]
-        with progress.task(f"compare the Cython ABI of {wheel.path.name}"):
+        with (
+            progress.task(f"compare the Cython ABI of {wheel.path.name}"),
+            scratch_folder() as folder,
+        ):
             if use.names_bindings and (bindings := sorted({*_bindings_for(wheel, unproved)})):
                 reports.append(_against_bindings(wheel, bindings, spec.project))
                 fitting[wheel.name].update(map(_version_of, bindings))
-            if older := _newest_release(wheel, targets):
+            if older := _newest_release(wheel, targets, folder):
                 report, break_notes = _since(wheel, older, spec.project)
                 reports.append(report)
                 notes += break_notes
@@ -77,19 +84,30 @@ def _against_bindings(wheel: Distribution, bindings: list[Path], project: Projec
     return _with_fix(compare(wheel.path, project, against=bindings), Code.BROKEN_CIMPORT, fix)
 
 
-def _newest_release(wheel: Distribution, targets: Sequence[Target]) -> Path | None:
+def _newest_release(wheel: Distribution, targets: Sequence[Target], folder: Path) -> Path | None:
     """Up to the wheel's own version, so that a fix to an old series is held to that series."""
-    found = []
+    found: dict[Path, Target] = {}
     for target in targets:
         # It is only read, so it may be for a newer system than the target's.
         any_glibc = re.sub(r"manylinux.*", _NEWEST_GLIBC, target.platform.uv_target)
         anywhere = replace(target, platform=replace(target.platform, uv_target=any_glibc))
         try:
             wanted = f"{wheel.name}<={wheel.version.public}"
-            found.append(fetch_wheel(wanted, anywhere, "--prerelease=disallow"))
+            found.setdefault(fetch_wheel(wanted, anywhere, "--prerelease=disallow"), anywhere)
         except UnresolvableError:
             continue
-    return max(found, key=_version_of, default=None)
+    newest = max(found, key=_version_of, default=None)
+    return newest and _with_its_set(newest, found[newest], folder)
+
+
+def _with_its_set(wheel: Path, target: Target, folder: Path) -> Path:
+    """`wheel`, or if it is the front of a split set, its copy in `folder` beside the rest."""
+    with suppress(MergeError):  # one that was merged by no wheelweld may be anything
+        if (manifest := read_manifest(wheel)) and manifest.split:
+            for project in manifest.split_projects[1:]:
+                copy_into(fetch_wheel(f"{project}=={_version_of(wheel)}", target), folder)
+            return copy_into(wheel, folder)
+    return wheel
 
 
 def _since(wheel: Distribution, older: Path, project: Project) -> tuple[Report, list[str]]:

@@ -102,7 +102,7 @@ def _build(
     """The part that was built, and its files. A sibling that only serves the build is dropped."""
 
     def released() -> list[Distribution]:
-        return [done for done in assembly.finished if done.name in spec.released]
+        return [done for done in assembly.finished if done.package in spec.released]
 
     for package in spec.to_build().packages:
         sdist = assembly.build_sdist(package)
@@ -156,7 +156,7 @@ def _verify_and_deliver(
         folder.refuse_strays(output_dir, strays)
     _raise_any(_declaration_faults(spec, list(found), _stamps_of(found)))
     # Parts that were built with no tag hold every package.
-    released = [distribution for distribution in found if distribution.name in spec.released]
+    released = [distribution for distribution in found if distribution.package in spec.released]
     _raise_any([*verification.pin_faults(released)] or _upload_faults(spec, released))
     with scratch_folder() as scratch, _naming_files_in(scratch):
         for old, new in with_same_requirements(found, spec.targets, scratch).items():
@@ -178,7 +178,7 @@ def _try_and_deliver(
     built_here: bool,
 ) -> Release:
     stamps = _stamps_of(found)
-    released = [distribution for distribution in found if distribution.name in spec.released]
+    released = [distribution for distribution in found if distribution.package in spec.released]
     require_passed(check(list(stamps), spec.project, progress=progress))
     imported = import_everything(spec, released, progress, required=built_here)
     found = {d: entry.with_imports(imported.get(d, {})) for d, entry in found.items()}
@@ -203,7 +203,7 @@ def _try_and_deliver(
         folder.seal(output_dir, manifest)
     notes = [*_notes(spec, manifest), *compared]
     for distribution in released:
-        notes += pypi.upload_warnings(spec.project.package(distribution.name), distribution)
+        notes += pypi.upload_warnings(spec.project.package(distribution.package), distribution)
     return Release(output_dir, spec.complete, manifest, list(dict.fromkeys(notes)))
 
 
@@ -220,8 +220,10 @@ def _notes(spec: ReleaseSpec, manifest: dict[str, Any]) -> list[str]:
 def _declaration_faults(
     spec: ReleaseSpec, found: list[Distribution], stamps: verification.Stamps
 ) -> list[WheelweldError]:
+    faults = list(verification.split_faults(found))
+    found = [distribution for distribution in found if not distribution.part_of]
     project = spec.project.only(spec.released | {distribution.name for distribution in found})
-    faults = list(verification.set_faults(project, found, spec.targets))
+    faults += verification.set_faults(project, found, spec.targets)
     faults += spec.version_faults({d.name: d.version for d in found})
     compiled = {p.name for p in project.packages if builds_per_major(p) and not p.is_the_bindings}
     for wheel in found:
@@ -240,7 +242,7 @@ def _upload_faults(spec: ReleaseSpec, released: Sequence[Distribution]) -> list[
     """Why the index would refuse these files, or could not install them."""
     project, faults = spec.project, []
     for distribution in released:
-        faults += pypi.upload_faults(project.package(distribution.name), distribution)
+        faults += pypi.upload_faults(project.package(distribution.package), distribution)
     left_out = {package.name for package in project.packages} - spec.released
     # A package's files mostly require the same, and each lookup is a request to the index.
     for distribution in {(d.name, frozenset(d.requires)): d for d in released}.values():

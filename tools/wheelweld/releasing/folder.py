@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from merge_wheels import Stamp, Variant
 from wheelweld import __version__, files
 from wheelweld.building.distributions import Distribution, distribution_files, read_distribution
 from wheelweld.building.stamps import PYTHON
@@ -98,7 +99,7 @@ def refuse_strays(output_dir: Path, strays: Iterable[Path]) -> None:
 def other_versions(output_dir: Path, sdist: Distribution) -> list[Path]:
     """What earlier releases of the same package have left in `output_dir`."""
     present = map(read_distribution, distribution_files(output_dir))
-    return [old.path for old in present if old.name == sdist.name and old.version != sdist.version]
+    return [d.path for d in present if d.package == sdist.name and d.version != sdist.version]
 
 
 def refuse_foreign_files(output_dir: Path) -> None:
@@ -139,28 +140,42 @@ def describe(
             {
                 "file": distribution.path.name,
                 "package": distribution.name,
+                **({"part_of": distribution.part_of} if distribution.part_of else {}),
                 "version": str(distribution.version),
                 "size": distribution.path.stat().st_size,
                 "sha256": entry.sha256,
-                "upload": distribution.name in uploaded,
+                "upload": distribution.package in uploaded,
                 "imports": {
                     target.label: entry.imports.get(target.label, [])
                     for target in filter(distribution.serves, targets)
                 },
-                "majors": {
-                    str(variant.major): {
-                        "toolkit": stamp.toolkit,
-                        "bindings": stamp.bindings,
-                        "bindings_floor": stamp.bindings_floor,
-                        "built_with": dict(stamp.built_with),
-                    }
-                    for variant, stamp in sorted(stamps.get(distribution.path, {}).items())
-                    if stamp
-                },
+                **_describe_builds(distribution, stamps.get(distribution.path, {})),
             }
             for distribution, entry in sorted(found.items(), key=lambda item: item[0].path.name)
         ],
     }
+
+
+def _describe_builds(
+    distribution: Distribution, stamps: Mapping[Variant, Stamp | None]
+) -> dict[str, Any]:
+    """Under "majors" is each major's newest build. A wheel with builds for torch lists them all."""
+    builds = {
+        variant: {
+            "toolkit": stamp.toolkit,
+            "bindings": stamp.bindings,
+            "bindings_floor": stamp.bindings_floor,
+            **({"torch_floor": stamp.torch_floor} if stamp.torch_floor else {}),
+            "built_with": dict(stamp.built_with),
+        }
+        for variant, stamp in sorted(stamps.items())
+        if stamp
+        and (not distribution.part_of or distribution.name.endswith(f"-{variant.of_major}"))
+    }
+    described = {"majors": {str(variant.major): build for variant, build in builds.items()}}
+    if any(variant.torch for variant in builds):
+        described["variants"] = {variant.label: build for variant, build in builds.items()}
+    return described
 
 
 def seal(output_dir: Path, manifest: dict[str, Any]) -> None:
@@ -176,7 +191,7 @@ def released_by_tag(folder: Path) -> list[str]:
         return []
     manifest = json.loads((folder / MANIFEST).read_bytes())
     entries = manifest["files"] if manifest["tags"] else []
-    return sorted({entry["package"] for entry in entries if entry["upload"]})
+    return sorted({entry.get("part_of", entry["package"]) for entry in entries if entry["upload"]})
 
 
 def _is_ours(manifest: Path) -> bool:

@@ -34,7 +34,7 @@ def import_everything(
     imported: dict[Distribution, dict[str, list[str]]] = {d: defaultdict(list) for d in released}
     errors, skipped = [], []
     for target in spec.targets:
-        fitting = [d for d in released if d.is_wheel and d.serves(target)]
+        fitting = [d for d in released if d.is_wheel and d.serves(target) and not d.part_of]
         if not fitting or target.platform != host_platform():
             continue
         try:
@@ -57,7 +57,8 @@ def import_everything(
         errors += [e for wheel, e in skipped if not (wheel.is_portable and imported[wheel])]
     if errors:
         raise combined(errors)
-    return dict(imported)
+    fronts = {(d.name, d.tags): d for d in released}
+    return {d: imported[fronts[d.package, d.tags]] for d in released}
 
 
 def _import_at_both_ends(
@@ -65,13 +66,12 @@ def _import_at_both_ends(
 ) -> list[str]:
     """The newest come first: only if they pass is a failure beside the floor the floor's fault."""
     # A pure wheel states no floor, so the versions file's stands in.
-    trial = Trial(wheels, replace(cuda, floor=floor_of(cuda)))
-    ends = ["newest", "floor"] if trial.floor else [trial.bindings]
     outcomes = []
-    for end in ends:
-        label = f"{cuda.variant} {python.tag}: import"
-        with progress.task(f"{label} beside the {end} bindings" if trial.floor else label):
-            outcomes.append(try_trial(replace(trial, bindings=end), python, Progress()))
+    for trial in Trial(wheels, replace(cuda, floor=floor_of(cuda))).for_each_torch():
+        label = f"{trial.variant} {python.tag}: import"
+        for end in ["newest", "floor"] if trial.floor else [trial.bindings]:
+            with progress.task(f"{label} beside the {end} bindings" if trial.floor else label):
+                outcomes.append(try_trial(replace(trial, bindings=end), python, Progress()))
     for note in dict.fromkeys(note for outcome in outcomes for note in outcome.notes):
         progress.note(note)
     return [outcome.bindings or NO_BINDINGS for outcome in reversed(outcomes)]

@@ -16,6 +16,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from wheelweld.building.distributions import Distribution, archive_members, metadata_of
+from wheelweld.checking.size import over_limit, size_notes
 from wheelweld.config.project import Package
 from wheelweld.config.targets import Target
 from wheelweld.environments.downloads import resolve
@@ -29,7 +30,6 @@ _ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+")
 _PRIVATE = "Private ::"
 _UNKNOWN = re.compile("unrecognized field|not a valid metadata version")
 _UPGRADE = "if that is newer than the `packaging` beside wheelweld, upgrade packaging"
-_MIB = 2**20
 
 Faults = Iterator[tuple[str, str]]  # the cause, and a fix if there is one
 
@@ -54,12 +54,10 @@ def upload_faults(package: Package, distribution: Distribution) -> list[Wheelwel
 
 def upload_warnings(package: Package, distribution: Distribution) -> Iterator[str]:
     """What PyPI refuses as a rule, though the user may have arranged otherwise."""
-    size, limit = distribution.path.stat().st_size, package.settings.upload_limit_mib
-    if size > limit * _MIB:
-        yield (
-            f"{distribution.path.name} is {size / _MIB:.1f} MiB, over PyPI's limit of {limit} MiB. "
-            f"Ask PyPI to raise it for {package.name}, and set upload-limit-mib in [tool.wheelweld]"
-        )
+    if distribution.is_wheel:
+        yield from size_notes(distribution.path, package.settings)
+    elif warning := over_limit(distribution.path, package.settings):
+        yield warning
     if f"\nClassifier: {_PRIVATE}".encode() in metadata_of(distribution.path):
         yield f"{package.name} has a '{_PRIVATE}' classifier, so PyPI will refuse it"
 

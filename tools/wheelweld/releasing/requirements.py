@@ -6,6 +6,7 @@ What only some of them require gets a marker for the platforms and Pythons that 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from packaging.markers import Marker
@@ -15,6 +16,7 @@ from merge_wheels._editing import replace_metadata_fields
 from wheelweld.building.distributions import Distribution, read_distribution
 from wheelweld.config.platforms import Platform
 from wheelweld.config.targets import Target
+from wheelweld.files import copy_into
 from wheelweld.wheels import merger_errors, read_metadata
 
 
@@ -39,6 +41,11 @@ def with_same_requirements(
             with merger_errors():
                 copy = replace_metadata_fields(wheel.path, fields, output_dir)
             rewritten[wheel] = read_distribution(copy)
+    # The wheels of a split set are read from one folder.
+    moved = {(wheel.package, wheel.tags) for wheel in rewritten}
+    for wheel in chain.from_iterable(by_package.values()):
+        if (wheel.package, wheel.tags) in moved and wheel not in rewritten:
+            rewritten[wheel] = read_distribution(copy_into(wheel.path, output_dir))
     return rewritten
 
 

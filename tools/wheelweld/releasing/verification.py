@@ -11,10 +11,12 @@ from packaging.version import Version
 from merge_wheels import Stamp, Variant, read_manifest
 from wheelweld.building.binaries import read_binaries
 from wheelweld.building.distributions import Distribution
+from wheelweld.checking.findings import majors_of
 from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda
 from wheelweld.errors import WheelweldError
+from wheelweld.testing.testbed import files_of
 from wheelweld.wheels import merger_errors
 
 Faults = Iterator[WheelweldError]
@@ -29,7 +31,7 @@ def read_stamps(wheel: Path) -> Mapping[Variant, Stamp | None]:
         manifest = read_manifest(wheel)
     if manifest is None:
         return {}
-    return {Variant(major): stamp for major, stamp in manifest.stamps.items()}
+    return {build.variant: build.stamp for build in manifest.builds}
 
 
 def set_faults(
@@ -43,6 +45,15 @@ def set_faults(
         yield from _package_faults(package, by_name.pop(package.name, []), targets)
     for stray in chain.from_iterable(by_name.values()):
         yield WheelweldError("is of no package of this project", file=stray.path, fix="remove it")
+
+
+def split_faults(found: Sequence[Distribution]) -> Faults:
+    """Split sets that lack a wheel, or that have one of another build."""
+    for wheel in (distribution for distribution in found if distribution.is_wheel):
+        try:
+            files_of(wheel.path)
+        except WheelweldError as error:
+            yield WheelweldError(error.cause, fix=_REBUILD)
 
 
 def pin_faults(found: Sequence[Distribution]) -> Faults:
@@ -65,13 +76,19 @@ def variant_faults(
     wheel: Path, stamps: Mapping[Variant, Stamp | None], declared: Collection[Cuda]
 ) -> Faults:
     """How the builds in a compiled package's wheel differ from the versions file."""
-    for variant in stamps.keys() - {cuda.variant for cuda in declared}:
-        cause = f"holds CUDA {variant.major}, which is not declared"
-        yield WheelweldError(cause, file=wheel, fix=_REBUILD)
+    wanted: dict[Variant, Cuda] = {}
     for cuda in declared:
-        stamp = stamps.get(cuda.variant)
-        if cuda.variant not in stamps:
-            cause = f"has no build for CUDA {cuda.major}"
+        # With no torch listed, a major's build is for whichever release its requirements chose.
+        by_torch = [variant for variant in stamps if variant.torch and variant.major == cuda.major]
+        variants = (cuda.torch_variants or by_torch[:1]) if by_torch else [cuda.variant]
+        wanted |= dict.fromkeys(variants, cuda)
+    for variant in stamps.keys() - wanted.keys():
+        cause = f"holds CUDA {majors_of([variant])}, which is not declared"
+        yield WheelweldError(cause, file=wheel, fix=_REBUILD)
+    for variant, cuda in wanted.items():
+        stamp = stamps.get(variant)
+        if variant not in stamps:
+            cause = f"has no build for CUDA {majors_of([variant])}"
         elif stamp is None:
             cause = f"does not say what its CUDA {cuda.major} build was built against"
         elif stamp.dev:

@@ -30,7 +30,7 @@ class Outcome:
 def try_trial(trial: Trial, python: Python, progress: Progress) -> Outcome:
     """Import the wheels in a testbed of their own."""
     with fresh_testbed(python) as testbed:
-        with progress.task(f"{trial.cuda.variant}: install"):
+        with progress.task(f"{trial.variant}: install"):
             install(testbed, trial)
         return exercise(testbed, trial, (), progress)
 
@@ -43,7 +43,7 @@ def exercise(
     prove: Callable[[Testbed, Modules], None] | None = None,
 ) -> Outcome:
     """Import every module of the installed wheels, and run `suites` unless `prove` raises."""
-    variant, bindings = trial.cuda.variant, testbed.installed().get("cuda-bindings")
+    variant, bindings = trial.variant, testbed.installed().get("cuda-bindings")
     testbed = testbed.with_settings(trial.selector_variables)
     with progress.task(f"{variant}: import"):
         at_floor = trial.bindings == "floor" and trial.floor is not None
@@ -83,14 +83,14 @@ def try_wheels(
     under: Variant | None = None,
     suites: Mapping[Package, Suite] | None = None,
 ) -> list[PackageOutcome]:
-    """One trial for each Python and each major, or `under` one, each in its cached testbed."""
+    """One trial for each Python and each variant, or `under` one, each in its cached testbed."""
     suites, found = suites or {}, []
     for python in options.pythons:
         wheels = _wheels_for(python, built, options)
         if len(options.pythons) > 1:
             progress.note(f"Python {python.version}")
         for trial in trials_of(wheels, project, options, tested=list(suites)):
-            if under not in (None, trial.cuda.variant):
+            if under and not under.fits(trial.variant):
                 continue
             with cached_testbed(
                 trial, python, progress, use="test", refresh=not options.cache.results
@@ -98,7 +98,7 @@ def try_wheels(
                 outcome = exercise(bed, trial, [suites[p] for p in trial.tested], progress)
             for package, modules in outcome.modules.items():
                 tests = outcome.runs[package.name].verdict if package in suites else "not run"
-                where = python.version, trial.cuda.variant, outcome.bindings
+                where = python.version, trial.variant, outcome.bindings
                 found.append(PackageOutcome(package.name, *where, len(modules), tests))
     return found
 
@@ -114,11 +114,12 @@ def _wheels_for(python: Python, built: Sequence[BuiltWheel], options: Options) -
 def trials_of(
     built: Sequence[BuiltWheel], project: Project, options: Options, tested: Sequence[Package]
 ) -> Iterator[Trial]:
-    """One for each major that was built."""
+    """One for each variant that was built."""
     stamps = [stamp for wheel in built for stamp in stamps_of(wheel.path)]
     for cuda in project.versions.select(options.cuda):
         if serving := {w.package: w.path for w in built if w.package.serves(cuda.variant)}:
             # A toolkit at CUDA_PATH may be of another minor than the versions file's.
-            toolkits = (stamp.toolkit for stamp in stamps if stamp.variant == cuda.variant)
+            toolkits = (stamp.toolkit for stamp in stamps if stamp.cuda_major == cuda.major)
             as_built = replace(cuda, toolkit=max(toolkits, key=Version, default=cuda.toolkit))
-            yield Trial(serving, as_built, tested=[p for p in tested if p in serving])
+            trial = Trial(serving, as_built, tested=[p for p in tested if p in serving])
+            yield from trial.for_each_torch()

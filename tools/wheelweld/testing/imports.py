@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from merge_wheels import Variant
+from merge_wheels._inspection import files_foreign_to
 from wheelweld.checking.known_names import TORCH_SYMBOLS, matches
 from wheelweld.config.project import Package
 from wheelweld.config.versions import VERSIONS_FILE
 from wheelweld.cuda.libraries import Kind, outside_library
 from wheelweld.environments.imports import try_imports
 from wheelweld.errors import WheelweldError, combined
-from wheelweld.testing.testbed import Testbed
-from wheelweld.wheels import files_of_other_builds, modules_in
+from wheelweld.testing.testbed import Testbed, links_torch
+from wheelweld.wheels import merger_errors, modules_in
 
 _ABSENT_PACKAGE = re.compile(r"ModuleNotFoundError: No module named '(\w+)'")
 _ABSENT_LIBRARY = re.compile(r"ImportError: ([^\s:]+): cannot open shared object file")
@@ -42,7 +43,8 @@ def import_wheel(
     modules = modules_in(wheel, variant, package.settings.skip_imports)
     bindings = testbed.installed().get("cuda-bindings")
     where = f"beside cuda-bindings {bindings}" if bindings else f"under CUDA {variant.major}"
-    done = try_imports(testbed, modules, wheel.name, where)
+    first = ["torch"] if links_torch(wheel) and "torch" in testbed.installed() else []
+    done = try_imports(testbed, [*first, *modules], wheel.name, where)
     if done.failures:
         fallback = ""
         if at_floor:
@@ -73,7 +75,8 @@ def load(testbed: Testbed, names: Sequence[str], whose: str, where: str) -> Mapp
 
 def _refuse_other_majors_files(wheel: Path, variant: Variant, used: Sequence[str]) -> None:
     """No layout hides them from code that searches RECORD, or the whole of site-packages."""
-    foreign = files_of_other_builds(wheel, variant)
+    with merger_errors():
+        foreign = files_foreign_to(wheel, variant)
     names = {posixpath.basename(path) for path in foreign}
     for file in (Path(file) for file in used if os.path.basename(file) in names):
         if path := next((path for path in foreign if file.as_posix().endswith(f"/{path}")), None):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.metadata import distributions
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from wheelweld.environments.virtual import Environment
@@ -26,6 +27,15 @@ class DeclaredRequirement:
 
 def declared_by(by: str, requirements: Iterable[object]) -> list[DeclaredRequirement]:
     return [DeclaredRequirement(by, Requirement(str(requirement))) for requirement in requirements]
+
+
+def pin_on(requirements: Iterable[Requirement], *prefixes: str) -> SpecifierSet | None:
+    """What `requirements` ask, on this platform, of a project whose name starts like that."""
+    for requirement in requirements:
+        applies = not requirement.marker or requirement.marker.evaluate({"extra": ""})
+        if applies and canonicalize_name(requirement.name).startswith(prefixes):
+            return requirement.specifier
+    return None
 
 
 def requirements_in_force(

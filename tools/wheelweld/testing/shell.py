@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelweld.buildcache.builder import local_builder
@@ -42,10 +42,13 @@ def prepare_shell(
 ) -> Launch:
     """Build the one major of `options`, and say how to start `command`, or else a shell."""
     (python,) = options.pythons
+    (cuda,) = project.versions.select(options.cuda)
+    if cuda.torch:  # a shell has one torch
+        options = replace(options, cuda=[*options.cuda, cuda.torch_variants[-1].label])
     with scratch_folder() as folder:
         builder = local_builder(project, options, progress)
         built = build(project, packages, folder, options, builder, progress)
-        (trial,) = trials_of(built, project, options, tested=packages)
+        *_, trial = trials_of(built, project, options, tested=packages)
         toolkit = _toolkit(project, trial, python, options, progress)
         with cached_testbed(
             trial, python, progress, use="shell", refresh=not options.cache.results
@@ -54,7 +57,7 @@ def prepare_shell(
             testbed = _compiling_with(toolkit, testbed.with_toolkit(toolkit.root))
             testbed = testbed.with_settings(trial.selector_variables)
             if not command:
-                entrance = write_entrance(testbed, testbed.path.parent, trial.cuda.variant)
+                entrance = write_entrance(testbed, testbed.path.parent, trial.variant)
                 return Launch([str(entrance)], dict(os.environ))
     variables = testbed.with_settings(changes_inside(testbed)).variables()
     if not (program := shutil.which(command[0], path=variables["PATH"])):
@@ -82,7 +85,7 @@ def _compiling_with(toolkit: Toolkit, testbed: Testbed) -> Testbed:
 
 def _prefer_installed(testbed: Testbed, trial: Trial) -> None:
     """The user stands in the checkout, where Python would find the source with nothing compiled."""
-    modules = {m for wheel in trial.wheels.values() for m in modules_in(wheel, trial.cuda.variant)}
+    modules = {m for wheel in trial.wheels.values() for m in modules_in(wheel, trial.variant)}
     outermost = sorted(m for m in modules if m.rpartition(".")[0] not in modules)
     helper = testbed.add_helper(INSTALLED_FIRST)
     line = f"import {helper}; {helper}.prefer({outermost!a})\n"

@@ -4,21 +4,25 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from importlib.metadata import distributions
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from merge_wheels import Stamp, Variant, read_manifest, read_stamp
+from merge_wheels._read.split_set import wheels_of
 from wheelweld.config.project import Package
 from wheelweld.config.requirements import group_requirements, names_for_tests
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.bindings import bindings_to_test, install_oldest_bindings
+from wheelweld.cuda.torch import TorchChoice, names_torch
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.virtual import Environment, pinned_by_file, temporary_environment
 from wheelweld.files import write_text
 from wheelweld.sources.bindings_use import tests_import_bindings
-from wheelweld.testing.requirements import DeclaredRequirement, declared_by
+from wheelweld.testing.requirements import DeclaredRequirement, declared_by, pin_on
 from wheelweld.wheels import merger_errors, read_metadata
 
 # A merged wheel's selector has one underscore there.
@@ -63,12 +67,43 @@ class Testbed(Environment):
 
 @dataclass(frozen=True)
 class Trial:
-    """Wheels to try under one major. Those of `tested` get their test requirements too."""
+    """Wheels to try under one variant. Those of `tested` get their test requirements too."""
 
     wheels: Mapping[Package, Path]
     cuda: Cuda
     bindings: str = "minor"  # or floor, or newest
     tested: Sequence[Package] = ()
+    torch: tuple[int, ...] = ()  # the release, if a wheel has builds for single releases
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.cuda.major, self.torch)
+
+    @property
+    def files(self) -> list[Path]:
+        """The wheels, each with the rest of its split set."""
+        return [file for wheel in self.wheels.values() for file in files_of(wheel)]
+
+    def for_each_torch(self) -> list["Trial"]:
+        """One for each release that a wheel has a build for, with the wheels that go with it."""
+        held = {p: list(floors_of(wheel)) for p, wheel in self.wheels.items()}
+        variants = {v for own in held.values() for v in own if v.torch and v.fits(self.variant)}
+        trials = []
+        for variant in sorted(variants):
+            fitting = [p for p, own in held.items() if not own or any(map(variant.fits, own))]
+            wheels = {package: self.wheels[package] for package in fitting}
+            tested = [package for package in self.tested if package in fitting]
+            trials.append(replace(self, wheels=wheels, tested=tested, torch=variant.torch))
+        return trials or [self]
+
+    @property
+    def torch_requirements(self) -> list[str]:
+        """What says which torch to install. Nothing, unless the wheels' binaries need one."""
+        if self.torch:
+            return [self.cuda.torch_requirement(self.variant)]
+        linking = filter(links_torch, self.wheels.values())
+        lines = (line for w in linking for line in read_metadata(w).get_all("Requires-Dist", []))
+        return [line for line in lines if names_torch(line) and "extra" not in line]
 
     @property
     def floor(self) -> str | None:
@@ -76,7 +111,7 @@ class Trial:
         builds = [floors for wheel in self.wheels.values() if (floors := floors_of(wheel))]
         if not builds:
             return self.cuda.floor or f"{self.cuda.major}.0"
-        stated = (floor for floors in builds if (floor := floors.get(self.cuda.variant)))
+        stated = (f for floors in builds for v, f in floors.items() if f and v.fits(self.variant))
         return max(stated, key=Version, default=None)
 
     @property
@@ -120,8 +155,19 @@ def install(
     more: Iterable[DeclaredRequirement] = (),
     uv_options: Iterable[str] = (),
     bindings_pin: SpecifierSet | None = None,
+    *,
+    has_torch: bool = False,
 ) -> list[DeclaredRequirement]:
-    """Install the trial's bindings and wheels, and `more`. Returns all that was asked for."""
+    """Install the trial's torch, bindings and wheels, and `more`. Returns what was asked for."""
+    if not has_torch and (torch := trial.torch_requirements):
+        # On its own and first, because its pins decide what the rest may be.
+        choice = TorchChoice(f"the trial of {trial.variant}", trial.cuda, for_build=False)
+        uv_options = [*uv_options, *choice.options(torch, testbed)]
+        with choice.explaining(torch):
+            testbed.install(torch, *uv_options, purpose=f"install torch for {trial.variant}")
+        installed = distributions(name="torch", path=[str(testbed.site_packages)])
+        needs = (Requirement(line) for one in installed for line in one.requires or ())
+        bindings_pin = pin_on(needs, "cuda-bindings")
     wanted, asked = [], [*more, *trial.group_requirements]
     if (allowed := trial.bindings_range(bindings_pin)) is not None:
         # First in the list, because uv gives the first its newest release.
@@ -133,7 +179,7 @@ def install(
         for_tests = names_for_tests(trial.cuda.variant) if package in trial.tested else []
         offered = read_metadata(wheel).get_all("Provides-Extra", [])
         extras = [extra for extra in (trial.cuda.variant.label, *for_tests) if extra in offered]
-        wanted.append(pinned_by_file(wheel, extras))
+        wanted += [pinned_by_file(wheel, extras), *map(pinned_by_file, files_of(wheel)[1:])]
     if trial.tested:
         wanted.append("pytest")
     asked = [*declared_by("the job", wanted), *asked]
@@ -146,11 +192,23 @@ def floors_of(wheel: Path) -> Mapping[Variant, str | None]:
     """The oldest bindings that each variant takes. Empty for a wheel of no one major."""
     with merger_errors():
         if manifest := read_manifest(wheel):
-            return {Variant(major): manifest.floors.get(major) for major in manifest.majors}
+            return {build.variant: build.floor for build in manifest.builds}
         stamp = read_stamp(wheel)
     return {stamp.variant: stamp.bindings_floor} if stamp else {}
 
 
 def stamps_of(wheel: Path) -> list[Stamp]:
     manifest = read_manifest(wheel)
-    return list(filter(None, manifest.stamps.values() if manifest else [read_stamp(wheel)]))
+    stamps = [build.stamp for build in manifest.builds] if manifest else [read_stamp(wheel)]
+    return list(filter(None, stamps))
+
+
+def links_torch(wheel: Path) -> bool:
+    has_floor = any(stamp.torch_floor for stamp in stamps_of(wheel))
+    return has_floor or any(variant.torch for variant in floors_of(wheel))
+
+
+def files_of(wheel: Path) -> list[Path]:
+    """`wheel`, and then the rest of its split set."""
+    with merger_errors():
+        return wheels_of(wheel)

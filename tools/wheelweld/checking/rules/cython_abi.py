@@ -32,7 +32,8 @@ def _views_beside(wheel: Wheel, provider: Wheel) -> list[View]:
     """The builds that would run beside `provider`: those of its variants, if there are any."""
     is_bindings = provider.archive.name == "cuda-bindings"
     variants = (Variant(provider.archive.version.major),) if is_bindings else provider.variants
-    return [view for view in wheel.views if view.variant in variants] or list(wheel.views)
+    fitting = [v for v in wheel.views if v.variant and any(map(v.variant.fits, variants))]
+    return fitting or list(wheel.views)
 
 
 def _against(ours: Modules, theirs: Modules) -> Iterator[Finding]:
@@ -100,9 +101,10 @@ def abi_breaks(subject: Subject) -> Iterator[Finding]:
 def _pairs(old: Wheel, new: Wheel) -> Iterator[tuple[View, View | None]]:
     """A wheel that names no variant is compared with every variant of the other."""
     for view in old.views:
-        twins = [
-            v for v in new.views if view.variant == v.variant or None in (view.variant, v.variant)
-        ]
+        was = view.variant
+        twins = [v for v in new.views if not (was and v.variant) or was.fits(v.variant)]
+        if was and not twins:  # releases of torch come and go
+            twins = [v for v in new.views if v.variant and v.variant.major == was.major][:1]
         yield from ((view, twin) for twin in twins)
         if not twins:
             yield view, None

@@ -58,7 +58,7 @@ def bare_msvcp(subject: Subject) -> Iterator[Finding]:
 
 
 def torch_cuda_links(subject: Subject) -> Iterator[Finding]:
-    if _is_torch(subject):
+    if _is_torch(subject) or _is_torch_extension(subject):
         return
     uses = {member: [name] for member, name in _links(subject, Kind.TORCH_CUDA)}
     for member, binary in subject.binaries():
@@ -71,7 +71,8 @@ def torch_cuda_links(subject: Subject) -> Iterator[Finding]:
             Code.TORCH_CUDA_LINK,
             member,
             f"needs {some(names)}, so it cannot be loaded beside a CPU-only torch",
-            "look the symbols up when they are first used, with dlsym or GetProcAddress",
+            "look the symbols up when they are first used, with dlsym or GetProcAddress; or, if it "
+            "is an extension of torch's CUDA build, require torch",
         )
 
 
@@ -84,6 +85,12 @@ def _links(subject: Subject, kind: Kind) -> Iterator[tuple[str, str]]:
 
 def _is_torch(subject: Subject) -> bool:
     return subject.archive.name == known_names.TORCH_PROJECT
+
+
+def _is_torch_extension(subject: Subject) -> bool:
+    """It may insist on torch's CUDA build. Any other wheel meets whatever torch is there."""
+    outright = (needed.name.lower() for needed in subject.archive.requirements if not needed.marker)
+    return known_names.TORCH_PROJECT in outright or any(v.torch for v in subject.wheel.variants)
 
 
 def absolute_rpaths(subject: Subject) -> Iterator[Finding]:

@@ -18,11 +18,13 @@ def dev_build(subject: Subject) -> Iterator[Finding]:
 def missing_majors(subject: Subject) -> Iterator[Finding]:
     wheel = subject.wheel
     held = f"only for {majors_of(wheel.variants)}" if wheel.variants else "nor names any major"
-    for variant in sorted({*subject.expected.variants, *wheel.promised} - {*wheel.variants}):
+    for variant in sorted({*subject.expected.variants, *wheel.promised}):
+        if any(map(variant.fits, wheel.variants)):
+            continue
         yield Finding(
             Code.MISSING_MAJOR,
             subject.archive.path.name,
-            f"has no build for CUDA {variant.major}, {held}",
+            f"has no build for CUDA {majors_of([variant])}, {held}",
             "build every major with `wheelweld build`, or name the wanted majors with --cuda",
         )
 

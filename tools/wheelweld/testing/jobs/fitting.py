@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,11 +11,13 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import Version
 
 from merge_wheels import Variant
+from wheelweld.checking.findings import majors_of
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.cuda.devices import Gpu, find_gpus
+from wheelweld.cuda.torch import major_of_build
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.errors import WheelweldError
 from wheelweld.matrix.builtin_rules import capability_fault
@@ -75,9 +77,12 @@ class Fitter:
         mode, major = self._mode(job), major_of(job["CUDA_VER"])
         floor = next((c.floor for c in self.project.versions.cuda if c.major == major), None)
         cuda = Cuda(major, job["CUDA_VER"], floor)
+        asked = Variant.for_torch(major, job["TORCH_VER"])
         for package, wheel in wheels.items():
-            _require_build(package, wheel, cuda.variant)
+            _require_build(package, wheel, asked)
         trial = Trial(wheels, cuda, job["BINDINGS"], () if mode.suites else packages)
+        # A job that names no torch tests the newest that there is a build for.
+        trial = replace(trial, torch=trial.for_each_torch()[-1].torch)
         selection = Selection(mode, self._uses_gpu(job), self.cpu_part_only(job))
         return ReadyJob(job, selection, trial, python, self._layer, self.project.root, progress)
 
@@ -163,9 +168,9 @@ def _require_build(package: Package, wheel: Path, variant: Variant) -> None:
             fix="make it with `wheelweld build` or `wheelweld merge`",
             file=wheel,
         )
-    if variants and variant not in variants:
-        held = ", ".join(str(other.major) for other in variants)
-        cause = f"the wheel has no build for CUDA {variant.major}, only {held}"
+    if variants and not any(map(variant.fits, variants)):
+        wanted = variant if any(other.torch for other in variants) else variant.of_major
+        cause = f"the wheel has no build for CUDA {majors_of([wanted])}, only {majors_of(variants)}"
         raise WheelweldError(cause, file=wheel)
 
 
@@ -228,10 +233,16 @@ def wheel_of(name: str, folder: Path, python: Python) -> Path:
 def torch_wheel(job: Job, folder: Path, python: Python) -> Path | None:
     """The job's build of torch, if it was put beside the wheels under test."""
     wanted = release_range(job["TORCH_VER"])
+
+    def is_the_build(version: Version) -> bool:
+        if job["TORCH_CUDA"]:
+            return version.local == job["TORCH_CUDA"]
+        return major_of_build(str(version)) == job.variant.major
+
     found = [
         path
         for path, version in _installable("torch", folder, python)
-        if version.public in wanted and version.local == job["TORCH_CUDA"]
+        if version.public in wanted and is_the_build(version)
     ]
     return _the_only(found, "torch") if found else None
 

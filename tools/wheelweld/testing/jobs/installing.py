@@ -28,9 +28,15 @@ from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.modes import Mode
 from wheelweld.sources.components import components_of
 from wheelweld.testing.jobs.lock import LOCK_FILE, Lock, install_lock, lock_installed
-from wheelweld.testing.jobs.releases import numba_cuda_of, pin_on, release_range
+from wheelweld.testing.jobs.releases import numba_cuda_of, release_range
+from wheelweld.testing.jobs.torch_index import pytorch_index, torch_options
 from wheelweld.testing.programs import SITE_LISTER
-from wheelweld.testing.requirements import DeclaredRequirement, declared_by, requirements_in_force
+from wheelweld.testing.requirements import (
+    DeclaredRequirement,
+    declared_by,
+    pin_on,
+    requirements_in_force,
+)
 from wheelweld.testing.testbed import Testbed, Trial, install
 
 _NUMBA_COMPONENTS = ("cccl", "nvjitlink", "nvrtc", "nvvm")
@@ -150,10 +156,13 @@ class Installer:
         torch_is_ours = bool(job["TORCH_VER"]) and torch is None
         if torch_is_ours:
             # On its own and first, because its pins decide what the rest may be.
-            if not torch_wheel:
-                sources.append(self._torch_index)
-            with self.progress.task(f"install torch {job['TORCH_VER']} ({job['TORCH_CUDA']})"):
-                wanted.append(_install_torch(testbed, job, torch_wheel, sources))
+            build = job["TORCH_CUDA"] or job.variant
+            with self.progress.task(f"install torch {job['TORCH_VER']} ({build})"):
+                requirement, origin_options = _install_torch(
+                    testbed, job, cuda, torch_wheel, sources
+                )
+            wanted.append(requirement)
+            sources += origin_options
             torch = Layer([str(testbed.site_packages)]).torch
         torch_needs = [Requirement(line) for line in torch.requires or ()] if torch else []
 
@@ -161,7 +170,11 @@ class Installer:
             extra = "" if self._toolkit_is_local else f"[{Variant(cuda.major)}]"
             wanted.append(f"numba-cuda{extra}{release_range(numba)}")
         torch_pins_toolkit = pin_on(torch_needs, "cuda-toolkit", "nvidia-cuda-runtime") is not None
-        held = Cuda(cuda.major, str(cuda.major)) if torch_is_ours and torch_pins_toolkit else cuda
+        has_torch = bool(torch or (self.layer and self.layer.torch))
+        # A torch that comes with the wheels is not known yet, and may pin the toolkit too.
+        wheels_bring_torch = not has_torch and self.trial.torch_requirements
+        gives_way = (torch_is_ours and torch_pins_toolkit) or wheels_bring_torch
+        held = Cuda(cuda.major, str(cuda.major)) if gives_way else cuda
         toolkit = Requirement(toolkit_requirement(held, self._components))
         if self._toolkit_is_local:
             toolkit.extras = set()  # it installs no library, and holds any that a package asks for
@@ -171,7 +184,7 @@ class Installer:
         )
         pin, options = pin_on(torch_needs, "cuda-bindings"), [*sources, *overrides]
         with self.progress.task("install the wheels, the bindings and the toolkit"):
-            roots = install(testbed, self.trial, more, options, pin)
+            roots = install(testbed, self.trial, more, options, pin, has_torch=has_torch)
             in_force = requirements_in_force(testbed, roots, job.markers)
             beneath = self.layer.versions if self.layer else {}
             lock = lock_installed(testbed, self.python, in_force, sources, beneath)
@@ -184,7 +197,7 @@ class Installer:
             behind.append(HeldBack("torch", torch.version, None, f"it comes from {option}"))
         origin = "wheels" if held is cuda else "wheels, as torch pins them"
         installation = self._finish(testbed, self.trial, lock, origin)
-        bindings = self.trial.bindings_range(pin)
+        bindings = installation.bindings if wheels_bring_torch else self.trial.bindings_range(pin)
         return replace(installation, bindings=bindings, held_back=list(filter(None, behind)))
 
     def replay(self, testbed: Testbed, lock: Lock) -> Installation:
@@ -192,7 +205,8 @@ class Installer:
         if self.layer:
             self.layer.lay_under(testbed)
         torch = lock.packages.get("torch")
-        options = [self._torch_index] if torch and not torch.file and self.job["TORCH_VER"] else []
+        build = self.job["TORCH_CUDA"]
+        options = pytorch_index(build) if torch and not torch.file and build else []
         with self.progress.task(f"install the packages of {LOCK_FILE}"):
             install_lock(testbed, lock, options)
         trial = replace(self.trial, wheels=locked_wheels(lock, self.trial.wheels))
@@ -200,6 +214,11 @@ class Installer:
 
     def _finish(self, testbed: Testbed, trial: Trial, lock: Lock, origin: str) -> Installation:
         versions = testbed.installed()
+        if trial.torch:
+            torch = versions.get("torch") or (
+                self.layer.versions.get("torch") if self.layer else None
+            )
+            trial = replace(trial, torch=Variant.for_torch(trial.cuda.major, torch).torch)
         toolkit = f"{versions.get('cuda-toolkit', 'none')} ({origin})"
         if self._toolkit_is_local:
             found = local_toolkit(trial.cuda.major)
@@ -219,10 +238,6 @@ class Installer:
             yield "numba-cuda"
         if self.job["BINDINGS"] == "newest":
             yield f"cuda-bindings=={self.trial.cuda.major}.*"
-
-    @property
-    def _torch_index(self) -> str:
-        return f"--torch-backend={self.job['TORCH_CUDA']}"
 
     @property
     def _toolkit_is_local(self) -> bool:
@@ -252,12 +267,13 @@ def locked_wheels(lock: Lock, packages: Iterable[Package]) -> dict[Package, Path
 
 
 def _install_torch(
-    environment: Environment, job: Job, wheel: Path | None, uv_options: Sequence[str]
-) -> str:
-    """Returns the requirement that keeps this torch in later installs."""
+    environment: Environment, job: Job, cuda: Cuda, wheel: Path | None, uv_options: Sequence[str]
+) -> tuple[str, list[str]]:
+    """Returns the requirement and the options for uv that keep this torch in later installs."""
     requirement = pinned_by_file(wheel) if wheel else f"torch{release_range(job['TORCH_VER'])}"
     try:
-        environment.install([requirement], *uv_options, purpose="install torch")
+        options = [] if wheel else torch_options(requirement, job["TORCH_CUDA"], cuda, environment)
+        environment.install([requirement], *uv_options, *options, purpose="install torch")
     except WheelweldError as error:
         if not wheel:
             error.fix = (
@@ -265,4 +281,4 @@ def _install_torch(
                 "or put its wheel in the folder of --wheels"
             )
         raise
-    return requirement
+    return requirement, options

@@ -1,10 +1,8 @@
 """The releases that a job is held to, and whether what was loaded is what it asked for."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from wheelweld.matrix.builtin_rules import torch_cuda_version
@@ -18,19 +16,14 @@ def release_range(version: str) -> SpecifierSet:
     return SpecifierSet(f"=={version}" if version.count(".") > 1 else f"=={version}.*")
 
 
-def pin_on(requirements: Iterable[Requirement], *prefixes: str) -> SpecifierSet | None:
-    """What `requirements` ask, on this platform, of a project whose name starts like that."""
-    for requirement in requirements:
-        applies = not requirement.marker or requirement.marker.evaluate({"extra": ""})
-        if applies and canonicalize_name(requirement.name).startswith(prefixes):
-            return requirement.specifier
-    return None
-
-
 def torch_fault(job: Job, version: str, cuda: str | None) -> str | None:
     """`version` and `cuda` are torch's `__version__` and `version.cuda`."""
     wanted = torch_cuda_version(job["TORCH_CUDA"])
-    if admits(release_range(job["TORCH_VER"]), version) and (cuda or None) == wanted:
+    is_the_build = (cuda or None) == wanted
+    if not job["TORCH_CUDA"]:  # any build for the job's major
+        wanted = str(job.variant.major)
+        is_the_build = (cuda or "").partition(".")[0] == wanted
+    if admits(release_range(job["TORCH_VER"]), version) and is_the_build:
         return None
     return (
         f"the job asks for torch {job['TORCH_VER']} for {_build(wanted)}, "

@@ -30,6 +30,7 @@ from wheelweld.testing.jobs.lock import LOCK_FILE, Lock, read_lock, write_lock
 from wheelweld.testing.jobs.ready import ReadyJob
 from wheelweld.testing.jobs.result import RESULTS_FOLDER, JobFolder, Result
 from wheelweld.testing.suites import WHOLE_JOB
+from wheelweld.testing.testbed import files_of
 
 
 @dataclass
@@ -101,7 +102,9 @@ class JobRunner:
             wheels = self._locked_wheels(job, packages, lock)
         else:
             found = self._wheels(job, packages, python)
-            wheels = {package: copy_into(wheel, folder.wheels) for package, wheel in found.items()}
+            for file in (file for wheel in found.values() for file in files_of(wheel)):
+                copy_into(file, folder.wheels)
+            wheels = {package: folder.wheels / wheel.name for package, wheel in found.items()}
         return self.fitter.ready(job, wheels, self.progress), lock
 
     def _run(self, ready: ReadyJob, lock: Lock | None, result: Result, folder: JobFolder) -> None:
@@ -120,7 +123,7 @@ class JobRunner:
             result.lock, result.held_back = installed.lock, installed.held_back
             loaded["toolkit"] = installed.toolkit
             if options.keep:
-                variant = installed.trial.cuda.variant
+                variant = installed.trial.variant
                 result.entrance = write_entrance(installed.testbed, folder.environment, variant)
             ready.test(installed, result.evidence, folder.path)
 

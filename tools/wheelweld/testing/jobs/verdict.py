@@ -102,9 +102,9 @@ def prove(
     facts: dict[str, str] = {
         name: loaded[name] for name in ("cuda-bindings", "torch", "numba-cuda") if name in asked
     }
-    if job["TORCH_VER"]:
+    if job["TORCH_CUDA"]:
         facts["torch"] += f" ({job['TORCH_CUDA']})"
-    variant = trial.cuda.variant
+    variant = trial.variant
     for package, wheel in trial.wheels.items():
         members = _installed_members(wheel, variant, testbed.site_packages)
         own = {name: Path(answers[name]).resolve() for name in modules[package] if answers[name]}
@@ -123,7 +123,7 @@ def _installed_members(wheel: Path, variant: Variant, site: Path) -> dict[Path, 
     site = site.resolve()
     return {
         site / re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member): member != name
-        for name, member in files_under(wheel, variant.major).items()
+        for name, member in files_under(wheel, variant).items()
     }
 
 

@@ -45,7 +45,7 @@ def fetch_wheelhouse(
         _require_admitted(wanted, local, purpose)
     from_index = [str(r) for r in wanted if canonicalize_name(r.name) not in local]
     with torch.explaining(from_index), scratch_folder() as folder:
-        write_text(folder / "torch.txt", "\n".join(torch.constraints(from_index)))
+        write_text(folder / "torch.txt", "\n".join(torch.constraints(from_index, target)))
         held = f"--constraint={(folder / 'torch.txt').as_uri()}"
         pins = resolve(from_index, target, held, purpose=purpose, for_build=True)
     found = {name: pin.wheel for name, pin in pins.items() if pin.wheel and name not in local}

@@ -6,6 +6,7 @@ from wheelweld.building.builder import BuildRequest
 from wheelweld.building.builders.local.build_dir import BuildDir
 from wheelweld.building.hook_setup import hook_files
 from wheelweld.cuda.torch import TorchChoice
+from wheelweld.environments.index_settings import index_settings, url_of
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.uv import UnresolvableError
 from wheelweld.environments.virtual import (
@@ -86,9 +87,12 @@ class BuildEnvironment:
     def _run_uv(self, requirements: list[str], *, upgrade: bool) -> None:
         # As constraints, siblings are installed only if required, and then from these very files.
         wheels = self._request.sibling_wheels
-        constraints = [*map(pinned_by_file, wheels), *self._torch.constraints(requirements)]
+        for_torch = self._torch.constraints(requirements, self.venv)
+        constraints = [*map(pinned_by_file, wheels), *for_torch]
         write_text(self._constraints_file, "".join(f"{line}\n" for line in constraints))
         options = ["--exact", "--constraint", self._constraints_file.as_uri()]
+        if for_torch and not any("triton" in line.lower() for line in requirements):
+            options += self._without_triton()
         if upgrade:
             options.append("--upgrade")
         purpose = f"install the build requirements of {self._request.label}"
@@ -97,3 +101,10 @@ class BuildEnvironment:
             # uv takes these for unchanged unless their pyproject.toml is newer.
             if again := [f"--reinstall-package={name}" for name in self.by_path()]:
                 self.venv.install(requirements, *options, *again, purpose=purpose, for_build=True)
+
+    def _without_triton(self) -> list[str]:
+        """torch requires it, and imports without it. A build that misses it runs again with it."""
+        ours = self._constraints_file.with_name("overrides.txt")
+        write_text(ours, "triton; sys_platform == 'never'\n")
+        theirs = index_settings().variables.get("UV_OVERRIDE", "").split()
+        return [f"--overrides={url_of(file)}" for file in (*theirs, str(ours))]
