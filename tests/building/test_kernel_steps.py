@@ -1,6 +1,7 @@
 """The real nvcc's calls are steps like any other, whoever makes them."""
 
 import os
+import re
 
 import pytest
 
@@ -65,6 +66,27 @@ def test_a_header_that_only_one_pass_reads(steps, nvcc):
     assert edited != first
     write(steps.source, {"late/value.cuh": "#define VALUE 1"})
     assert nvcc(flags) == (0, first)
+
+
+@pytest.mark.parametrize("cuda", [Cuda(12, "12.9.1"), Cuda(13, "13.5.1")], ids=["12", "13"])
+def test_internal_names_are_the_same_from_any_folder_and_differ_between_objects(
+    steps, nvcc, tmp_path
+):
+    # With no external name in a file, nvcc would draw a random one.
+    kernel = "namespace { template <int> __global__ void k() {} template __global__ void k<1>(); }"
+    other, objects = Steps(tmp_path / "another/slot"), []
+    for place, output in ((steps, "a.o"), (other, "a.o"), (other, "b.o")):
+        write(place.source, {"k.cu": kernel})
+        place.settings = place.settings._replace(folders=[str(place.home)])
+        variables = launcher_variables(str(place.home / "shims"))
+        place.shell(
+            f"'{steps.variables['NVCC']}' -dc -arch=sm_80 $PWD/k.cu -o {output}", **variables
+        )
+        objects.append((place.source / output).read_bytes())
+    assert objects[0] == objects[1]
+    names = [set(re.findall(rb"__cudaRegisterLinkedBinary\w+", data)) for data in objects]
+    assert names[1].isdisjoint(names[2])
+    assert names[1]
 
 
 def test_what_changes_a_kernel_without_changing_the_command(steps, nvcc):

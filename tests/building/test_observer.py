@@ -101,7 +101,7 @@ def test_an_outside_link_that_is_reached_from_inside_and_pointed_elsewhere(steps
 )
 def test_which_looks_could_carry_a_files_size_into_the_wheel(steps, code, may_sway):
     write(steps.source, {"a.c": ""})
-    used_by_backend = steps.python(f"import contextlib\n{code}").used_by_backend
+    used_by_backend = steps.python(f"import contextlib\n{code}").uses()
     assert (str(steps.source / "a.c") in used_by_backend) == may_sway
 
 

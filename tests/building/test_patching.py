@@ -9,16 +9,10 @@ from pathlib import Path
 import pytest
 
 from support.cache import conda_env
-from support.git import commit_all
-from support.projects import Wheelweld, c_module, edit, write
+from support.git import commit_all, git
+from support.projects import Wheelweld, c_module, copy_project, edit, why_the_backend_ran, write
 
 slow = pytest.mark.tier("slow")
-
-
-def why_the_backend_ran(wheelweld):
-    """For the last build; None if it did not."""
-    log = max(wheelweld.cache.glob("v2/builds/*/build.log"), key=lambda f: f.stat().st_mtime_ns)
-    return log.read_text().partition("\n")[0] if "build_wheel" in log.read_text() else None
 
 
 def clean_bytes(tmp_path, project, *arguments):
@@ -115,7 +109,7 @@ def test_a_source_that_setup_py_looks_at_goes_to_the_backend(wheelweld, c_projec
 
 
 @slow
-def test_a_binary_that_is_changed_after_the_link_goes_to_the_backend(wheelweld, c_project):
+def test_a_binary_that_is_changed_after_the_link_is_changed_again(wheelweld, c_project):
     script = """
         import subprocess
         from setuptools import Extension, setup
@@ -137,7 +131,7 @@ def test_a_binary_that_is_changed_after_the_link_goes_to_the_backend(wheelweld, 
 
 
 @slow
-def test_a_file_that_a_tool_is_given_in_an_option_goes_to_the_backend(wheelweld, c_project):
+def test_a_file_that_a_tool_is_given_in_an_option_is_an_input(wheelweld, c_project):
     script = """
         import subprocess
         from setuptools import Extension, setup
@@ -279,6 +273,23 @@ def test_compile_commands_name_the_checkout_and_need_no_variables(wheelweld, c_p
 
     assert entry["file"] == str(c_project / "demo.c")
     subprocess.run([*entry["arguments"], "-fsyntax-only"], cwd=entry["directory"], check=True)
+
+
+@slow
+def test_gits_answers_are_the_inputs_and_not_its_files(wheelweld, tmp_path):
+    package = copy_project(tmp_path / "checkout/package", "c-module", "overlays/setuptools-scm")
+    checkout = package.parent
+    commit_all(write(checkout, {"A": "", "B": ""}))
+    git(checkout, "tag", "v1.0")
+    assert "1.1.dev0" in wheelweld.build(write(checkout, {"A": "dirty"}) / "package").wheel.name
+
+    write(checkout, {"B": "more"})
+    git(checkout, "branch", "another")
+    git(checkout, "add", "A")
+    assert wheelweld.build(package).reason is None
+
+    commit_all(checkout)
+    assert "1.1.dev1" in wheelweld.build(package).wheel.name
 
 
 @slow

@@ -49,6 +49,22 @@ def test_cython_runs_once_and_the_bytes_are_those_of_a_build_alone(sample, tmp_p
 
 
 @pytest.mark.tier("slow")
+def test_a_kernel_is_compiled_once_and_the_bytes_are_those_of_a_build_alone(
+    sample, tmp_path, other
+):
+    project, both = sample("kernel"), ["--dev", "--python", RUNNING, "--python", other]
+    wheelweld = Wheelweld(tmp_path / "both")
+
+    first, second = wheels_of(wheelweld, project, *both)
+    (alone,) = wheels_of(Wheelweld(tmp_path / "alone"), project, "--dev", "--python", other)
+    assert (first.compiled, second.compiled, alone.compiled) == (2, 1, 2)
+    assert alone.wheel.read_bytes() == second.wheel.read_bytes()
+
+    edit(project / "kernel.cu", "*out = 1", "*out = 2")
+    assert [built.compiled for built in wheels_of(wheelweld, project, *both)] == [1, 0]
+
+
+@pytest.mark.tier("slow")
 def test_an_abi3_wheel_is_built_once_and_tested_under_each(wheelweld, c_project, other):
     abi3 = '"demo.c"], py_limited_api=True)], options={"bdist_wheel": {"py_limited_api": "cp311"}}'
     edit(c_project / "setup.py", '"demo.c"])]', abi3)

@@ -68,6 +68,12 @@ def snapshot(root):
     }
 
 
+def why_the_backend_ran(wheelweld):
+    """For the last build; None if it did not."""
+    log = max(wheelweld.cache.glob("v2/builds/*/build.log"), key=lambda f: f.stat().st_mtime_ns)
+    return log.read_text().partition("\n")[0] if "build_wheel" in log.read_text() else None
+
+
 class Wheelweld:
     """The command, with a cache of its own in which only the toolkits are shared."""
 

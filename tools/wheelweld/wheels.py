@@ -1,8 +1,10 @@
 """Reading a finished wheel: its modules, its metadata, and what the merger wrote into it."""
 
+import csv
 import re
 import zipfile
 import zlib
+from base64 import urlsafe_b64decode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from email.message import Message
@@ -15,6 +17,7 @@ from merge_wheels._inspection import libraries_linked_by, modules_under
 from wheelweld.errors import WheelweldError
 
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
 _DAMAGE = (OSError, EOFError, UnicodeDecodeError, zipfile.BadZipFile, zlib.error)
 
 
@@ -48,6 +51,15 @@ def files_of_other_builds(wheel: Path, variant: Variant) -> list[str]:
         for name, member in files.items()
         if crcs.get(member) != crcs.get(own.get(name, "")) and ".dist-info/" not in member
     ]
+
+
+def member_digests(wheel: Path) -> dict[str, str]:
+    """The SHA-256 of each member, in hex, as RECORD states it."""
+    with zipfile.ZipFile(wheel) as archive:
+        records = filter(_RECORD.fullmatch, archive.namelist())
+        lines = [line for name in records for line in archive.read(name).decode().splitlines()]
+    hashed = (row for row in csv.reader(lines) if len(row) == 3 and row[1].startswith("sha256="))
+    return {name: urlsafe_b64decode(f"{digest[7:]}=").hex() for name, digest, _ in hashed}
 
 
 def outside_links_of(wheel: Path) -> list[str]:

@@ -15,14 +15,14 @@ from wheelweld.environments.pythons import Python
 class CachedBuildDir(BuildDir):
     """All checkouts share it: cache keys go by content, and one path gives one set of bytes."""
 
-    cythonized: Path  # Cython's output, which the builds for all Pythons share
+    shared: Path  # the steps that the builds for all Pythons share
 
     @classmethod
     def of(cls, request: BuildRequest, python: Python) -> "CachedBuildDir":
         def entry(suffix: str) -> Path:
             return cache_folder("builds") / re.sub(r"\W+", "-", f"{request.label} {suffix}")
 
-        return cls(entry(f"{python.tag} dev" if request.dev else python.tag), entry("cython"))
+        return cls(entry(f"{python.tag} dev" if request.dev else python.tag), entry("shared"))
 
     @property
     def own_prefixes(self) -> tuple[str, ...]:

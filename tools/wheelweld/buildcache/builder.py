@@ -19,7 +19,7 @@ from wheelweld.buildcache.dynamic_requires import fill_environment
 from wheelweld.buildcache.patching import NeedsBackendError, patch
 from wheelweld.buildcache.step_store import prune, stored_steps
 from wheelweld.buildcache.workers import Workers
-from wheelweld.buildhooks.journal import Invocation
+from wheelweld.buildhooks.journal import COMMAND, Invocation
 from wheelweld.buildhooks.locks import wait_until_idle
 from wheelweld.buildhooks.store.inputs import Inputs
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
@@ -160,11 +160,11 @@ class CachedBuilder:
 
     def _discard_steps(self, build_dir: CachedBuildDir) -> None:
         remove_tree(build_dir.steps)
-        # All Pythons share Cython's output, so only the first of them discards it.
-        with locked(build_dir.cythonized):
-            if build_dir.cythonized not in self._refreshed:
-                self._refreshed.add(build_dir.cythonized)
-                remove_tree(build_dir.cythonized)
+        # Only the first Python discards the steps that they all share.
+        with locked(build_dir.shared):
+            if build_dir.shared not in self._refreshed:
+                self._refreshed.add(build_dir.shared)
+                remove_tree(build_dir.shared)
 
     def _run_backend(self, context: CachedContext, key: BuildKey) -> Built:
         from wheelweld.building.builders.local.backend import Backend  # `build` is slow to import
@@ -191,10 +191,9 @@ class CachedBuilder:
         )
         # Only a stamp gives a patched wheel the order and dates of a built one.
         if request.toolkit and not observed.why_uncacheable:
-            sources = request.snapshot.including(observed.discovered).files_in(build_dir.source)
-            if graph := BuildGraph.of(
-                wheel_journal, steps, build_dir, sources, dynamic.used_by_backend
-            ):
+            graph = BuildGraph.of(wheel_journal, steps, build_dir, artifact)
+            if graph:
+                graph.used_by_backend += dynamic.used_by_backend
                 graph.save(build_dir.graph)
         prune(build_dir.steps, journal)
         compiles = [step.invocation for step in wheel_journal.steps if step.kind == "compile"]
@@ -215,8 +214,9 @@ def _remove_what_holds_secrets(build_dir: CachedBuildDir) -> None:
     """A command with a token in it is in the journal, and in what CMake or Meson wrote."""
     journal = Journal.read(build_dir.journal)
     commands = [step.invocation for step in journal.steps] + journal.failed
-    git_commands = [argv for seen in journal.observations for argv in seen.git_commands]
-    if holds_secret(serialize([[call.argv, call.variables] for call in commands] + git_commands)):
+    others = [line for _, _, line, _ in journal.entries[COMMAND]]
+    others += [seen.git_commands for seen in journal.observations]
+    if holds_secret(serialize([[call.argv, call.variables] for call in commands] + others)):
         for folder in (build_dir.source, build_dir.backend_build, build_dir.temporary):
             remove_tree(folder)
         build_dir.journal.unlink()

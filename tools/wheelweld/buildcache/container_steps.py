@@ -25,32 +25,32 @@ class ContainerStepCache:
             cython_salt=hooks_digest(),
             compiler_salt=hooks_digest(),
             home=str(home),
-            cythonized=str(folder / "cythonized"),
+            shared=str(folder / "shared"),
         )
 
     def copy_in(self, request: BuildRequest, folder: Path) -> None:
         _copy(_store(request), folder / "steps")
-        with locked(shared := _cythonized(request)):
-            _copy(shared, folder / "cythonized")
+        with locked(shared := _shared(request)):
+            _copy(shared, folder / "shared")
 
     def take_back(self, request: BuildRequest, folder: Path, journal: Journal) -> None:
         remove_tree(store := _store(request))
         (folder / "steps").rename(store)
         prune(store, journal)
-        with locked(shared := _cythonized(request)):
+        with locked(shared := _shared(request)):
             remove_tree(shared)
-            (folder / "cythonized").rename(shared)
+            (folder / "shared").rename(shared)
 
 
 def _store(request: BuildRequest) -> Path:
     return ContainerBuildDir.of(request.label, windows=False).steps
 
 
-def _cythonized(request: BuildRequest) -> Path:
+def _shared(request: BuildRequest) -> Path:
     """One for all the Pythons of a platform."""
     assert request.spec.platform
     label = replace(request.spec, platform=None).label
-    return ContainerBuildDir.of(f"{label} {request.spec.platform.name} cython", windows=False).path
+    return ContainerBuildDir.of(f"{label} {request.spec.platform.name} shared", windows=False).path
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -73,9 +73,9 @@ class CachedContext(BuildContext):
             home=str(build_dir.path),
         )
         if self.request.toolkit:
-            with locked(build_dir.cythonized):
-                build_dir.cythonized.mkdir(exist_ok=True)
-            cache = cache._replace(cythonized=str(build_dir.cythonized))
+            with locked(build_dir.shared):
+                build_dir.shared.mkdir(exist_ok=True)
+            cache = cache._replace(shared=str(build_dir.shared))
         if (
             sum(name.endswith(".pyx") for name in self.request.snapshot.files)
             >= _WORTH_PRECOMPILING

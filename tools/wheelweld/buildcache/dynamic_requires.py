@@ -87,9 +87,7 @@ def _siblings_changed(context: CachedContext) -> bool:
 
 def _ask(context: CachedContext, backend: "Backend", key: BuildKey) -> DynamicRequires:
     requirements, journal = backend.dynamic_requires(), context.journal().of_last_hook()
-    used_by_backend = [
-        path for path in journal.used_by_backend if path.startswith(str(context.build_dir.source))
-    ]
+    used_by_backend = [p for p in journal.uses() if p.startswith(str(context.build_dir.source))]
     answer_key = _answer_key(context, key, used_by_backend)
     answer = DynamicRequires(requirements, answer_key, context.observed(journal), used_by_backend)
     # What the hook lacked shows only in a build that runs it.

@@ -5,20 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from wheelweld.buildcache.build_dir import CachedBuildDir
+from wheelweld.buildcache.git_inputs import GitInputs
 from wheelweld.buildcache.step_store import StoredStep
 from wheelweld.buildhooks.mirror import visible_names
-from wheelweld.buildhooks.observation import describe, git_subcommand, kind_in
+from wheelweld.buildhooks.observation import describe, kind_in
 from wheelweld.buildhooks.store.inputs import UNKNOWN, FileState, Inputs, file_state, has_signature
-from wheelweld.buildhooks.syscalls import LOOK
+from wheelweld.buildhooks.syscalls import COMPARE_DATE, LOOK
 from wheelweld.building.journal import Journal
 from wheelweld.memos import cache_key
 from wheelweld.sources.snapshot import Snapshot
-
-# What they say does not depend on which files are modified, but at most on whether any is.
-_GIT_HISTORY_COMMANDS = {
-    *("", "archive", "branch", "config", "describe", "for-each-ref", "log", "rev-list"),
-    *("rev-parse", "show", "symbolic-ref", "tag", "version"),
-}
 
 
 @dataclass(frozen=True)
@@ -31,9 +26,7 @@ class ObservedInputs:
     listings: dict[str, list[str]]
     mtime_sensitive: list[str]  # the source files whose dates may have been compared
     date_order: str
-    git_history: str | None  # a digest, if the build used git
-    git_modified: str | None  # and one of the list of modified files
-    asked_which_are_modified: bool
+    git: GitInputs | None  # None if the build did not use it
     why_uncacheable: list[str]  # each completes "the last build ...", and forbids the wheel's reuse
 
     @classmethod
@@ -42,6 +35,7 @@ class ObservedInputs:
         fields["discovered"] = {
             name: FileState(*state) for name, state in fields["discovered"].items()
         }
+        fields["git"] = fields["git"] and GitInputs.decode(fields["git"])
         return cls(**fields)
 
     @classmethod
@@ -73,24 +67,16 @@ class ObservedInputs:
             for path, was in report.read.items():
                 state = file_state(path) if has_signature(path, was) else FileState(UNKNOWN, [])
                 discovered[snapshot.name_of(path)] = state
-        layout = snapshot.layout(build_dir.source)
-        used_by_backend = (
-            layout.original(path) for seen in observations for path in seen.used_by_backend
-        )
+        layout, uses = snapshot.layout(build_dir.source), journal.uses()
+        used_by_backend = map(layout.original, uses)
         # A size or date counts only where nothing explains the look, and no digest stands for it.
         by_status = {snapshot.name_of(path) for path in used_by_backend if path} - discovered.keys()
         looks = {name: was if name in by_status else kind_in(was) for name, was in looks.items()}
 
         copies = snapshot.including(discovered).files_in(build_dir.source)
-        looked_at = (
-            p for seen in observations for p, uses in seen.used_by_backend.items() if LOOK in uses
-        )
+        looked_at = (path for path, how in uses.items() if LOOK in how or COMPARE_DATE in how)
         mtime_sensitive = sorted({copies[path] for path in looked_at if path in copies})
-        git_state = snapshot.git_state if any(report.used_git for report in reports) else None
-        commands = (argv for seen in observations for argv in seen.git_commands)
-        unexplained = {
-            git_subcommand(argv) for argv in commands if argv not in journal.explained_git
-        }
+        git_state = snapshot.git_state if any(seen.git_commands for seen in observations) else None
         return cls(
             outside=outside,
             discovered=discovered,
@@ -98,9 +84,7 @@ class ObservedInputs:
             listings=listings,
             mtime_sensitive=mtime_sensitive,
             date_order=_date_order(snapshot, mtime_sensitive),
-            git_history=cache_key(git_state.facts()) if git_state else None,
-            git_modified=cache_key(git_state.modified) if git_state else None,
-            asked_which_are_modified=not unexplained <= _GIT_HISTORY_COMMANDS,
+            git=GitInputs.of(journal, git_state, layout.root_copy) if git_state else None,
             why_uncacheable=journal.why_uncacheable,
         )
 
@@ -114,10 +98,9 @@ class ObservedInputs:
             listings=later.listings | self.listings,
             mtime_sensitive=mtime_sensitive,
             date_order=_date_order(snapshot, mtime_sensitive),
-            git_history=self.git_history or later.git_history,
-            git_modified=self.git_modified or later.git_modified,
-            asked_which_are_modified=self.asked_which_are_modified
-            or later.asked_which_are_modified,
+            git=self.git.followed_by(later.git)
+            if self.git and later.git
+            else self.git or later.git,
             why_uncacheable=list(dict.fromkeys([*self.why_uncacheable, *later.why_uncacheable])),
         )
 
@@ -133,11 +116,10 @@ class ObservedInputs:
     def after_edit(self, snapshot: Snapshot) -> "ObservedInputs":
         """As they are after a patch. `snapshot` includes the discovered files."""
         files = {name: snapshot.files[name] for name in self.discovered}
-        git_state = snapshot.git_state if self.git_modified else None
         return replace(
             self,
             discovered={name: FileState(file.sha256, []) for name, file in files.items()},
-            git_modified=cache_key(git_state.modified) if git_state else None,
+            git=self.git and self.git.confirmed_in(snapshot.git_state),
         )
 
     def why_changed(
@@ -165,19 +147,10 @@ class ObservedInputs:
                 return f"{snapshot.name_of(snapshot.original(name) / min(differing))} changed"
         if self.date_order != _date_order(snapshot, self.mtime_sensitive):
             return "the dates of its files changed"
-        if self._git_has_changed(snapshot, but_edits=but_edits):
+        if self.git and self.git.has_changed(snapshot.git_state):
             return "the git history changed"
         changed = (self.outside.without(unchanged) if unchanged else self.outside).first_change()
         return f"{changed} changed" if changed else None
-
-    def _git_has_changed(self, snapshot: Snapshot, *, but_edits: bool) -> bool:
-        if self.git_history is None:
-            return False
-        state = snapshot.git_state
-        if state is None or cache_key(state.facts()) != self.git_history:
-            return True
-        matters = self.asked_which_are_modified or not but_edits
-        return matters and cache_key(state.modified) != self.git_modified
 
 
 def _date_order(snapshot: Snapshot, names: list[str]) -> str:

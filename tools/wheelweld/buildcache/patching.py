@@ -1,24 +1,26 @@
 """Carrying an edit into the cached wheel with no backend, where that is all that one would do."""
 
 import os
+import shutil
 from collections import Counter
-from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from merge_wheels._editing import replace_members
-from wheelweld.buildcache.build_graph import BuildGraph, GraphStep
+from wheelweld.buildcache.build_graph import COMMAND, COPY, Action, BuildGraph
 from wheelweld.buildcache.build_record import BuildKey, BuildRecord
 from wheelweld.buildcache.context import CachedContext
 from wheelweld.buildcache.step_store import stored_steps
 from wheelweld.buildcache.workers import Worker
 from wheelweld.buildhooks.compiler.step import PRECOMPILE
-from wheelweld.buildhooks.journal import SCANNED
+from wheelweld.buildhooks.journal import SCANNED, CommandLine
+from wheelweld.buildhooks.observation import FOLDER
 from wheelweld.buildhooks.store.inputs import file_digest
-from wheelweld.buildhooks.worker_protocol import NEEDS_BACKEND, PACK, SCAN, STEP, Task
+from wheelweld.buildhooks.worker_protocol import NEEDS_BACKEND, PACK, SCAN, Task
 from wheelweld.building.journal import Journal
 from wheelweld.files import sha256
-from wheelweld.memos import cache_key
+from wheelweld.memos import cache_key, serialize
 from wheelweld.secrets import mask_bytes
 from wheelweld.sources.snapshot import Snapshot
 from wheelweld.wheels import merger_errors
@@ -66,28 +68,21 @@ class _Patch:
         self._sources = self._snapshot.files_in(self._dir.source)
         package = self._snapshot.package_in(self._dir.source)
         self._edited = sorted({*graph.dirty, *(os.path.normpath(package / n) for n in edited)})
-        self._waves = graph.waves(self._edited)
-        self._steps = [graph.steps[index] for wave in self._waves for index in wave]
-        self._changed = {*self._edited, *(path for step in self._steps for path in step.writes)}
+        self._reach = graph.reach(self._edited)
 
     def apply(self, record: BuildRecord, key: BuildKey) -> tuple[BuildRecord, Counter[str]]:
         build_dir, graph = self._dir, self._graph
-        for path in sorted(self._changed):
-            name = os.path.relpath(path, self._snapshot.package_in(build_dir.source))
-            _require(
-                not graph.is_used_by_backend(path),
-                f"it does more with {name} than compile or pack it",
-            )
-        _require(self._finds_what_it_left(), "a file of the last build is gone or damaged")
-        _require(not self._context.cached_environment.why_stale(), "its environment is damaged")
+        self._require_all_explained()
         with self._context.worker() as worker:
-            if any(step.kind == "cython" for step in self._steps):
-                worker.warm(["Cython"], [], [])  # during the slowest of the checks
+            if any(action.kind == "cython" for action in self._actions()):
+                worker.warm(["Cython"], [], [])  # during the checks
+            _require(self._finds_what_it_left(), "a file of the last build is gone or damaged")
+            _require(not self._context.cached_environment.why_stale(), "its environment is damaged")
             hidden = self._context.hidden
             changed = record.observed.why_changed(self._snapshot, hidden, but_edits=True)
             _require(not (changed or record.is_damaged()), _MORE_HAS_CHANGED)
             self._edit_copy()
-            self._redo_steps(worker)
+            self._redo_actions(worker, record)
             packed = self._pack(worker)
 
         journal = self._context.journal()
@@ -102,20 +97,35 @@ class _Patch:
         )
         return patched, journal.steps_run()
 
+    def _actions(self) -> list[Action]:
+        return [self._graph.actions[index] for wave in self._reach.waves for index in wave]
+
+    def _require_all_explained(self) -> None:
+        reach, package = self._reach, self._snapshot.package_in(self._dir.source)
+        for path in sorted(reach.changed):
+            is_explained = (
+                path.startswith(self._dir.own_prefixes)  # or its readers are not known
+                and path not in reach.overwritten
+                and not self._graph.is_used_by_backend(path)
+            )
+            name = os.path.relpath(path, package)
+            _require(is_explained, f"it does more with {name} than compile or pack it")
+        for action in self._actions():
+            name = os.path.relpath(min(reach.changed.intersection(action.reads)), package)
+            _require(bool(action.task), f"{action.name} that reads {name} cannot run alone")
+
     def _finds_what_it_left(self) -> bool:
-        """The backend may have removed a step's other inputs when it was done."""
-        if not all(map(os.path.isfile, self._changed)):
-            return False
-        for path, digest in {item for step in self._steps for item in step.reads.items()}:
-            is_there = file_digest(path) == digest if digest else os.path.exists(path)
-            if not (is_there or path in self._changed):
-                return False
-        return self._copy_is_whole()
+        """The backend may have removed or changed an action's other inputs when it was done."""
+        actions = self._graph.actions
+        is_whole = all(
+            actions[index].finds_as_before(path) for index, path in self._reach.untouched
+        )
+        return is_whole and self._copy_is_whole()
 
     def _copy_is_whole(self) -> bool:
         """An edit may have a step read any file of the copy."""
         last_patched = self._dir.graph.stat().st_mtime_ns
-        for path in self._sources.keys() - self._changed:
+        for path in self._sources.keys() - self._reach.changed:
             if not os.path.exists(path):
                 return False
             was_written = os.stat(path).st_ctime_ns >= last_patched
@@ -135,25 +145,28 @@ class _Patch:
             is_written = self._snapshot.files[name].write(self._snapshot.original(name), Path(path))
             _require(is_written, f"{name} has changed again")
 
-    def _redo_steps(self, worker: Worker) -> None:
+    def _redo_actions(self, worker: Worker, record: BuildRecord) -> None:
         graph = self._graph
-        scans = {path: graph.scans[path] for path in self._changed & graph.scans.keys()}
+        scans = {path: graph.scans[path] for path in self._reach.changed & graph.scans.keys()}
         _require(scans.keys() <= set(self._edited), "Cython reads a file that a step makes")
         # The scan runs beside the first wave, or alone if the edit reaches no step.
         tasks: list[Task] = [(SCAN, [*scans])] if scans else []
-        for wave in self._waves or [[]]:
-            steps = [graph.steps[index] for index in wave]
-            tasks += [(STEP, step.kind, step.invocation, step.key) for step in steps]
+        for wave in self._reach.waves or [[]]:
+            for action in (graph.actions[index] for index in wave):
+                assert action.task
+                _make_way_for(action)
+                if action.kind == COPY:
+                    _require(os.path.isfile(action.task[0]), "a file that it copies is gone")
+                    shutil.copy(*action.task)
+                else:
+                    tasks.append(tuple(action.task))
+            if not tasks:
+                continue
             statuses, tasks = self._run(worker, tasks), []
             journal, log = self._context.journal(), os.fsdecode(self._dir.log.read_bytes())
             _require(NEEDS_BACKEND not in statuses, f"a step cannot run alone:\n{log}")
-            _require(
-                not (journal.why_uncacheable or journal.unobservable),
-                "a step is not observed whole",
-            )
-            reports = journal.mirror_reports
-            _require(not any(r.read or r.held_back for r in reports), "a step needs another file")
-            same = dict(journal.entries[SCANNED]) == scans
+            _require_no_new_inputs(journal, record)
+            same = scans.items() <= dict(journal.entries[SCANNED]).items()
             _require(same, "a cimport, include or `# distutils:` line has changed")
             if any(statuses):
                 failure = self._context.failure(log)
@@ -164,38 +177,84 @@ class _Patch:
             self._update_graph(wave, journal)
 
     def _update_graph(self, wave: list[int], journal: Journal) -> None:
-        """Record what these steps read now, if they are the same in all else."""
+        """Record what these actions read now, if they are the same in all else."""
         stored = stored_steps(journal, self._dir.steps)
-        by_key = {step.key: step for step in stored if step.kind != PRECOMPILE}
+        steps = {step.key: step for step in stored if step.kind != PRECOMPILE}
+        commands = {_identity(c.line): c for c in journal.commands if c.line}
         for index in wave:
-            was = self._graph.steps[index]
-            _require(was.key in by_key, "a step can no longer be cached")
-            now = GraphStep.of(by_key[was.key], self._dir.own_prefixes)
-            same = (now.writes, now.outcome) == (was.writes, was.outcome)
-            _require(same, "a step now makes other files, or uses another part of CUDA")
-            new = now.reads.keys() - was.reads.keys()
-            _require(self._are_as_copied(new), "a step now reads a file that the build makes")
+            was = self._graph.actions[index]
+            assert was.task
+            if was.kind == COPY:
+                continue
+            if was.kind == COMMAND:
+                command = commands.get(_identity(CommandLine(*was.task[1])))
+                now = command and Action.of_command(command)
+            else:
+                step = steps.get(was.task[-1])
+                now = step and Action.of_step(step, self._dir.own_prefixes)
+            if not now:
+                raise NeedsBackendError(f"{was.name} can no longer run alone")
+            self._require_same(was, now)
             # What it no longer reads still counts, as this patch may yet fail and be undone.
             gone = dict.fromkeys(was.reads, "")
-            self._graph.steps[index] = was._replace(reads=gone | now.reads)
+            self._graph.actions[index] = was._replace(reads={**gone, **now.reads})
 
-    def _are_as_copied(self, paths: Iterable[str]) -> bool:
-        """Any other file may have been missing or different when the backend ran the step."""
-        return all(
-            path in self._sources and not self._graph.is_used_by_backend(path) for path in paths
+    def _require_same(self, was: Action, now: Action) -> None:
+        graph = self._graph
+        differing = was.writes.keys() ^ now.writes.keys()
+        same = all(map(os.path.isdir, differing)) and now.outcome == was.outcome
+        _require(same, f"{was.name} now makes other files, or uses another part of CUDA")
+        same = all(was.looks.get(path, found) == found for path, found in now.looks.items())
+        _require(same, f"{was.name} finds other files than it did")
+        # Any other file may have been missing or different when the backend ran it.
+        are_as_copied = all(
+            path in self._sources
+            and path not in graph.written
+            and not graph.is_used_by_backend(path)
+            for path in now.files_found() - was.files_found()
         )
+        _require(are_as_copied, f"{was.name} now reads a file that the build makes")
 
     def _pack(self, worker: Worker) -> Path:
         """A zip of the members that have changed."""
-        packed, members = self._dir.scratch / "members.zip", self._graph.members
-        changed = [(path, *m) for path in sorted(self._changed) for m in members.get(path, ())]
-        _require(self._run(worker, [(PACK, str(packed), changed)]) == [0], "packing failed")
+        packed, actions, members = self._dir.scratch / "members.zip", self._graph.actions, []
+        for index in self._reach.packs:
+            ((path, was),) = actions[index].reads.items()
+            if (now := file_digest(path)) != was:
+                members.append(actions[index].task)
+                actions[index] = actions[index]._replace(reads={path: now})
+        _require(self._run(worker, [(PACK, str(packed), members)]) == [0], "packing failed")
         return packed
 
     def _run(self, worker: Worker, tasks: list[Task]) -> list[int]:
         statuses = worker.run(self._context.settings(), self._dir.log, tasks)
         self._dir.log.write_bytes(mask_bytes(self._dir.log.read_bytes()))
         return statuses
+
+
+def _make_way_for(action: Action) -> None:
+    """Remove what it made the last time, and bring back the folders that the backend removed."""
+    made = {path for path, was_there in action.writes.items() if not was_there}
+    for path in sorted(made, reverse=True):
+        with suppress(OSError):  # as for a folder that others have written to
+            (os.rmdir if os.path.isdir(path) else os.remove)(path)
+    found = {path for path, kind in action.looks.items() if kind == FOLDER}
+    for folder in (found | set(map(os.path.dirname, action.writes))) - made:
+        with suppress(OSError):  # the action will fail too
+            os.makedirs(folder, exist_ok=True)
+
+
+def _require_no_new_inputs(journal: Journal, record: BuildRecord) -> None:
+    reports = journal.mirror_reports
+    _require(not (journal.why_uncacheable or journal.unobservable), "a step is not observed whole")
+    _require(not any(r.read or r.held_back for r in reports), "a step needs another file")
+    _require(not any(seen.git_commands for seen in journal.observations), "a step asks git")
+    same = journal.tools_used().releases.items() <= record.tools_used.releases.items()
+    _require(same, "a step uses another part of CUDA")
+
+
+def _identity(line: CommandLine) -> str:
+    return serialize([line.cwd, line.argv])
 
 
 def _require(condition: bool, otherwise: str) -> None:

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, wraps
 from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from . import journal
+from .import_hooks import after_import
 
 
 class Library(NamedTuple):
@@ -115,14 +115,10 @@ _COMPRESSION = PrivateName("Cython.Compiler.Code", "compression_algorithms", opt
 _BUILD_EXTENSIONS = PrivateName(
     "setuptools.command.build_ext", "build_ext.build_extensions", "self"
 )
-# Each has two homes, one of which is vendored.
+# It has two homes, one of which is vendored.
 _COPY_FILE = [
     PrivateName(module, "copy_file", "src dst")
     for module in ("distutils.file_util", "setuptools._distutils.file_util")
-]
-_WRITE_MEMBER = [
-    PrivateName(module, "WheelFile.write", "self filename arcname")
-    for module in ("wheel.wheelfile", "setuptools._vendor.wheel.wheelfile")
 ]
 
 
@@ -148,9 +144,7 @@ def _hook(library: Library, name: PrivateName, wrapper: Callable[..., Any]) -> N
 
         name.set(hooked)
 
-    if _AFTER_IMPORT not in sys.meta_path:
-        sys.meta_path.insert(0, _AFTER_IMPORT)
-    _AFTER_IMPORT.actions.setdefault(name.module, []).append(replace)
+    after_import(name.module, replace)
 
 
 def _is_supported(library: Library) -> bool:
@@ -177,30 +171,6 @@ def _give_up_on(library: Library, name: PrivateName) -> None:
     journal.log(journal.UNSUPPORTED, library.name, library.version, str(name))
 
 
-class _AfterImport:
-    """A finder that acts as soon as a module is imported, and imports it no sooner."""
-
-    def __init__(self) -> None:
-        self.actions: dict[str, list[Callable[[], None]]] = {}
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name not in self.actions or not (spec := PathFinder.find_spec(name, path)):
-            return None
-        if spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_act(module: ModuleType) -> None:
-                execute(module)
-                for action in self.actions[name]:
-                    action()
-
-            spec.loader.exec_module = execute_and_act  # type: ignore[method-assign]
-        return spec
-
-
-_AFTER_IMPORT = _AfterImport()
 _Original = Callable[[], Any]  # the call that was hooked, with the arguments that it was given
 
 
@@ -246,7 +216,7 @@ class BuildExtCommand:
         self._command.parallel = count
 
 
-def hook_copying(around: Callable[[Any, _Original], None]) -> None:
+def hook_copying(around: Callable[[Any, _Original], object]) -> None:
     """`around(source, copy)` calls `copy`, which returns the new file, or None if it made none."""
 
     def copy_file(original: Callable[..., Any], src: Any, *more: Any, **named: Any) -> Any:
@@ -262,25 +232,6 @@ def hook_copying(around: Callable[[Any, _Original], None]) -> None:
 
     for name in _COPY_FILE:
         _hook(SETUPTOOLS, name, copy_file)
-
-
-def hook_packing(around: Callable[[Any, str, int, _Original], None]) -> None:
-    """`around(file, member, compression, pack)`, for a file that is packed in the default way."""
-
-    def write(
-        original: Callable[..., Any], wheel: Any, filename: Any, *more: Any, **named: Any
-    ) -> None:
-        def pack() -> None:
-            original(wheel, filename, *more, **named)
-
-        given = dict(zip(["arcname", "compress_type"], more), **named)  # noqa: B905 (Python 3.9)
-        if given.keys() == {"arcname"} and given["arcname"] and wheel.compresslevel is None:
-            around(filename, given["arcname"], wheel.compression, pack)
-        else:
-            pack()
-
-    for name in _WRITE_MEMBER:
-        _hook(SETUPTOOLS, name, write)
 
 
 # Cython: scanning a file for what it depends on

@@ -17,14 +17,19 @@ RELEASES = "releases"  # the CUDA release of each header, library and cuda-bindi
 UNSUPPORTED = "unsupported"  # Cython or setuptools, its version, and the name that it has changed
 # The observer writes these:
 OBSERVED = "observed"  # an `Observation`, of all that is in no cached step
+COMMAND = (
+    "command"  # its number, its parent's, its `CommandLine` if it can run alone, and what it saw
+)
 MIRRORED = "mirrored"  # the mirror's `Report`
 UNOBSERVABLE = "unobservable"  # completes "the build ...": why it must run again, unobserved
 # Only the cache reads these. They say what became of the files of the build's own copy.
-EXPLAINED_GIT = "explained git"  # the arguments of a call that asks only whether the tree is dirty
+GIT_OF_SCM = "git of scm"  # the arguments of a call of git that setuptools-scm made
 USED_BY_BACKEND = "used_by_backend"  # a file or folder whose contents may have swayed the backend
 SCANNED = "scanned"  # a file, and a digest of what Cython found in it
 COPIED = "copied"  # a file, and its copy
-PACKED = "packed"  # a file, its name in the wheel, and the compression
+PACKED = (
+    "packed"  # a file, its digest, its name in the wheel, and the method and level of compression
+)
 NEW_COPY = "new copy"  # all before this line happened to another copy of the source
 
 
@@ -35,6 +40,16 @@ class Invocation(NamedTuple):
     argv: list[str]  # a compiler's command; or Cython's source file and the module's name
     variables: dict[str, str]  # those that steer the tool
     cython: str = ""  # its serialized settings
+
+
+class CommandLine(NamedTuple):
+    """The same for any other program that the build started."""
+
+    program: str
+    cwd: str
+    argv: list[str]
+    variables: dict[str, str | None]  # those that were not the backend's own
+    prints_to_log: bool  # or else to its parent, which might read it
 
 
 def log(*entry: object) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from . import settings
+from .observation import unobserved
 
 if sys.platform == "win32":
 
@@ -55,7 +56,8 @@ else:
             yield
 
     def mark_busy() -> None:
-        descriptor = os.open(settings.current().busy, os.O_CREAT | os.O_RDONLY, 0o666)
+        file = settings.current().busy
+        descriptor = os.open(file, os.O_CREAT | os.O_RDONLY, 0o666, dir_fd=unobserved(file))
         fcntl.flock(descriptor, fcntl.LOCK_SH)
 
     @contextmanager

@@ -71,7 +71,6 @@ class Report(NamedTuple):
     made_names: list[str]  # the `output_name` of each file that the build wrote, wherever
     unavailable: list[str]  # opened, and no plain file that can be copied
     output_folders: list[str]  # given to the build, and shown by its writes to be old output
-    used_git: bool
 
 
 def visible_names(folder: str, hidden: list[str]) -> list[str]:
@@ -109,7 +108,7 @@ class Mirror:
         self._untracked = None if rules.untracked is None else set(rules.untracked)
         self._ignored, self._hidden = set(rules.ignored), set(rules.hidden)
         self._allowed = set(rules.allowed)
-        self._report = Report({}, {}, {}, [], [], [], [], False)
+        self._report = Report({}, {}, {}, [], [], [], [])
         self._settled: set[str] = set()  # never brought again: the build may have removed it
         self._empty: dict[str, str] = {}  # the files that are not filled yet, with their originals
         self._brought_folders: set[str] = set()
@@ -120,7 +119,6 @@ class Mirror:
         self._made: set[str] = set()  # by their originals
         self._made_names: set[str] = set()  # anywhere in the build folder
         self._overwritten: set[str] = set()  # the folders of `output_folders`, if they mattered
-        self._used_git = False
         self._is_unobserved = False
 
     @classmethod
@@ -144,11 +142,9 @@ class Mirror:
         if use == WRITE:
             self._made_names.add(old_output.output_name(real))
         original = self._layout.original(real) if real.startswith(self._top) else None
-        if original is None:
+        if original is None or f"{os.sep}.git{os.sep}" in real:
             return real
-        if f"{os.sep}.git{os.sep}" in real:
-            self._used_git = True
-        elif use == LIST:
+        if use == LIST:
             self._list(real, original)
         elif use in (WRITE, MKDIR):
             self._note_write(original)
@@ -197,7 +193,6 @@ class Mirror:
             output_folders=sorted(
                 folder for folder in self._overwritten if any(_is_in(f, {folder}) for f in listed)
             ),
-            used_git=self._used_git,
         )
 
     def _resolve(self, path: str, *, follow: bool = True, links: int = 0) -> str:

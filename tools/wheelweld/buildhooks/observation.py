@@ -7,9 +7,10 @@ import stat
 import sys
 from typing import NamedTuple
 
-from .syscalls import UNOBSERVED_FD
+from .syscalls import CHANGE, LIST, LOOK, MKDIR, MOVE, REMOVE, SET_STATUS, UNOBSERVED_FD, WRITE
 
 MISSING, FOLDER = "missing", "folder"
+NOT_BY_GIT = "(read by another program)"  # in place of a command of git's
 
 
 class Observation(NamedTuple):
@@ -19,12 +20,10 @@ class Observation(NamedTuple):
     looked: dict[str, str]  # asked about, or not found, as `describe` has it
     listed: dict[str, list[str]]  # with the names in it
     written: dict[str, bool]  # with whether it was there before
-    used_by_backend: dict[
-        str, list[str]
-    ]  # the build's own files, with each use that no hook explained
+    used_by_backend: dict[str, list[str]]  # the build's files, with each use that no hook explains
     releases: dict[str, str]  # of the files of CUDA that a compiler, a linker or Cython read
     programs: list[str]  # the name of each that ran
-    git_commands: list[list[str]]
+    git_commands: list[tuple[str, list[str]]]  # each with its folder
     why_uncacheable: list[str]  # each completes "the last build ...": inputs that no file shows
 
     @classmethod
@@ -38,6 +37,32 @@ class Observation(NamedTuple):
                 ours.update(theirs)
             else:
                 ours.extend(theirs)
+
+
+def record(seen: Observation, path: str, use: str) -> None:
+    """The call has not happened yet, so this is the state that it finds."""
+    if use == LIST:
+        if path not in seen.listed:
+            seen.listed[path] = sorted(os.listdir(path)) if os.path.isdir(path) else []
+    elif path in seen.written:
+        return
+    elif use == LOOK or (use == MKDIR and os.path.lexists(path)):
+        seen.looked.setdefault(path, describe(path))
+    elif use in (WRITE, REMOVE, MKDIR):
+        seen.written[path] = os.path.lexists(path)
+    else:
+        try:
+            status = os.stat(path)
+        except OSError:
+            status = None
+        if status and stat.S_ISREG(status.st_mode):
+            seen.read.setdefault(path, signature(status))
+        elif status and stat.S_ISFIFO(status.st_mode):
+            seen.why_uncacheable.append(f"read the pipe {path}")
+        else:
+            seen.looked.setdefault(path, describe(path) if status else MISSING)
+        if use in (CHANGE, MOVE, SET_STATUS):
+            seen.written[path] = status is not None
 
 
 def git_subcommand(argv: list[str]) -> str:

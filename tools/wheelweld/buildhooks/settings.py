@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ class CacheSettings(NamedTuple):
     cython_salt: str  # part of the cache key of each Cython step
     compiler_salt: str  # and of each compiler step
     home: str = ""  # the folder whose name is particular to this Python
-    cythonized: str = ""  # the folder of Cython's output that all Pythons share, if they do
+    shared: str = ""  # the folder of the steps that all Pythons share, if they do
     precompiled: str = ""  # the folder for precompiled headers, if they are worth making
 
 
@@ -26,6 +27,8 @@ class Settings(NamedTuple):
     job_slots: list[str]  # a file to lock for each job that may run at once
     compile_flags: list[str]  # they go last, so that they win
     copied_files: str = ""  # a file with the copy's folder and files, for debug information
+    folders: Sequence[str] = ()  # those whose paths differ between machines, inner ones first
+    is_dev: bool = False
     observe: bool = False  # whether a backend's process is to start the observer
     is_observed: bool = False  # set by the process that has started it, for its descendants
     is_worker: bool = False  # then each task that it forks is a run, and the worker itself is none
@@ -33,9 +36,7 @@ class Settings(NamedTuple):
     copy: str = ""  # the copy's outermost folder, if a mirror fills it
     mirror: str = ""  # the file with that mirror's layout and rules
     cache: CacheSettings | None = None
-    patch_cython_and_setuptools: bool = (
-        False  # whether to hook into Cython and setuptools, for the cache
-    )
+    patch_cython_and_setuptools: bool = False  # whether to hook into them, for the cache
 
     @classmethod
     def parse(cls, serialized: str) -> Settings:

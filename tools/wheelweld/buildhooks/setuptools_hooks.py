@@ -1,39 +1,18 @@
-"""Logging what setuptools does with the files of the copy, and having it compile in parallel.
-
-A file that was only copied or packed cannot have swayed the backend further. Anything else that is
-done to a file is a touch, and an edit of that file needs the backend.
-"""
+"""Logging the files that setuptools copies by its own means, and having it compile in parallel."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
-from typing import Any
 
 from . import adapters, journal, settings
-from .observer import client
-from .observer.client import real_path
+from .library_hooks import logged_copy
 
 
 def attach() -> None:
-    adapters.hook_copying(_log_copy)
-    adapters.hook_packing(_log_packing)
+    adapters.hook_copying(logged_copy)
     if sys.platform != "win32":  # where no job slots would hold the builds to one budget
         adapters.hook_build_extensions(_before_building_extensions)
-
-
-def _log_copy(source: Any, copy: Callable[[], Any]) -> None:
-    with client.explained():
-        target = copy()
-    if target:
-        journal.log(journal.COPIED, real_path(source), real_path(target))
-
-
-def _log_packing(file: Any, member: str, compression: int, pack: Callable[[], None]) -> None:
-    with client.explained():
-        pack()
-    journal.log(journal.PACKED, real_path(file), member, compression)
 
 
 def _before_building_extensions(command: adapters.BuildExtCommand) -> None:
@@ -41,9 +20,8 @@ def _before_building_extensions(command: adapters.BuildExtCommand) -> None:
     if not command.is_customised and _are_independent(command):
         command.run_jobs(len(settings.current().job_slots))
     if any(extension.optional for extension in command.extensions):
-        journal.log(
-            journal.USED_BY_BACKEND, os.getcwd()
-        )  # only the backend knows what a failure means
+        # Only the backend knows what a failure means.
+        journal.log(journal.USED_BY_BACKEND, os.getcwd())
 
 
 def _are_independent(command: adapters.BuildExtCommand) -> bool:

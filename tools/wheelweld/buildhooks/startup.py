@@ -23,10 +23,12 @@ def attach() -> None:
     if not settings.current().is_observed:
         cuda_releases.attach()
     elif settings.current().cache and settings.current().patch_cython_and_setuptools:
-        from . import setuptools_hooks, stat_hooks
+        from . import library_hooks, setuptools_hooks, stat_hooks
         from .cython import step as cython_step
 
         cython_step.attach()
+        if settings.current().copy:  # only there is a wheel patched
+            library_hooks.attach()
         setuptools_hooks.attach()
         stat_hooks.attach()
 

@@ -17,7 +17,7 @@ from . import journal, settings
 from .compiler import shims
 from .compiler.command import is_compiler, without_launchers
 
-_ASKS_ONLY_IF_DIRTY = re.compile(r"site-packages.(setuptools_scm|vcs_versioning)\b")
+_SETUPTOOLS_SCM = re.compile(r"site-packages.(setuptools_scm|vcs_versioning)\b")
 
 _thread = threading.local()
 
@@ -82,8 +82,8 @@ def _exists(program: str, options: dict[str, Any]) -> bool:
 
 
 def _explain_git(command: Any) -> None:
-    """setuptools-scm asks which files are modified only to learn whether any is."""
+    """setuptools-scm uses only a part of some answers."""
     if isinstance(command, (list, tuple)) and command and command[0] == "git":
         callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
-        if any(map(_ASKS_ONLY_IF_DIRTY.search, callers)):
-            journal.log(journal.EXPLAINED_GIT, [os.fsdecode(argument) for argument in command[1:]])
+        if any(map(_SETUPTOOLS_SCM.search, callers)):
+            journal.log(journal.GIT_OF_SCM, [os.fsdecode(argument) for argument in command[1:]])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 OPEN, LOOK, LIST, RUN = "open", "look", "list", "run"
 READ, WRITE, CHANGE, REMOVE, MOVE = "read", "write", "change", "remove", "move"
 MKDIR, SET_STATUS = "mkdir", "set status"
+COMPARE_DATE = "compare date"  # a look of make's, which has no use for the size
 # And the calls that take none.
 CONNECT, BIND, ESCAPE = "connect", "bind", "escape"
 

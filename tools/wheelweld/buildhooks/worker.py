@@ -10,6 +10,7 @@ import importlib
 import json
 import os
 import runpy
+import subprocess
 import sys
 import traceback
 import zipfile
@@ -21,11 +22,11 @@ from . import adapters, locks, settings, subprocess_hooks
 from .compiler import step as compiler_step
 from .cython import pxd_trees, state
 from .cython import step as cython_step
-from .journal import Invocation
+from .journal import CommandLine, Invocation
 from .observer import client
 from .store.inputs import file_digest
 from .store.steps import CannotRedoError
-from .worker_protocol import HOOK, NEEDS_BACKEND, PACK, SCAN, STEP, WARM
+from .worker_protocol import COMMAND, HOOK, NEEDS_BACKEND, PACK, SCAN, STEP, WARM
 
 
 class _BecomeHook(BaseException):
@@ -151,19 +152,42 @@ def _redo(kind: str, fields: list[Any], key: str) -> int:
         return redo(invocation, key)
 
 
+def _run_command(fields: list[Any]) -> int:
+    line = CommandLine(*fields)
+    variables = {**os.environ, **line.variables}
+    with subprocess_hooks.inside_wrapper():
+        done = subprocess.run(
+            line.argv,
+            executable=line.program,
+            cwd=line.cwd,
+            env={name: value for name, value in variables.items() if value is not None},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+    sys.stdout.buffer.write(done.stdout)
+    if done.returncode or (done.stdout and not line.prints_to_log):
+        raise CannotRedoError(f"only its parent knows what this result of {line.argv[0]} means")
+    return 0
+
+
 def _scan(paths: list[str]) -> int:
     for path in paths:
         adapters.scan(path)
     return 0
 
 
-def _pack(output: str, members: list[tuple[str, str, int]]) -> int:
+def _pack(output: str, members: list[tuple[str, str, int, int | None]]) -> int:
     """Here, so that the zlib is the one that the backend had."""
     with client.ignored(), zipfile.ZipFile(output, "w") as archive:
-        for path, name, method in members:
+        for path, name, method, level in members:
             with open(path, "rb") as stream:
-                archive.writestr(name, stream.read(), method)
+                archive.writestr(name, stream.read(), method, level)
     return 0
 
 
-_TASKS: dict[str, Callable[..., int]] = {STEP: _redo, SCAN: _scan, PACK: _pack}
+_TASKS: dict[str, Callable[..., int]] = {
+    STEP: _redo,
+    COMMAND: _run_command,
+    SCAN: _scan,
+    PACK: _pack,
+}

@@ -8,6 +8,6 @@ from typing import Any
 RUN, WARM = "run", "warm"
 
 Task = tuple[Any, ...]  # its kind, and the arguments of the function that does it
-HOOK, STEP, SCAN, PACK = "hook", "step", "scan", "pack"
+HOOK, STEP, COMMAND, SCAN, PACK = "hook", "step", "command", "scan", "pack"
 
 NEEDS_BACKEND = 111  # the exit status of a task that is not safe to do alone

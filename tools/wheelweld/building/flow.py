@@ -225,7 +225,7 @@ class Flow:
                 raise KeyboardInterrupt
             started = time.monotonic()
             request, artifact = self._build_with_all_it_needs(request, builder, folder / "built")
-            for warning in guards.inspect(request, artifact):
+            for warning in guards.inspect(request, artifact, self._options.cache):
                 self._progress.note(f"{spec.label}: {warning}")
             artifact = replace(artifact, path=self._tagged(spec, artifact.path, folder / "tagged"))
             if spec.variant and (torch := artifact.built_with.get("torch")):

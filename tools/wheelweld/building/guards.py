@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelweld import process
+from wheelweld.building.binaries import cached_binaries
 from wheelweld.building.builder import Artifact, BuildRequest, ToolsUsed
+from wheelweld.building.spec import CachePolicy
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.kernels import must_ship_kernels
@@ -24,7 +26,7 @@ _NO_KERNELS = (
 )
 
 
-def inspect(request: BuildRequest, artifact: Artifact) -> list[str]:
+def inspect(request: BuildRequest, artifact: Artifact, policy: CachePolicy) -> list[str]:
     """Raise if the artifact is wrong. Returns the warnings that a new one deserves."""
     if request.spec.kind == "sdist":
         return []
@@ -42,7 +44,7 @@ def inspect(request: BuildRequest, artifact: Artifact) -> list[str]:
     warnings = []
     if has_untracked_binaries(artifact.path, artifact.tools_used):
         warnings.append(_NO_COMPILE_SEEN)
-    if request.kernels and _lacks_kernels(request, artifact.path):
+    if request.kernels and _lacks_kernels(request, artifact.path, policy):
         warnings.append(_NO_KERNELS)
     return warnings
 
@@ -69,7 +71,9 @@ def check_nvcc(request: BuildRequest, variables: Mapping[str, str]) -> None:
             )
 
 
-def _lacks_kernels(request: BuildRequest, wheel: Path) -> bool:
+def _lacks_kernels(request: BuildRequest, wheel: Path, policy: CachePolicy) -> bool:
+    if any(binary.fatbins for binary in cached_binaries(request.spec, wheel, policy).values()):
+        return False
     from wheelweld.checking.archive import open_archive  # its readers are slow to import
     from wheelweld.checking.rules.kernels import holds_kernels
 

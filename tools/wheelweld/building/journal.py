@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wheelweld.buildhooks import journal
-from wheelweld.buildhooks.journal import Invocation
+from wheelweld.buildhooks.journal import CommandLine, Invocation
 from wheelweld.buildhooks.mirror import Report
 from wheelweld.buildhooks.observation import Observation
+from wheelweld.buildhooks.syscalls import CHANGE
 from wheelweld.building.builder import ToolsUsed
 
 _COMPILES = re.compile(r"cc1\w*|f951|clang.*|rustc|cicc|nvc\S*|tcc")
@@ -23,6 +24,13 @@ class LoggedStep(NamedTuple):
     ran: bool  # False for a cache hit
     invocation: Invocation
     entry: str | None  # its folder in the step store
+
+
+class LoggedCommand(NamedTuple):
+    number: int
+    parent: int
+    line: CommandLine | None  # None if it cannot run alone
+    seen: Observation  # of the build's own files, and of all that it wrote
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,17 @@ class Journal:
             for kind, ran, invocation, entry in self.entries[journal.STEP]
         ]
 
+    @cached_property
+    def commands(self) -> list[LoggedCommand]:
+        """Less those that are part of another."""
+        logged = self.entries[journal.COMMAND]
+        numbers = {number for number, *_ in logged}
+        return [
+            LoggedCommand(number, parent, line and CommandLine(*line), Observation(*seen))
+            for number, parent, line, seen in logged
+            if parent not in numbers
+        ]
+
     @property
     def failed(self) -> list[Invocation]:
         return [Invocation(*fields) for (fields,) in self.entries[journal.FAILED]]
@@ -74,14 +93,17 @@ class Journal:
         return [Report(*fields) for (fields,) in self.entries[journal.MIRRORED]]
 
     @property
-    def explained_git(self) -> list[list[str]]:
-        return [argv for (argv,) in self.entries[journal.EXPLAINED_GIT]]
+    def git_of_scm(self) -> list[list[str]]:
+        return [argv for (argv,) in self.entries[journal.GIT_OF_SCM]]
 
-    @property
-    def used_by_backend(self) -> list[str]:
-        """The build's own files and folders whose contents may have swayed the backend."""
-        logged = {path for (path,) in self.entries[journal.USED_BY_BACKEND]}
-        return sorted(logged.union(*(seen.used_by_backend for seen in self.observations)))
+    def uses(self, *, with_commands: bool = True) -> dict[str, list[str]]:
+        """Those of the build's own files and folders that no step or hook explains."""
+        uses = {path: [CHANGE] for (path,) in self.entries[journal.USED_BY_BACKEND]}
+        commands = [command.seen for command in self.commands] if with_commands else []
+        for seen in (*self.observations, *commands):
+            for path, more in seen.used_by_backend.items():
+                uses.setdefault(path, []).extend(more)
+        return uses
 
     def unsupported_libraries(self) -> list[str]:
         """One line for Cython or setuptools, if the hooks could not be used in it."""

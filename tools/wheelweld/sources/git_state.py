@@ -1,11 +1,12 @@
 """The git history that a build can read in its copy of the source."""
 
 import re
-import time
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from wheelweld.git import git
+from wheelweld.memos import cache_key
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,12 @@ class GitState:
     dirty: bool
     submodules: dict[str, "GitState"]
 
-    def facts(self) -> list[object]:
-        """For a cache key. With `modified`, it is all that git can tell a build in the copy."""
-        # The version of a dirty tree holds the date.
-        today = time.strftime("%Y%m%d", time.gmtime()) if self.dirty else ""
+    @cached_property
+    def digest(self) -> str:
+        """Of all that git can tell a build in the copy."""
         heads = [self.branch, self.commit, self.short_commit, self.refs, self.shallow]
-        inner = [(one.facts(), sorted(one.modified)) for one in self.submodules.values()]
-        return [*heads, self.index, today, self.settings, inner]
+        inner = {name: one.digest for name, one in self.submodules.items()}
+        return cache_key(heads, self.index, self.modified, self.settings, inner)
 
     def roots(self) -> list[Path]:
         """Of this repository and its submodules."""

@@ -110,6 +110,11 @@ def is_compiler(program: str) -> bool:
     return bool(C_COMPILER.fullmatch(name) or NVCC.fullmatch(name))
 
 
+def is_gcc(program: str) -> bool:
+    real = os.path.realpath(program)
+    return bool(re.search(r"gcc|g\+\+", os.path.basename(real))) and "clang" not in real
+
+
 def without_launchers(command: Sequence[str]) -> Sequence[str]:
     while len(command) > 1 and os.path.basename(command[0]) in LAUNCHERS:
         command = command[1:]

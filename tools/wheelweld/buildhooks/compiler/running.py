@@ -20,7 +20,8 @@ from .command import OUTPUT_OPTIONS, Command
 # They change what gcc, clang, their linkers or nvcc make.
 VARIABLES = re.compile(
     r"CPATH|C(PLUS)?_INCLUDE_PATH|(LD_)?LIBRARY_PATH|LD_(RUN_PATH|PRELOAD)|COMPILER_PATH|GCC_\w+|"
-    r"CCC_\w+|SOURCE_DATE_EPOCH|NVCC_\w+|(SYSTEM_)?INCLUDES|LIBRARIES|(CUDAFE|PTXAS|OPENCC)_FLAGS"
+    r"CCC_\w+|SOURCE_DATE_EPOCH|(WHEELWELD_)?NVCC_\w+|(SYSTEM_)?INCLUDES|LIBRARIES|"
+    r"(CUDAFE|PTXAS|OPENCC)_FLAGS"
 )
 # Those, and the one that counts through the programs that it leads to.
 STEERING_VARIABLES = re.compile(rf"{VARIABLES.pattern}|PATH")

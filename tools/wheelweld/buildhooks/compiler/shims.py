@@ -11,11 +11,12 @@ from collections.abc import Mapping
 from .. import settings
 from .command import C_COMPILER, LAUNCHERS, is_compiler
 
-# Each of these is given a program to put in front of a compiler. The last is for cuda/nvcc.sh.
+_NVCC_LAUNCHER = "_WHEELWELD_LAUNCHER"  # for cuda/nvcc.sh
+# Each of these is given a program to put in front of a compiler.
 LAUNCHER_VARIABLES = (
     *(f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA")),
     *(f"CMAKE_{language}_LINKER_LAUNCHER" for language in ("C", "CXX")),
-    "_WHEELWELD_LAUNCHER",
+    _NVCC_LAUNCHER,
 )
 # Makes gcc list its headers even where it is called by its full path, and so not seen.
 DEPFILE_VARIABLE = "SUNPRO_DEPENDENCIES"
@@ -64,7 +65,8 @@ def real_program(program: str) -> str:
 
 def bypassed(env: Mapping[str, str]) -> dict[str, str]:
     """For a compiler's own children. Were they steps too, they would wait for a second job slot."""
-    inherited = {k: v for k, v in env.items() if k not in (settings.VARIABLE, DEPFILE_VARIABLE)}
+    ours = settings.VARIABLE, DEPFILE_VARIABLE, _NVCC_LAUNCHER
+    inherited = {name: value for name, value in env.items() if name not in ours}
     folders = inherited.get("PATH", os.defpath).split(os.pathsep)
     return inherited | {
         "PATH": os.pathsep.join(f for f in folders if f != settings.current().shims)

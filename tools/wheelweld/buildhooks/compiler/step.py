@@ -16,6 +16,7 @@ from ..store.steps import CannotRedoError, Manifest, Step, make_way, manifest_of
 from . import running, shims
 from .command import Command
 from .precompiled import header_for
+from .sharing import SharedCompile
 
 PRECOMPILE = "precompile"  # the kind of step that no backend asked for
 
@@ -45,21 +46,23 @@ class CompilerStep:
             item for item in env.items() if is_script or running.VARIABLES.fullmatch(item[0])
         ]
         is_for_this_machine = any(arg.endswith("=native") for arg in command.argv)
-        self.step = Step(
-            kind or command.kind,
-            running.invocation_of(command, env),
-            command.argv,
-            self._header is not None,
-            sorted(variables),
-            platform.node() if is_for_this_machine else None,
-            settings.of_cache().compiler_salt,
-        )
+        machine, cache = platform.node() if is_for_this_machine else None, settings.of_cache()
+        key_parts = self._header is not None, sorted(variables), machine, cache.compiler_salt
+        invocation = running.invocation_of(command, env)
+        self.step = Step(kind or command.kind, invocation, command.argv, *key_parts)
+        self._shared = None
+        if cache.shared and command.outputs and not (command.links or self._header or kind):
+            self._shared = SharedCompile(command, env, *key_parts)
 
     def restore_or_run(self) -> int:
         # Two extensions that share a source write one object, which must not be stored half-way.
         with sole_writer("".join(self._command.outputs[:1])):
             if (printed := self.step.restore(self._env)) is not None:
                 _print(printed)
+                return 0
+            if self._shared and (shared := self._shared.restore()):
+                self.step.store(shared, ran=False)
+                _print(shared.result)
                 return 0
             if not self._header:
                 return self._run(None)
@@ -90,6 +93,8 @@ class CompilerStep:
             manifest = manifest_of(seen, inputs, self._env, printed, compiler)
         if manifest:
             self.step.store(manifest)
+            if self._shared:
+                self._shared.store(manifest)
         else:
             journal.log(journal.OBSERVED, seen)
             running.log_uncached(command, self._env, done.returncode)
@@ -109,5 +114,8 @@ def _print(printed: Mapping[str, str]) -> None:
 
 
 def _is_script(program: str) -> bool:
+    """Other than cuda/nvcc.sh, whose variables are known."""
+    if os.path.basename(program) == "nvcc" and os.path.exists(f"{os.path.realpath(program)}.real"):
+        return False
     with open(program, "rb") as stream:
         return stream.read(2) == b"#!"

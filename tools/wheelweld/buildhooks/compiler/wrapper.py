@@ -9,11 +9,13 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 
+from ...memos import cache_key
 from .. import settings
 from ..observer import client
 from . import shims
-from .command import HEADERS, Command, is_compiler, without_launchers
-from .running import run_uncached
+from .command import HEADERS, Command, is_compiler, is_gcc, without_launchers
+from .running import run_uncached, version_of
+from .sharing import PYTHON_TAG
 from .step import CompilerStep
 
 # CMake and Meson try the compiler out in folders with random names.
@@ -34,7 +36,8 @@ def call(argv: Sequence[str], env: Mapping[str, str] | None = None) -> int:
     command = Command.parse([program, *arguments])
     with client.ignored():
         if _is_step(command):
-            command = command._replace(argv=[*command.argv, *_our_flags(command)])
+            client.runs_a_step()
+            command = command._replace(argv=[*command.argv, *_our_flags(command, env)])
             if settings.current().cache and settings.current().is_observed:
                 return CompilerStep(command, env).restore_or_run()
             return run_uncached(command, env)
@@ -50,18 +53,49 @@ def _is_step(command: Command) -> bool:
     return not (is_query or is_probe or any(map(only_reads.fullmatch, command.argv)))
 
 
-def _our_flags(command: Command) -> list[str]:
+def _our_flags(command: Command, env: Mapping[str, str]) -> list[str]:
     if not command.sources:
         return []
     flags = [*settings.current().compile_flags, *_flags_for_generated_files(command)]
+    if settings.current().is_dev and _preprocesses_with_gcc(command, env):
+        # To shorten their names, gcc resolves each path that it tries: most of what is observed.
+        flags.append("-fno-canonical-system-headers")
     if not command.is_nvcc:
         return flags
     # nvcc splits these at commas and hands them to a shell.
     flags = [f"-Xcompiler={flag}" for flag in flags if re.fullmatch(r"[\w./=+-]+", flag)]
     if command.outputs:
         # Or else the process ID, in the name of a temporary file, gets into the object.
-        flags.append("--objdir-as-tempdir")
+        flags += ["--objdir-as-tempdir", *_flags_for_fixed_names(command, env)]
     return flags
+
+
+def _preprocesses_with_gcc(command: Command, env: Mapping[str, str]) -> bool:
+    if not command.is_nvcc:
+        return is_gcc(command.argv[0])
+    named = [*command.values("-ccbin"), *command.values("--compiler-bindir")]
+    named += [env.get(name, "") for name in ("WHEELWELD_NVCC_HOST", "NVCC_CCBIN")]
+    more = " ".join(env.get(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"))
+    programs = [shutil.which(name, path=env.get("PATH")) for name in ("gcc", *named) if name]
+    may_name_another = re.search("-ccbin|--compiler-bindir", more) or command.values("-optf")
+    may_name_another = may_name_another or command.values("--options-file")
+    return not may_name_another and all(p and is_gcc(shims.real_program(p)) for p in programs)
+
+
+def _flags_for_fixed_names(command: Command, env: Mapping[str, str]) -> list[str]:
+    """nvcc makes a file's internal names unique with its full path, and with a random number."""
+    release = re.match(r"nvcc (\d+)\.(\d+)", version_of(command, env))
+    if len(command.sources) > 1 or not release or tuple(map(int, release.groups())) < (12, 9):
+        return []
+    # One file may be compiled twice, and both objects be linked.
+    identity = "\0".join([*map(os.path.abspath, command.sources + command.outputs)])
+    identity += "\0".join(command.values("-D"))
+    for folder in settings.current().folders:
+        identity = identity.replace(folder, "")
+    name = cache_key(PYTHON_TAG.sub("", identity))
+    flags = [f"-X{tool}=--orig_src_path_name={name}" for tool in ("cudafe", "cicc")]
+    has_seed = any("-frandom-seed" in arg and "-Xcompiler" not in arg for arg in command.argv)
+    return flags if has_seed else [*flags, f"--frandom-seed=0x{name[:8]}"]
 
 
 def _flags_for_generated_files(command: Command) -> list[str]:

@@ -24,7 +24,7 @@ from ..observer import client
 from ..store.inputs import Inputs
 from ..store.steps import CannotRedoError, Step, manifest_of
 from . import pxd_trees, state
-from .sharing import SharedStep
+from .sharing import SharedModule
 
 KIND = "cython"
 
@@ -54,6 +54,7 @@ def _log_scan(file: str, scan: Callable[[], object]) -> None:
 
 
 def _cythonize(call: CythonCall) -> CythonResult | None:
+    client.runs_a_step()
     with client.ignored():
         outcome = CythonStep(call, state.serialize(call.options)).restore_or_run(fork=True)
     _pxds_of_last_module[:] = outcome.pxds
@@ -85,8 +86,8 @@ class CythonStep:
         may_use_zstd = "CYTHON_COMPRESS_STRINGS" in str([key_parts, dict(os.environ)])
         self._is_cacheable = bool(state.fingerprint())
         self._shared = None
-        if cache.cythonized and self._is_cacheable and not may_use_zstd:
-            self._shared = SharedStep(argv[0], key_parts, cache.cython_salt)
+        if cache.shared and self._is_cacheable and not may_use_zstd:
+            self._shared = SharedModule(argv[0], key_parts, cache.cython_salt)
 
     def restore_or_run(self, *, fork: bool) -> Outcome:
         if (result := self.step.restore(os.environ)) is not None:

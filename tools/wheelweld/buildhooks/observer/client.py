@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NoReturn
@@ -13,6 +14,8 @@ from .. import settings
 from ..observation import Observation
 from ..syscalls import MACHINES, Machine
 from . import markers
+
+_thread = threading.local()
 
 
 def is_possible() -> bool:
@@ -32,6 +35,9 @@ def start() -> None:
     # Forked twice, so that a build which waits for its children does not wait for this one.
     if (child := os.fork()) == 0:
         if os.fork() == 0:
+            # Or it would wait for ever for a process that is killed at this moment.
+            os.close(from_supervisor)
+            os.close(to_supervisor)
             _supervise(root, machine, from_root, to_root)
         os._exit(0)
     os.close(to_root)
@@ -53,7 +59,8 @@ def _supervise(root: int, machine: Machine, from_root: int, to_root: int) -> NoR
         os.setsid()  # Ctrl-C is for the build
         os.chdir("/")
         os.write(to_root, b"%d\n" % os.getpid())
-        os.read(from_root, 1)
+        if not os.read(from_root, 1):
+            raise EOFError
         try:
             ptrace.seize(root)
         except OSError as error:
@@ -88,6 +95,10 @@ def step() -> Iterator[Observation]:
         os.remove(file)
 
 
+def runs_a_step() -> None:
+    _send(markers.RUNS_A_STEP)
+
+
 def real_path(path: str | bytes | os.PathLike[str]) -> str:
     """As the supervisor names a file of the build."""
     with unseen():
@@ -99,9 +110,19 @@ def explained() -> AbstractContextManager[None]:
     return _marked(markers.EXPLAINED)
 
 
-def ignored() -> AbstractContextManager[None]:
+@contextmanager
+def ignored() -> Iterator[None]:
     """For the hooks' own work, which is no input of the build."""
-    return _marked(markers.IGNORED)
+    before, _thread.is_ignored = is_ignored(), True
+    try:
+        with _marked(markers.IGNORED):
+            yield
+    finally:
+        _thread.is_ignored = before
+
+
+def is_ignored() -> bool:
+    return getattr(_thread, "is_ignored", False)
 
 
 def unseen() -> AbstractContextManager[None]:

@@ -11,3 +11,4 @@ EXPLAINED = "explained"  # a hook logs what becomes of the build's own files in 
 IGNORED = "ignored"  # what follows is the hooks' own work
 UNSEEN = "unseen"  # the same, and the mirror brings no file for it
 END = "end"  # of the last of those four. For a step, with the file that gets its observation
+RUNS_A_STEP = "runs_a_step"  # or packs the wheel. So this process and its parents are no command

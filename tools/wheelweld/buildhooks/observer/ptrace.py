@@ -52,6 +52,7 @@ class Executed(NamedTuple):
 
 class Exiting(NamedTuple):
     tid: int
+    status: int  # as `wait` has it
 
 
 def allow_tracer(pid: int) -> None:
@@ -115,7 +116,8 @@ class Tracer:
                 self._forget_memory(tid)
                 yield Executed(tid)
             elif event == _EXIT:
-                yield Exiting(tid)
+                is_known = ptrace(_GET_EVENT_MESSAGE, tid, 0, address) == 0
+                yield Exiting(tid, struct.unpack_from("Q", buffer)[0] if is_known else -1)
             elif event != _STOP:
                 pending_signal = os.WSTOPSIG(status)
             elif os.WSTOPSIG(status) != signal.SIGTRAP:  # as by Ctrl-Z

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from .. import journal
 from ..cuda_releases import cuda_releases
 from ..mirror import Mirror
-from ..observation import MISSING, Observation, describe, git_subcommand, signature
+from ..observation import NOT_BY_GIT, Observation, git_subcommand, record
 from ..settings import Settings
 from ..syscalls import (
     AT_FDCWD,
@@ -38,7 +38,8 @@ from ..syscalls import (
     Syscall,
 )
 from . import markers
-from .ptrace import Called, Executed, Forked, Tracer
+from .processes import Process, argv_of
+from .ptrace import Called, Executed, Exiting, Forked, Tracer
 
 _NO_INPUT = re.compile(
     r"/(dev|proc|sys)(/|$)(?!shm/)"  # the kernel's own files
@@ -52,17 +53,22 @@ _NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss
 _COMPILER = re.compile(r"cc1\w*|clang.*|(.*-)?ld(\..*)?|lld|mold|nvlink|nvc\S*|tcc|build.script.*")
 # They look at the whole work tree to sum it up, and what they say is part of the cache key.
 _GIT_SUMMARIES = {"describe", "ls-files", "status", "update-index"}
+_CHANGES = (WRITE, CHANGE, MOVE, REMOVE, MKDIR, SET_STATUS)
 
 
 class _Run:
     """One process that wheelweld started, with its descendants."""
 
-    def __init__(self, settings: Settings, mirror: Mirror | None) -> None:
+    def __init__(self, pid: int, settings: Settings, mirror: Mirror | None) -> None:
         self.given_up: set[str] = set()  # the reasons that are in the journal
         self.journal = settings.journal
         self.own = settings.own_folder + "/" if settings.own_folder else "\0"
         self.ways_in: tuple[str, ...] = (self.own,)  # and each link that it has made elsewhere
+        # The folders that each run of the backend fills anew.
+        self.work = (settings.copy or "\0", os.path.dirname(settings.journal) + "/")
         self.mirror = mirror
+        self.root = Process(pid, None)
+        self.running: set[Process] = set()  # the others
         self.scope = _Scope()
         self.is_over = False
 
@@ -81,6 +87,7 @@ class _Thread(NamedTuple):
     run: _Run | None = None
     mode: str = markers.IGNORED
     step: _Scope | None = None
+    process: Process | None = None
     program: str = ""
     sums_up_git: bool = False
     outer: _Thread | None = None  # what it was before the last marker
@@ -105,7 +112,7 @@ class Supervisor:
                 elif isinstance(event, Executed):
                     self._on_exec(event.tid, thread)
                 else:
-                    self._on_exit(event.tid)
+                    self._on_exit(event, thread)
             except Exception as error:
                 if not _was_killed(event.tid):
                     self._give_up(thread, f"could not be observed ({error})")
@@ -166,7 +173,14 @@ class Supervisor:
                 return
             if run.mirror:
                 real = run.mirror.prepare(path, use)
-        if scope is None or (path, use, is_explained) in scope.seen:
+        if scope is None:
+            return
+        if scope is run.scope and run.mirror:
+            _attribute(run, thread, real, use, is_explained=is_explained)
+        is_of_git = "/.git/" in real and real.startswith(run.own)
+        if is_of_git and use == READ and thread.program != "git" and os.path.isfile(real):
+            scope.observation.git_commands.append(("", [NOT_BY_GIT]))
+        if (path, use, is_explained) in scope.seen:
             return
         scope.seen.add((path, use, is_explained))
         seen = scope.observation
@@ -174,11 +188,11 @@ class Supervisor:
             if thread.step and _INHERITED_STREAM.match(path) and use == READ:
                 seen.why_uncacheable.append(f"read {path}")
             return
-        _record(seen, path, use)
+        record(seen, path, use)
         if not real.startswith(run.own):
             if real != path and not _NO_INPUT.match(real):  # through a link that leads out
-                _record(seen, real, use)
-        elif not is_explained and _is_touch(real, use):
+                record(seen, real, use)
+        elif scope is not run.scope and not is_explained and _is_touch(real, use):
             seen.used_by_backend.setdefault(real, []).append(use)
         is_compiled_against = path.endswith(".pxd") or _COMPILER.fullmatch(thread.program)
         if use == READ and path in seen.read and is_compiled_against:
@@ -191,16 +205,18 @@ class Supervisor:
             return
         program = os.readlink(f"/proc/{tid}/exe")  # for a script, its interpreter
         name, sums_up_git, scope = os.path.basename(program), False, _scope_of(thread)
-        self._use(thread.run, thread, program, READ, is_explained=False)
+        process = _process_of(thread.run, thread)
+        if scope is thread.run.scope and thread.run.mirror and process.pid != tid:
+            thread.run.running.add(process := Process(tid, process))
+        self._use(thread.run, thread._replace(process=process), program, READ, is_explained=False)
         if name == "git":
-            with open(f"/proc/{tid}/cmdline", "rb") as stream:
-                argv = os.fsdecode(stream.read()).split("\0")[1:-1]
+            argv = argv_of(tid)[1:]
             sums_up_git = git_subcommand(argv) in _GIT_SUMMARIES
-            if scope:
-                scope.observation.git_commands.append(argv)
+            if scope and thread.program != "git":
+                scope.observation.git_commands.append((os.readlink(f"/proc/{tid}/cwd"), argv))
         if scope and name not in scope.observation.programs:
             scope.observation.programs.append(name)
-        self._threads[tid] = thread._replace(program=name, sums_up_git=sums_up_git)
+        self._threads[tid] = thread._replace(process=process, program=name, sums_up_git=sums_up_git)
 
     def _on_socket(self, call: Called, thread: _Thread, *, connects: bool) -> None:
         scope = _scope_of(thread)
@@ -230,6 +246,8 @@ class Supervisor:
     def _on_marker(self, tid: int, thread: _Thread, kind: str, detail: str = "") -> None:
         if kind == markers.RUN:
             self._threads[tid] = _Thread(self._begin_run(tid, Settings.parse(detail)), markers.RUN)
+        elif kind == markers.RUNS_A_STEP and thread.process:
+            thread.process.runs_a_step()
         elif kind == markers.STEP:
             self._threads[tid] = thread._replace(mode=kind, step=_Scope(), outer=thread)
         elif kind == markers.EXPLAINED and thread.mode != markers.RUN:
@@ -248,14 +266,21 @@ class Supervisor:
         mirror = next((run.mirror for run in self._runs.values()), None)
         if mirror is None and settings.mirror:
             mirror = Mirror.load(settings.mirror)
-        self._runs[tid] = _Run(settings, mirror)
+        self._runs[tid] = _Run(tid, settings, mirror)
         return self._runs[tid]
 
-    def _on_exit(self, tid: int) -> None:
-        """The root's parent is told of its end only after this."""
-        self._threads.pop(tid, None)
+    def _on_exit(self, exiting: Exiting, thread: _Thread) -> None:
+        """Its parent is told of its end only after this."""
+        self._threads.pop(tid := exiting.tid, None)
+        run, process = thread.run, thread.process
+        if run and process and process.pid == tid and process in run.running:
+            run.running.remove(process)
+            process.end(exiting.status, run.journal, run.scope.observation)
         if run := self._runs.pop(tid, None):
             run.is_over = True
+            while run.running:
+                run.running.pop().end(None, run.journal, run.scope.observation)
+            run.root.end(None, run.journal, run.scope.observation)
             for link, state in run.mirror.links.items() if run.mirror else ():
                 if not link.startswith(run.own):  # on the way out, and may yet lead elsewhere
                     run.scope.observation.looked.setdefault(link, state)
@@ -276,30 +301,20 @@ def _scope_of(thread: _Thread) -> _Scope | None:
     return thread.step if thread.step and not thread.step.is_over else thread.run.scope
 
 
-def _record(seen: Observation, path: str, use: str) -> None:
-    """The call has not happened yet, so this is the state that it finds."""
-    if use == LIST:
-        if path not in seen.listed:
-            seen.listed[path] = sorted(os.listdir(path)) if os.path.isdir(path) else []
-    elif path in seen.written:
+def _process_of(run: _Run, thread: _Thread) -> Process:
+    """A fork that has outlived its process is the backend's."""
+    return thread.process if thread.process and not thread.process.is_over else run.root
+
+
+def _attribute(run: _Run, thread: _Thread, path: str, use: str, *, is_explained: bool) -> None:
+    """Tell the process of a use that is in no step."""
+    is_work = path.startswith(run.work)
+    if not (is_work or use in _CHANGES) or _NO_INPUT.match(path):
         return
-    elif use == LOOK or (use == MKDIR and os.path.lexists(path)):
-        seen.looked.setdefault(path, describe(path))
-    elif use in (WRITE, REMOVE, MKDIR):
-        seen.written[path] = os.path.lexists(path)
-    else:
-        try:
-            status = os.stat(path)
-        except OSError:
-            status = None
-        if status and stat.S_ISREG(status.st_mode):
-            seen.read.setdefault(path, signature(status))
-        elif status and stat.S_ISFIFO(status.st_mode):
-            seen.why_uncacheable.append(f"read the pipe {path}")
-        else:
-            seen.looked.setdefault(path, describe(path) if status else MISSING)
-        if use in (CHANGE, MOVE, SET_STATUS):
-            seen.written[path] = status is not None
+    process = _process_of(run, thread)
+    process.note(path, use)
+    if is_work and not is_explained and _is_touch(path, use):
+        process.note_unexplained(path, use, thread.program)
 
 
 def _is_touch(path: str, use: str) -> bool:

@@ -52,7 +52,7 @@ class BuildContext:
     @cached_property
     def hook_settings(self) -> Settings:
         """The settings of `buildhooks`. `CachedContext.settings` adds the cache to them."""
-        build_dir = self.build_dir
+        build_dir, layout = self.build_dir, self.request.snapshot.layout(self.build_dir.source)
         settings = Settings(
             journal=str(build_dir.journal),
             busy=str(build_dir.busy),
@@ -60,10 +60,11 @@ class BuildContext:
             job_slots=[str(slot) for slot in self.request.job_slots],
             compile_flags=final_compile_flags(self.request, build_dir),
             copied_files=self._list_copied_files() if self.request.debug_info else "",
+            is_dev=self.request.dev,
+            folders=[layout.root_copy, str(build_dir.path)],
         )
         if not self.attempt.observe:
             return settings
-        layout = self.request.snapshot.layout(build_dir.source)
         memos.save(build_dir.mirror, [layout, self._mirror_rules])
         return settings._replace(
             observe=True,

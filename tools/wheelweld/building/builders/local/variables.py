@@ -81,6 +81,9 @@ def final_compile_flags(request: BuildRequest, build_dir: BuildDir) -> list[str]
         flags = ["-g", f"-fdebug-prefix-map={root_copy}={request.snapshot.root}"]
     else:
         flags = [f"-ffile-prefix-map={build_dir.path}=.", f"-ffile-prefix-map={root_copy}=./source"]
+        # A header of a build requirement then has one name under every Python.
+        site = build_dir.environment / f"lib/python{request.spec.python}/site-packages"
+        flags.append(f"-ffile-prefix-map={site}=./site-packages")
     if request.dev:
         flags += ["-O0", "-U_FORTIFY_SOURCE"]
     return flags
