@@ -5,20 +5,20 @@ same flags. The expert makes no wheel. The exit status is 1 if a target is misse
 """
 
 import argparse
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from generated import (
+    TIME_TO_THINK,
     Call,
     Timing,
     by_hand,
     generate,
     median,
     timed,
+    watching,
     wheelweld,
     work_folder,
     write_module,
@@ -29,7 +29,6 @@ from wheelweld.console import format_table
 from wheelweld.environments.pythons import find_python
 
 EDITS = 7
-TIME_TO_THINK = 2.5  # seconds between two saves, in which a watcher gets ready
 
 
 def expert(work: Path, modules: int) -> list[Call]:
@@ -50,19 +49,6 @@ def edit(trees: list[Path], index: int) -> None:
 def edited(trees: list[Path], index: int, *calls: Call) -> Timing:
     edit(trees, index)
     return timed(*calls)
-
-
-@contextmanager
-def watching(build: Call) -> Iterator[Iterator[str]]:
-    """The line of each round."""
-    output = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*build.argv, "--watch"], text=True, **output) as process:
-        try:
-            process.stdout.readline()
-            time.sleep(TIME_TO_THINK)
-            yield process.stdout
-        finally:
-            process.terminate()
 
 
 def watched(project: Path, index: int, rounds: Iterator[str]) -> Timing:

@@ -18,6 +18,7 @@ from wheelweld.cuda.toolkit import provide_toolkit
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.virtual import Environment
 
+TIME_TO_THINK = 2.5  # seconds between two saves, in which a watcher gets ready
 _SET_CHILD_SUBREAPER = 36
 
 PYPROJECT = """\
@@ -150,6 +151,33 @@ def timed(*calls: Call) -> Timing:
     orphans = list(_ended_orphans())
     peak = max(usage.ru_maxrss for usage in (*usages.values(), *orphans)) * 1024 / 10**6
     return Timing(wall, _cpu(usages.values()) + _cpu(orphans), _cpu(orphans), peak)
+
+
+@contextmanager
+def watching(build: Call) -> Iterator[Iterator[str]]:
+    """The line of each round."""
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*build.argv, "--watch"], text=True, **output) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(TIME_TO_THINK)
+            yield process.stdout
+        finally:
+            process.terminate()
+
+
+def cpu_of_descendants() -> float:
+    """So far, of those that still run too."""
+    parents, ticks = {}, {}
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            fields, pid = file.read_text().rpartition(") ")[2].split(), int(file.parent.name)
+            parents[pid], ticks[pid] = int(fields[1]), sum(map(int, fields[11:15]))
+
+    def below(pid: int) -> int:
+        return sum(ticks[child] + below(child) for child in parents if parents[child] == pid)
+
+    return below(os.getpid()) / os.sysconf("SC_CLK_TCK")
 
 
 def _ended_orphans() -> Iterator[resource.struct_rusage]:
