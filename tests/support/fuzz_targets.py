@@ -11,6 +11,7 @@ from pathlib import Path
 
 from merge_wheels import MergeError, files_under, read_stamp
 from merge_wheels._read.binaries import parse_binary
+from merge_wheels._runtime.selector import _libraries
 from wheelweld.building.binaries import read_binaries
 from wheelweld.checking.binaries import ELF_MAGIC, PE_MAGIC, Binary, BinaryError, read_binary
 from wheelweld.checking.cython.compiled import read_compiled
@@ -60,6 +61,8 @@ def fuzz_zip(data):
 
 def fuzz_elf(data):
     _read_with_both(ELF_MAGIC + data[len(ELF_MAGIC) :])
+    with _as_file(data, "library") as path:
+        _libraries._needed_by(path)  # the selector's
 
 
 def fuzz_pe(data):

@@ -135,7 +135,9 @@ else:
         with open(path, "rb") as file:
 
             def read(offset: int, size: int) -> bytes:
-                return os.pread(file.fileno(), size, offset)
+                left = os.fstat(file.fileno()).st_size - offset
+                is_inside = offset >= 0 and left > 0
+                return os.pread(file.fileno(), min(size, left), offset) if is_inside else b""
 
             try:
                 start, count = struct.unpack("<32xQ16xH", read(0, 58))
