@@ -12,7 +12,7 @@ from email.parser import HeaderParser
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from merge_wheels import MergeError, Variant, read_manifest
+from merge_wheels import MergeError, Variant
 from merge_wheels._inspection import libraries_linked_by, modules_under
 from wheelweld.errors import WheelweldError
 
@@ -33,23 +33,6 @@ def modules_in(wheel: Path, variant: Variant, skipped: Sequence[str] = ()) -> li
         for module in modules
         if all(part.isidentifier() and part != "__main__" for part in module.split("."))
         and not any(fnmatchcase(module, pattern) for pattern in skipped)
-    ]
-
-
-def files_of_other_builds(wheel: Path, variant: Variant) -> list[str]:
-    """Those of a merged wheel that `variant`'s own had otherwise or not at all, as installed."""
-    with merger_errors():
-        manifest = read_manifest(wheel)
-    if manifest is None:
-        return []
-    with zipfile.ZipFile(wheel) as archive:
-        crcs = {member.filename: member.CRC for member in archive.infolist()}
-    own = manifest.files.get(variant.major, {})
-    return [
-        re.sub(r"^[^/]+\.data/\w+/", "", member)
-        for files in manifest.files.values()
-        for name, member in files.items()
-        if crcs.get(member) != crcs.get(own.get(name, "")) and ".dist-info/" not in member
     ]
 
 

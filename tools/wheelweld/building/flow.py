@@ -59,6 +59,15 @@ class BuiltWheel:
     path: Path
     builds: tuple[Build, ...]
     notes: tuple[str, ...] = ()
+    parts: tuple[Path, ...] = ()  # the other wheels of a split set, which lie beside it
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path, *self.parts]
+
+    @property
+    def majors(self) -> list[int]:
+        return sorted({variant.major for variant in self.variants})
 
     @property
     def variants(self) -> list[Variant]:
@@ -120,8 +129,12 @@ def build(
             wheels += _build_for(python, to_build, flow, builder)
         if verify:
             verify(wheels)
-        paths = deliver([wheel.path for wheel in wheels], output_dir, options.pythons, progress)
-        return [replace(wheel, path=path) for wheel, path in zip(wheels, paths, strict=True)]
+        files = [file for wheel in wheels for file in wheel.files]
+        moved = dict(zip(files, deliver(files, output_dir, options.pythons, progress), strict=True))
+        return [
+            replace(wheel, path=moved[wheel.path], parts=tuple(moved[part] for part in wheel.parts))
+            for wheel in wheels
+        ]
 
 
 def _build_for(
@@ -183,11 +196,15 @@ class Flow:
     def run(self, specs: Sequence[BuildSpec], builder: Builder) -> list[BuiltWheel]:
         """Build `specs`, and merge those that differ in their variant alone.
 
-        A package must come after its siblings, in `specs` or in an earlier run.
+        A package must come after its siblings, in `specs` or in an earlier run. A major whose
+        build turns out to use torch's C++ ABI is built for its other releases of torch too.
         """
         for package in self._project.with_siblings(spec.package for spec in specs):
             self.inputs.snapshot(package)  # all now, so that they are of one moment
         self._build_all(specs, builder)
+        further = {spec: self._for_other_torches(spec) for spec in specs}
+        self._build_all([other for others in further.values() for other in others], builder)
+        specs = [one for spec, others in further.items() for one in (spec, *others)]
         # A version that holds the time can differ between variants. All get the newest.
         if behind := lagging_versions({spec: self._builds[spec].result().path for spec in specs}):
             self._versions |= behind
@@ -196,6 +213,13 @@ class Flow:
         for spec in specs:
             groups[replace(spec, variant=None)].append(self._builds[spec].result())
         return [self._merge(spec.package, tuple(builds)) for spec, builds in groups.items()]
+
+    def _for_other_torches(self, spec: BuildSpec) -> list[BuildSpec]:
+        stamp = self._builds[spec].result().stamp
+        if not (stamp and stamp.torch):
+            return []
+        listed = self.inputs.toolkits.cuda(spec.variant).torch_variants
+        return [replace(spec, variant=variant) for variant in listed[1:]]
 
     def _build_all(self, specs: Sequence[BuildSpec], builder: Builder) -> None:
         cancelled = threading.Event()
@@ -224,31 +248,41 @@ class Flow:
             if cancelled.is_set():
                 raise KeyboardInterrupt
             started = time.monotonic()
-            request, artifact = self._build_with_all_it_needs(request, builder, folder / "built")
+            request, artifact = self._build_with_all_it_needs(spec, request, builder, folder)
             for warning in guards.inspect(request, artifact, self._options.cache):
-                self._progress.note(f"{spec.label}: {warning}")
+                self._progress.note(f"{request.label}: {warning}")
             artifact = replace(artifact, path=self._tagged(spec, artifact.path, folder / "tagged"))
             if spec.variant and (torch := artifact.built_with.get("torch")):
-                self._progress.note(f"{spec.label}: built against torch {torch}")
+                self._progress.note(f"{request.label}: built against torch {torch}")
             path = builder.repair(request, artifact.path, folder / "repaired")
             self._judge_binaries(request, path)
             if spec.kind == "sdist" or not self.inputs.is_per_major(spec.package):
                 return Build(artifact, None, path, started, time.monotonic())
-            stamp = stamp_of(request, artifact, path, self._options.commit)
-            stamp, notes = settle_floor(
-                self._project, request, stamp, path, self._options, self._progress
-            )
+            stamp, notes = self._stamp(request, artifact, path)
             with merger_errors(f"{spec.label} built a bad wheel"):
                 path = stamp_wheel(path, stamp, folder)
             return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes))
 
+    def _stamp(
+        self, request: BuildRequest, artifact: Artifact, wheel: Path
+    ) -> tuple[Stamp, list[str]]:
+        """With the notes on the floors that were found for it."""
+        options, progress = self._options, self._progress
+        stamp, on_torch = stamp_of(request, artifact, wheel, options.commit), list[str]()
+        if "torch" in stamp.built_with:
+            from wheelweld.building.torch_abi import settle_torch  # its readers are slow to import
+
+            stamp, on_torch = settle_torch(request, stamp, wheel, options.cache, progress)
+        stamp, on_bindings = settle_floor(self._project, request, stamp, wheel, options, progress)
+        return stamp, [*on_torch, *on_bindings]
+
     def _build_with_all_it_needs(
-        self, request: BuildRequest, builder: Builder, folder: Path
+        self, spec: BuildSpec, request: BuildRequest, builder: Builder, folder: Path
     ) -> tuple[BuildRequest, Artifact]:
-        """A build that is seen to lack nvcc or another part of CUDA runs again with it."""
+        """A build that is seen to lack torch, nvcc or another part of CUDA runs again with it."""
         while True:
             try:
-                artifact = builder.build(request, folder)
+                artifact = builder.build(request, folder / "built")
             except BuildFailedError as error:
                 complaint = error.output if error.may_lack_a_file else ""
                 if not (needs := self.inputs.learn(request, error.tools_used, complaint)):
@@ -258,13 +292,14 @@ class Flow:
                 has_abi_tag = request.spec.kind == "wheel" and "-none-" not in artifact.path.name
                 if has_abi_tag:
                     used = used._replace(ran_compiler=True)  # where nothing observes, this tells
-                if not (needs := self.inputs.learn(request, used)):
+                had_torch = "torch" in artifact.built_with
+                if not (needs := self.inputs.learn(request, used, had_torch=had_torch)):
                     return request, artifact
             if needs == [EACH_MAJOR]:
                 self._progress.note(f"{request.label}: it compiles, so it is built for each major")
                 raise NeedsEachMajorError
             self._progress.note(f"{request.label}: it looks for {', '.join(needs)}, and gets that")
-            request = self._request(request.spec)
+            request = self._request(spec)
 
     def _tagged(self, spec: BuildSpec, built: Path, output_dir: Path) -> Path:
         if spec.kind == "sdist":
@@ -305,7 +340,7 @@ class Flow:
             if other != spec.package and other.majors_among(majors)  # else the index's will do
         }
         return BuildRequest(
-            spec=spec,
+            spec=self.inputs.with_torch(spec),
             snapshot=snapshot,
             cuda=cuda,
             toolkit=toolkit,
@@ -324,7 +359,9 @@ class Flow:
     def _sibling_wheel(self, sibling: Package, spec: BuildSpec) -> Path:
         """Its unmerged wheel of the same variant, or else its last: one of the two may be pure."""
         built = [s for s in [*self._builds] if s.package == sibling and s.kind == "wheel"]
-        fitting = [other for other in built if other.variant == spec.variant] or built
+        of_major = spec.variant and spec.variant.of_major
+        fitting = [other for other in built if other.variant == spec.variant]
+        fitting = fitting or [other for other in built if other.variant == of_major] or built
         wheels = [self._builds[other].result().artifact.path for other in fitting]
         if target := spec.target:
             from wheelweld.building.distributions import read_distribution
@@ -348,12 +385,13 @@ class Flow:
                 fix="choose it with `build --name`, or as wheel-name in [tool.wheelweld]",
                 file=package.pyproject_file,
             )
-        if any(build.torch for build in builds):
-            from wheelweld.building.torch_pins import with_torch_pins
-
-            wheels = with_torch_pins({b.path: b.torch for b in builds}, self._scratch / "pinned")
+        # A build of one major of several stays one wheel, which can be merged with the others.
+        is_partial = (
+            self._options.cuda and len({b.stamp and b.stamp.cuda_major for b in builds}) < 2
+        )
+        split = package.settings.split and not is_partial
         with merger_errors(f"cannot merge {package.name}"):
             folder, compact = self._scratch / "merged", package.settings.compact
-            result = merge(wheels, folder, name=name, compact=compact)
+            result = merge(wheels, folder, name=name, compact=compact, split=split)
         notes = (note for build in builds for note in build.notes)
-        return BuiltWheel(package, result.wheel, builds, (*notes, *result.notes))
+        return BuiltWheel(package, result.wheel, builds, (*notes, *result.notes), result.parts)

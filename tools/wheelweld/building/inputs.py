@@ -13,6 +13,7 @@ from wheelweld.building.toolkits import Toolkits
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress
 from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.cuda.torch import names_torch
 from wheelweld.environments.cache import cache_home
 from wheelweld.memos import cache_key
 from wheelweld.sources.bindings_use import follows_bindings
@@ -21,6 +22,8 @@ from wheelweld.sources.package_memo import PackageMemo
 from wheelweld.sources.snapshot import Snapshot, take_snapshot
 
 EACH_MAJOR = "each major"  # among the components that a package was seen to need
+# So are these, which many a setup.py imports and does not declare.
+TORCH, TRITON = "torch", "triton"
 
 
 class PackageSources:
@@ -65,13 +68,33 @@ class PackageSources:
         toolkit = self.toolkits.toolkit(spec, components)
         return replace(toolkit, with_bindings=self._memo(spec.package).scanned["with_bindings"])
 
-    def learn(self, request: BuildRequest, used: ToolsUsed, complaint: str = "") -> list[str]:
+    def with_torch(self, spec: BuildSpec) -> BuildSpec:
+        """`spec` as it is built. For a major, that is against the oldest torch that it lists."""
+        learned = self._memo(spec.package).learned
+        more = {name: name for name in (TORCH, TRITON) if name in learned}
+        declared = [*spec.package.build_requires, *spec.settings.build_requires]
+        if spec.variant and (TORCH in more or any(map(names_torch, declared))):
+            cuda = self.toolkits.cuda(spec.variant)
+            if cuda.torch:
+                variant = spec.variant if spec.variant.torch else cuda.torch_variants[0]
+                spec, more[TORCH] = replace(spec, variant=variant), cuda.torch_requirement(variant)
+        return replace(spec, more_requires=tuple(more.values()))
+
+    def learn(
+        self,
+        request: BuildRequest,
+        used: ToolsUsed,
+        complaint: str = "",
+        *,
+        had_torch: bool = False,
+    ) -> list[str]:
         """What the build was seen to need and did not have. Later builds of the package get it.
 
         `complaint` is what it printed, if it failed for want of a file.
         """
         package = request.spec.package
         needs = _unmet_needs(request, used, complaint)
+        needs = needs or _unmet_requirements(request, complaint, had_torch=had_torch)
         if needs:
             with self._learning:
                 memo = self._memo(package)
@@ -82,7 +105,7 @@ class PackageSources:
 
     def _own_components(self, package: Package) -> frozenset[str]:
         memo = self._memo(package)
-        return frozenset([*memo.scanned["components"], *memo.learned]) - {EACH_MAJOR}
+        return frozenset([*memo.scanned["components"], *memo.learned]) - {EACH_MAJOR, TORCH, TRITON}
 
     def _memo(self, package: Package) -> PackageMemo:
         self.snapshot(package)
@@ -120,6 +143,13 @@ class PackageSources:
 
 def _is_script(name: str) -> bool:
     return "/" not in name and name.endswith((".py", ".toml", ".cfg", "CMakeLists.txt", ".build"))
+
+
+def _unmet_requirements(request: BuildRequest, complaint: str, *, had_torch: bool) -> set[str]:
+    needs = {name for name in (TORCH, TRITON) if f"No module named '{name}'" in complaint}
+    if had_torch and request.cuda and request.cuda.torch:  # as another requirement may bring one
+        needs.add(TORCH)
+    return needs - {line.partition("=")[0] for line in request.spec.more_requires}
 
 
 def _unmet_needs(request: BuildRequest, used: ToolsUsed, complaint: str) -> set[str]:

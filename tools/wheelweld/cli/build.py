@@ -48,12 +48,23 @@ def run(args: argparse.Namespace) -> int:
         if wheel.was_built:
             for note in wheel.notes:
                 progress.note(f"{wheel.package.name}: {note}")
+            for note in _size_notes(wheel):
+                progress.note(note)
     if args.dev or args.debug_info:
         databases = {b.artifact.compile_commands for wheel in wheels for b in wheel.builds}
         for database in sorted(filter(None, databases)):
             progress.note(f"for your editor: {database}")
     print(format_table(header, rows))
     return 0
+
+
+def _size_notes(wheel: BuiltWheel) -> list[str]:
+    settings = wheel.package.settings
+    if all(file.stat().st_size <= settings.upload_limit_mib * 2**20 for file in wheel.files):
+        return []
+    from wheelweld.checking.size import size_notes  # its readers are slow to import
+
+    return [note for file in wheel.files for note in size_notes(file, settings)]
 
 
 def _select(args: argparse.Namespace) -> Selection:
@@ -81,7 +92,9 @@ def _build(
 
         for outcome in try_wheels(wheels, project, options, progress):
             where = f"under CUDA {outcome.variant.major}"
-            if outcome.bindings:
+            if outcome.variant.torch:
+                where += f", beside torch {outcome.variant.torch_release}"
+            elif outcome.bindings:
                 where = f"beside cuda-bindings {outcome.bindings}"
             progress.note(f"{outcome.package}: {outcome.modules} modules import {where}")
 
@@ -102,18 +115,19 @@ def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Ro
 
 def _table(wheels: Sequence[BuiltWheel]) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
     if any(build.torch for wheel in wheels for build in wheel.builds):
-        return (*_HEADER, "torch"), [(*_row(wheel), _torches(wheel)) for wheel in wheels]
-    return _HEADER, [_row(wheel) for wheel in wheels]
+        rows = [(*row, "" if n else _torches(w)) for w in wheels for n, row in enumerate(_rows(w))]
+        return (*_HEADER, "torch"), rows
+    return _HEADER, [row for wheel in wheels for row in _rows(wheel)]
 
 
-def _row(wheel: BuiltWheel) -> tuple[str, ...]:
-    return (
-        wheel.package.name,
-        ", ".join(str(variant.major) for variant in wheel.variants) or "any",
-        format_size(wheel.path.stat().st_size),
-        f"{wheel.seconds:.1f} s",
-        _shown(wheel.path),
-    )
+def _rows(wheel: BuiltWheel) -> list[tuple[str, ...]]:
+    """The other wheels of a split set follow the one in front."""
+    name, majors = wheel.package.name, ", ".join(map(str, wheel.majors)) or "any"
+    size = format_size(wheel.path.stat().st_size)
+    return [
+        (name, majors, size, f"{wheel.seconds:.1f} s", _shown(wheel.path)),
+        *(("", "", format_size(part.stat().st_size), "", _shown(part)) for part in wheel.parts),
+    ]
 
 
 def _shown(path: Path) -> str:
@@ -126,17 +140,19 @@ def _document(wheels: Sequence[BuiltWheel]) -> dict[str, object]:
 
 def _torches(wheel: BuiltWheel) -> str:
     builds = [build for build in wheel.builds if build.torch]
-    return ", ".join(f"{b.stamp.variant}: {b.torch}" for b in builds if b.stamp)
+    return ", ".join(f"{b.stamp.variant.of_major}: {b.torch}" for b in builds if b.stamp)
 
 
 def _as_json(wheel: BuiltWheel) -> dict[str, object]:
     return {
         "package": wheel.package.name,
         "wheel": str(wheel.path),
-        "majors": [variant.major for variant in wheel.variants],
+        "parts": list(map(str, wheel.parts)),
+        "majors": wheel.majors,
+        "variants": list(map(str, wheel.variants)),
         "size": wheel.path.stat().st_size,
         "seconds": round(wheel.seconds, 3),
-        "notes": wheel.notes,
+        "notes": [*wheel.notes, *_size_notes(wheel)],
         "builds": [_build_as_json(build) for build in wheel.builds],
     }
 
