@@ -74,6 +74,7 @@ def test_a_pure_package_is_built_each_time_as_nothing_can_observe(wheelweld, tmp
     assert "first build" in build("a = 1")
     assert "the last build could not be observed" in build("a = 1")
     assert "demo.py changed" in build("a = 2")
+    assert {len(folder.name) for folder in tmp_path.glob("cache/*/builds/*/")} == {8}  # for MSVC
     assert ": ok" in wheelweld("check", "out").stdout
     wheelweld("clean")
     assert not list((tmp_path / "cache").rglob("demo.py"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheelweld.building.builder import BuildRequest
 from wheelweld.building.builders.local.build_dir import BuildDir
-from wheelweld.environments.cache import cache_folder
+from wheelweld.environments.cache import cache_folder, entry_name
 from wheelweld.environments.pythons import Python
 
 
@@ -20,7 +20,8 @@ class CachedBuildDir(BuildDir):
     @classmethod
     def of(cls, request: BuildRequest, python: Python) -> "CachedBuildDir":
         def entry(suffix: str) -> Path:
-            return cache_folder("builds") / re.sub(r"\W+", "-", f"{request.label} {suffix}")
+            name = re.sub(r"\W+", "-", f"{request.label} {suffix}")
+            return cache_folder("builds") / entry_name(name)
 
         return cls(entry(f"{python.tag} dev" if request.dev else python.tag), entry("shared"))
 
