@@ -9,6 +9,7 @@ from merge_wheels import Stamp, merge, stamp_wheel
 from support import weldgpu, wine
 from support.cache import environment
 from support.wheels import make_wheel
+from wheelweld.building.binaries import read_binaries
 from wheelweld.building.stamps import toolkit_libraries
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.cuda.toolkit import provide_toolkit
@@ -69,7 +70,7 @@ def test_a_build_finds_the_shared_runtime_in_nvidias_wheel(tmp_path):
         built = wine.compile_extension(folder / "_ext.pyd", tmp_path / "ext.c", shared, *headers)
         files = {"pkg/__init__.py": "", f"pkg/_ext{wine.EXTENSION_SUFFIX}": built.read_bytes()}
         wheel = make_wheel(folder, files, name="pkg", tag=wine.TAG)
-        libraries = toolkit_libraries(wheel, cuda.major)
+        libraries = toolkit_libraries(read_binaries(wheel), cuda.major)
         stamp = Stamp(cuda.major, cuda.minor_release, None, None, libraries=libraries)
         stamped.append(stamp_wheel(wheel, stamp, folder / "stamped"))
     merged = merge(stamped, tmp_path).wheel

@@ -31,6 +31,15 @@ def stamp_wheel(wheel: Path, stamp: Stamp, output_dir: Path) -> Path:
 
     A `dev` stamp also adds `dev` to the local version, so that no index accepts the wheel.
     """
+    return _stamp(wheel, stamp, output_dir, verify_members=True)
+
+
+def stamp_for_merge(wheel: Path, stamp: Stamp, output_dir: Path) -> Path:
+    """The same without reading the members, which the merge checks against RECORD."""
+    return _stamp(wheel, stamp, output_dir, verify_members=False)
+
+
+def _stamp(wheel: Path, stamp: Stamp, output_dir: Path, *, verify_members: bool) -> Path:
     try:
         check_stamp(stamp)
     except ValueError as error:
@@ -39,7 +48,8 @@ def stamp_wheel(wheel: Path, stamp: Stamp, output_dir: Path) -> Path:
     with Archive(Path(wheel)) as archive:
         with faults.gathering():
             source = open_wheel(archive, faults)
-            verify(source.members(), faults)
+            if verify_members:
+                verify(source.members(), faults)
             if MANIFEST_FILE in source.info:
                 faults.append(f"{wheel}: is a merged wheel; stamp each major's own wheel")
         faults.raise_any()

@@ -7,7 +7,7 @@ from merge_wheels._errors import MergeError
 from merge_wheels._formats.documents import STAMP_FILE, Stamp, decode_document, stamp_from_json
 from merge_wheels._formats.variant import Variant
 from merge_wheels._read.binaries import MAGIC
-from merge_wheels._read.modules import BINARY_SUFFIX, dotted_name, init_symbols, module_stem
+from merge_wheels._read.modules import dotted_name, init_symbols, module_stem
 from merge_wheels._read.split_set import members_of, read_manifest
 from merge_wheels._read.torch_use import TorchUse, torch_use
 from merge_wheels._read.verification import scan
@@ -64,16 +64,6 @@ def files_foreign_to(wheel: Path, variant: Variant) -> list[str]:
         for name, member in build.files.items()
         if crcs.get(member) != crcs.get(own.get(name, "")) and ".dist-info/" not in member
     ]
-
-
-def libraries_linked_by(wheel: Path) -> set[str]:
-    """The file names of the shared libraries that its binaries link and that it does not hold."""
-    with members_of(Path(wheel)) as by_name:
-        members = list(by_name.values())
-        binaries = [scan(member, ()) for member in members if BINARY_SUFFIX.search(member.name)]
-    held = {member.name.rpartition("/")[2].lower() for member in members}
-    needed = {name for binary in binaries if binary for name in binary.needed}
-    return {name for name in needed if name.lower() not in held}
 
 
 def torch_used_by(wheel: Path) -> TorchUse:

@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from merge_wheels import MergeError, Variant
-from merge_wheels._inspection import libraries_linked_by, modules_under
+from merge_wheels._inspection import modules_under
 from wheelweld.errors import WheelweldError
 
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
@@ -43,12 +43,6 @@ def member_digests(wheel: Path) -> dict[str, str]:
         lines = [line for name in records for line in archive.read(name).decode().splitlines()]
     hashed = (row for row in csv.reader(lines) if len(row) == 3 and row[1].startswith("sha256="))
     return {name: urlsafe_b64decode(f"{digest[7:]}=").hex() for name, digest, _ in hashed}
-
-
-def outside_links_of(wheel: Path) -> list[str]:
-    """The file names of the shared libraries that the wheel's binaries need from outside it."""
-    with merger_errors():
-        return sorted(libraries_linked_by(wheel))
 
 
 def read_metadata(wheel: Path) -> Message:

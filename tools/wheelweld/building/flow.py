@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from merge_wheels import Stamp, Variant, merge, stamp_wheel
+from merge_wheels._editing import stamp_for_merge
 from wheelweld.building import binary_guards, guards
-from wheelweld.building.binaries import cached_binaries
+from wheelweld.building.binaries import Binary, cached_binaries
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
 from wheelweld.building.delivery import deliver
 from wheelweld.building.diagnosis import BuildFailedError
@@ -255,20 +256,21 @@ class Flow:
             if spec.variant and (torch := artifact.built_with.get("torch")):
                 self._progress.note(f"{request.label}: built against torch {torch}")
             path = builder.repair(request, artifact.path, folder / "repaired")
-            self._judge_binaries(request, path)
+            binaries = self._judge_binaries(request, path)
             if spec.kind == "sdist" or not self.inputs.is_per_major(spec.package):
                 return Build(artifact, None, path, started, time.monotonic())
-            stamp, notes = self._stamp(request, artifact, path)
+            stamp, notes = self._stamp(request, artifact, path, binaries)
+            write_stamp = stamp_wheel if spec.package.is_the_bindings else stamp_for_merge
             with merger_errors(f"{spec.label} built a bad wheel"):
-                path = stamp_wheel(path, stamp, folder)
+                path = write_stamp(path, stamp, folder)
             return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes))
 
     def _stamp(
-        self, request: BuildRequest, artifact: Artifact, wheel: Path
+        self, request: BuildRequest, artifact: Artifact, wheel: Path, binaries: Mapping[str, Binary]
     ) -> tuple[Stamp, list[str]]:
         """With the notes on the floors that were found for it."""
         options, progress = self._options, self._progress
-        stamp, on_torch = stamp_of(request, artifact, wheel, options.commit), list[str]()
+        stamp, on_torch = stamp_of(request, artifact, wheel, binaries, options.commit), list[str]()
         if "torch" in stamp.built_with:
             from wheelweld.building.torch_abi import settle_torch  # its readers are slow to import
 
@@ -306,11 +308,11 @@ class Flow:
             return built
         return tagged_for_platform(spec, built, output_dir, self._options.cache)
 
-    def _judge_binaries(self, request: BuildRequest, wheel: Path) -> None:
-        """After the repair, since that bundles more of them."""
+    def _judge_binaries(self, request: BuildRequest, wheel: Path) -> dict[str, Binary]:
+        """After the repair, since that bundles more of them. Returns them."""
         spec = request.spec
         if spec.kind == "sdist":
-            return
+            return {}
         binaries = cached_binaries(spec, wheel, self._options.cache)
         if self.inputs.is_per_major(spec.package):
             warnings = binary_guards.inspect_variant(request, binaries)
@@ -319,6 +321,7 @@ class Flow:
             warnings = binary_guards.inspect_single_build(spec.package, binaries, served)
         for warning in warnings:
             self._progress.note(f"{spec.label}: {warning}")
+        return binaries
 
     def _request(self, spec: BuildSpec) -> BuildRequest:
         """This waits for the builds of the siblings that the package needs."""

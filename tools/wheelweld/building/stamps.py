@@ -1,21 +1,30 @@
 """What a build's stamp says."""
 
+import posixpath
+from collections.abc import Mapping
 from pathlib import Path
 
 from merge_wheels import Stamp
+from wheelweld.building.binaries import Binary
 from wheelweld.building.builder import Artifact, BuildRequest
 from wheelweld.cuda.bindings import floor_of
 from wheelweld.cuda.libraries import outside_library
 from wheelweld.sources.bindings_use import names_bindings
-from wheelweld.wheels import outside_links_of, read_metadata
+from wheelweld.wheels import read_metadata
 
 # Keys of a stamp's `built_with`, beside the names of the build requirements.
 COMMIT = "commit"
 PYTHON = "python"
 
 
-def stamp_of(request: BuildRequest, artifact: Artifact, wheel: Path, commit: str | None) -> Stamp:
-    """`wheel` is the artifact as it is to be shipped."""
+def stamp_of(
+    request: BuildRequest,
+    artifact: Artifact,
+    wheel: Path,
+    binaries: Mapping[str, Binary],
+    commit: str | None,
+) -> Stamp:
+    """`wheel` is the artifact as it is to be shipped, and `binaries` are those in it."""
     cuda, toolkit = request.cuda, request.toolkit
     assert cuda
     assert toolkit
@@ -29,13 +38,15 @@ def stamp_of(request: BuildRequest, artifact: Artifact, wheel: Path, commit: str
     if toolkit.with_bindings or artifact.tools_used.bindings or _requires_bindings(wheel):
         bindings = artifact.tools_used.bindings or installed
         floor = floor_of(cuda, toolkit.version)
-    libraries = toolkit_libraries(wheel, cuda.major)
+    libraries = toolkit_libraries(binaries, cuda.major)
     return Stamp(cuda.major, toolkit.version, bindings, floor, request.dev, built_with, libraries)
 
 
-def toolkit_libraries(wheel: Path, major: int) -> dict[str, str]:
-    """Those that the wheel links, each with the extra of cuda-toolkit that installs it."""
-    linked = {name: outside_library(name) for name in outside_links_of(wheel)}
+def toolkit_libraries(binaries: Mapping[str, Binary], major: int) -> dict[str, str]:
+    """Those that a wheel links and lacks, each with the extra of cuda-toolkit that installs it."""
+    held = {posixpath.basename(path).lower() for path in binaries}
+    needed = sorted({name for binary in binaries.values() for name in binary.needed})
+    linked = {name: outside_library(name) for name in needed if name.lower() not in held}
     return {
         name: extra
         for name, library in linked.items()
