@@ -313,3 +313,18 @@ def test_one_more_modified_file_counts_only_for_a_script_that_asks(wheelweld, sa
 
     assert built.evaluate("demo.value") == (12 if asks_which else 10)
     assert bool(why_the_backend_ran(wheelweld)) == asks_which
+
+
+@slow
+def test_a_line_that_cython_takes_for_a_cimport_counts_only_if_it_names_a_pxd(wheelweld, sample):
+    def built_with(line):
+        text = f"from demo cimport shared\ndef f(a, b, other):\n    {line}\n"
+        return wheelweld.build(write(project, {"demo/second.pyx": text}), "--dev")
+
+    project = write(sample("edit-loop"), {"demo/other.pxd": "# distutils: libraries = m\n"})
+    built_with("return a, b")
+
+    assert built_with("return b, a").cythonized == 1
+    assert not why_the_backend_ran(wheelweld)
+    built_with("return b, other")
+    assert "a cimport, include or" in why_the_backend_ran(wheelweld)

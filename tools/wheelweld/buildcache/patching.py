@@ -108,8 +108,10 @@ class _Patch:
                 and path not in reach.overwritten
                 and not self._graph.is_used_by_backend(path)
             )
-            name = os.path.relpath(path, package)
-            _require(is_explained, f"it does more with {name} than compile or pack it")
+            if not is_explained:
+                leading_to_it = (e for e in self._edited if path in self._graph.reach([e]).changed)
+                name = os.path.relpath(next(leading_to_it), package)
+                raise NeedsBackendError(f"it does more with {name} than compile or pack it")
         for action in self._actions():
             name = os.path.relpath(min(reach.changed.intersection(action.reads)), package)
             _require(bool(action.task), f"{action.name} that reads {name} cannot run alone")
@@ -150,7 +152,8 @@ class _Patch:
         scans = {path: graph.scans[path] for path in self._reach.changed & graph.scans.keys()}
         _require(scans.keys() <= set(self._edited), "Cython reads a file that a step makes")
         # The scan runs beside the first wave, or alone if the edit reaches no step.
-        tasks: list[Task] = [(SCAN, [*scans])] if scans else []
+        search_paths = {path: search_path for path, (search_path, _) in scans.items()}
+        tasks: list[Task] = [(SCAN, search_paths)] if scans else []
         for wave in self._reach.waves or [[]]:
             for action in (graph.actions[index] for index in wave):
                 assert action.task

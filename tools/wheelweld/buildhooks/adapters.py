@@ -6,6 +6,7 @@ and the journal says so. If a change shows only as a failure, wheelweld builds a
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -89,11 +90,14 @@ class PrivateName(NamedTuple):
 
 
 _MAIN, _OPTIONS = "Cython.Compiler.Main", "Cython.Compiler.Options"
+_DEPENDENCIES = "Cython.Build.Dependencies"
 _PIPELINE_PARAMETERS = "source options full_module_name context"
 
 _RUN_PIPELINE = PrivateName(_MAIN, "run_pipeline", _PIPELINE_PARAMETERS)
 _PARSE = PrivateName(_MAIN, "Context.parse", "self source_desc scope pxd full_module_name")
-_SCAN = PrivateName("Cython.Build.Dependencies", "parse_dependencies", "source_filename")
+_SCAN = PrivateName(_DEPENDENCIES, "DependencyTree.parse_dependencies", "self source_filename")
+_FIND_PXD = PrivateName(_DEPENDENCIES, "DependencyTree.find_pxd")  # its decorator hides parameters
+_NEW_TREE = PrivateName(_DEPENDENCIES, "create_dependency_tree", "")
 _NEW_CONTEXT = PrivateName(_MAIN, "Context.from_options", "options")
 _NEW_SOURCE = PrivateName(_MAIN, "FileSourceDescriptor", "filename path_description")
 _NEW_RESULT = PrivateName(_MAIN, "CompilationResult", "")
@@ -106,6 +110,7 @@ _A_FUTURE = PrivateName("Cython.Compiler.Future", "division")
 _CYTHON_NAMES = (
     *(_RUN_PIPELINE, _PARSE, _SCAN, _NEW_CONTEXT, _NEW_SOURCE, _NEW_RESULT, _OPTIONS_CLASS),
     *(_WARNINGS_ARE_ERRORS, _INIT_ERRORS, _COMPILE_ERROR, _CLEAR_CACHES, _A_FUTURE),
+    *(_FIND_PXD, _NEW_TREE),
 )
 _RUN_CACHED_PIPELINE = PrivateName(
     _MAIN, "run_cached_pipeline", f"{_PIPELINE_PARAMETERS} cache fingerprint", optional=True
@@ -237,25 +242,48 @@ def hook_copying(around: Callable[[Any, _Original], object]) -> None:
 # Cython: scanning a file for what it depends on
 
 
-def hook_scanning(around: Callable[[str, _Original], None]) -> None:
-    """`around(file, scan)` calls `scan`, which returns its cimports, includes and settings."""
+class SearchPath(NamedTuple):
+    """Where a scan looks for the .pxd file of a cimport."""
 
-    def parse_dependencies(original: Callable[..., Any], source_filename: str) -> Any:
+    cwd: str
+    include_path: list[str]
+    sys_path: list[str]
+
+
+def hook_scanning(around: Callable[[str, SearchPath, _Original], None]) -> None:
+    """`around(file, search_path, scan)` calls `scan`, which returns its cimports and the like."""
+
+    def parse_dependencies(original: Callable[..., Any], tree: Any, source_filename: str) -> Any:
         result = []
 
         def scan() -> object:
-            result.append(original(source_filename))
-            *names, distutils = result[0]
-            return [names, distutils.values]
+            result.append(original(tree, source_filename))
+            cimports, *others, distutils = result[0]
+            return [_real_cimports(tree, source_filename, cimports), others, distutils.values]
 
-        around(source_filename, scan)
+        folders = tree.context.include_directories, sys.path
+        search_path = SearchPath(os.getcwd(), *([*map(os.fspath, some)] for some in folders))
+        around(source_filename, search_path, scan)
         return result[0]
 
     _hook(CYTHON, _SCAN, parse_dependencies)
 
 
-def scan(file: str) -> None:
-    _SCAN.get()(file)
+def _real_cimports(tree: Any, file: str, cimports: list[str]) -> list[str]:
+    """Cython takes a later line, such as `return a, b`, for the names after `from x cimport`."""
+    if os.fspath(file).endswith(".pxi"):  # its names are looked up from the file that includes it
+        return cimports
+    parents = tuple(f"{name}." for name in cimports)
+    return [name for name in cimports if not name.startswith(parents) or tree.find_pxd(name, file)]
+
+
+def scan(file: str, search_path: SearchPath) -> None:
+    """In a process that is about to end."""
+    os.chdir(search_path.cwd)
+    sys.path[:] = search_path.sys_path
+    tree = _NEW_TREE.get()()
+    tree.context.include_directories = search_path.include_path
+    tree.parse_dependencies(file)
 
 
 # Cython: cythonizing one module

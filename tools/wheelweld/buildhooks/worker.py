@@ -170,9 +170,9 @@ def _run_command(fields: list[Any]) -> int:
     return 0
 
 
-def _scan(paths: list[str]) -> int:
-    for path in paths:
-        adapters.scan(path)
+def _scan(search_paths: dict[str, list[Any]]) -> int:
+    for file, search_path in search_paths.items():
+        adapters.scan(file, adapters.SearchPath(*search_path))
     return 0
 
 

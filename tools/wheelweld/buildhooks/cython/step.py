@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from ... import memos
 from .. import adapters, journal, settings
-from ..adapters import CythonCall, CythonResult
+from ..adapters import CythonCall, CythonResult, SearchPath
 from ..journal import Invocation
 from ..locks import job_slot
 from ..observer import client
@@ -46,11 +46,11 @@ def attach() -> None:
     adapters.hook_pxd_parsing(pxd_trees.take_tree)
 
 
-def _log_scan(file: str, scan: Callable[[], object]) -> None:
+def _log_scan(file: str, search_path: SearchPath, scan: Callable[[], object]) -> None:
     """A file that was only scanned has swayed the backend by nothing but what was found in it."""
     with client.explained():
         found = scan()
-    journal.log(journal.SCANNED, client.real_path(file), memos.cache_key(found))
+    journal.log(journal.SCANNED, client.real_path(file), [search_path, memos.cache_key(found)])
 
 
 def _cythonize(call: CythonCall) -> CythonResult | None:
