@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -237,6 +237,71 @@ def hook_copying(around: Callable[[Any, _Original], object]) -> None:
 
     for name in _COPY_FILE:
         _hook(SETUPTOOLS, name, copy_file)
+
+
+# Cython: what it does while it is imported
+
+_LEXICON, _TEMPITA = "Cython.Compiler.Lexicon", "Cython.Tempita._tempita"
+_MAKE_LEXICON = PrivateName(_LEXICON, "make_lexicon")
+_IDENTIFIER_CLASSES = [
+    [PrivateName(_LEXICON, f"unicode_{place}_ch_{form}") for form in ("any", "range")]
+    for place in ("start", "continuation")
+]
+_RUN_TEMPLATE_CODE = {mode: PrivateName(_TEMPITA, f"Template._{mode}") for mode in ("eval", "exec")}
+
+LexiconState = dict[str, Any]  # the next state for each character
+
+
+class CharacterClass(NamedTuple):
+    singles: str
+    ranges: str  # the first and last character of each
+
+
+def hook_lexicon(around: Callable[[list[CharacterClass], Any], None]) -> None:
+    """`around(classes, make)` gets the characters that start an identifier, and those that only
+    continue one. It calls `make(classes)`, which returns the states of a lexicon for those.
+    """
+
+    def set_classes(classes: list[CharacterClass]) -> None:
+        for place, (singles, ranges) in enumerate(_IDENTIFIER_CLASSES):
+            singles.set(classes[place].singles)
+            ranges.set(classes[place].ranges)
+
+    def make_lexicon(original: Callable[..., Any]) -> Any:
+        whole = [CharacterClass(*(name.get() for name in names)) for names in _IDENTIFIER_CLASSES]
+        result = []
+
+        def make(classes: list[CharacterClass]) -> Any:
+            set_classes(classes)
+            result.append(original())
+            set_classes(whole)
+            return result[0].machine.states
+
+        around(whole, make)
+        return result[0]
+
+    _hook_if_tested(_MAKE_LEXICON, make_lexicon)
+
+
+def hook_template_code(compiled: Callable[[str, str], object]) -> None:
+    """A template runs `compiled(code, mode)` in place of each piece of its code."""
+
+    def run(mode: str, original: Callable[..., Any], template: Any, code: str, *more: Any) -> Any:
+        return original(template, compiled(code, mode), *more)
+
+    for mode, name in _RUN_TEMPLATE_CODE.items():
+        _hook_if_tested(name, partial(run, mode))
+
+
+def _hook_if_tested(name: PrivateName, wrapper: Callable[..., Any]) -> None:
+    """For a hook that only saves time, and is called too early for `_check_cython`."""
+
+    def replace() -> None:
+        if CYTHON.is_tested and name.exists():
+            original = name.get()
+            name.set(wraps(original)(lambda *arguments: wrapper(original, *arguments)))
+
+    after_import(name.module, replace)
 
 
 # Cython: scanning a file for what it depends on

@@ -4,12 +4,17 @@ import json
 import sys
 import sysconfig
 
-threading = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
-description = {
-    "version": f"{sys.version_info.major}.{sys.version_info.minor}{threading}",
-    "build": sys.version,
-    "base": getattr(sys, "_base_executable", sys.executable),
-    "cc": sysconfig.get_config_var("CC") or "",
-    "cxx": sysconfig.get_config_var("CXX") or "",
-}
-print(json.dumps(description))
+
+def describe() -> "dict[str, str]":
+    threading = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
+    return {
+        "version": f"{sys.version_info.major}.{sys.version_info.minor}{threading}",
+        "build": sys.version,
+        "base": getattr(sys, "_base_executable", sys.executable),
+        "cc": sysconfig.get_config_var("CC") or "",
+        "cxx": sysconfig.get_config_var("CXX") or "",
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(describe()))

@@ -10,9 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from wheelweld import process
+from wheelweld.environments import describe_python
 from wheelweld.errors import UsageError, WheelweldError
-
-_DESCRIBE = Path(__file__).parent / "describe_python.py"
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,10 @@ def _locate(version: str) -> Path:
 @cache
 def _describe(executable: Path) -> Python:
     try:
-        said = json.loads(process.run([executable, "-I", _DESCRIBE]))
+        if executable == Path(sys.executable):
+            said = describe_python.describe()
+        else:
+            said = json.loads(process.run([executable, "-I", describe_python.__file__]))
     except ValueError as error:
         raise WheelweldError(f"{executable} is not a Python interpreter") from error
     base = Path(said["base"]).resolve()

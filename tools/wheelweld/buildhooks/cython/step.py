@@ -23,7 +23,7 @@ from ..locks import job_slot
 from ..observer import client
 from ..store.inputs import Inputs
 from ..store.steps import CannotRedoError, Step, manifest_of
-from . import pxd_trees, state
+from . import pxd_trees, quick_start, state
 from .sharing import SharedModule
 
 KIND = "cython"
@@ -41,6 +41,7 @@ _CRASHED = Outcome(1, {}, [])
 
 
 def attach() -> None:
+    quick_start.attach()
     adapters.hook_scanning(_log_scan)
     adapters.hook_cythonizing(_cythonize)
     adapters.hook_pxd_parsing(pxd_trees.take_tree)
