@@ -37,16 +37,17 @@ def start_observer() -> None:
     from . import journal
     from .observer import client
 
+    unobserved = settings.current()
     try:
         client.start()
+        settings.replace(unobserved._replace(is_observed=True))
+        if not unobserved.is_worker:
+            client.begin_run()
     except OSError as error:
+        settings.replace(unobserved)
         journal.log(journal.UNOBSERVABLE, f"cannot be observed here ({error})")
         if settings.current().mirror:  # the copy lacks files, and nothing would bring them
             os._exit(1)
-    else:
-        settings.replace(settings.current()._replace(is_observed=True))
-        if not settings.current().is_worker:
-            client.begin_run()
 
 
 def _is_backend() -> bool:

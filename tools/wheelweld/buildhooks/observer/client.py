@@ -24,7 +24,7 @@ def is_possible() -> bool:
 
 
 def start() -> None:
-    """Have this process and its descendants observed, or raise `OSError`. It has one thread."""
+    """Give this process and its descendants a tracer, or raise `OSError`. It has one thread."""
     try:
         from . import ptrace
     except ImportError as error:  # a Python with no ctypes
@@ -48,7 +48,6 @@ def start() -> None:
         requests.write(b"\n")
         if (answer := answers.readline()) != b"\n":
             raise OSError(f"ptrace is refused: {answer.decode().strip()}")
-    ptrace.install_filter(machine)
 
 
 def _supervise(root: int, machine: Machine, from_root: int, to_root: int) -> NoReturn:
@@ -77,7 +76,13 @@ def _supervise(root: int, machine: Machine, from_root: int, to_root: int) -> NoR
 
 
 def begin_run() -> None:
-    """What this process and its descendants do goes into the journal when it ends."""
+    """What this process and its descendants do goes into the journal when it ends.
+
+    Only from here on do their calls stop, so a worker's own imports run at full speed.
+    """
+    from . import ptrace
+
+    ptrace.install_filter(MACHINES[os.uname().machine])
     _send(markers.RUN, json.dumps(settings.current()))
 
 
