@@ -117,3 +117,12 @@ def test_rows_that_differ_only_in_free_text_get_different_ids(matrix):
 def test_generated_jobs_can_join_hand_written_ones(matrix):
     more = "workflows: {pull-request: {axes: {PLATFORM: win-64, PY_VER: 3.14, CUDA_VER: 13.1.0}}}"
     assert matrix(ROWS + more).ids == [*matrix(ROWS).ids, "win-64-py3.14-cu13.1.0"]
+
+
+def test_a_job_whose_python_no_release_builds_stays_with_a_warning(matrix):
+    row = "    - {{ARCH: amd64, PY_VER: '{}', CUDA_VER: 13.5.1}}\n"
+    text = "linux:\n  pull-request:\n" + "".join(map(row.format, ["3.12", "3.14t"]))
+    result = matrix(text, versions="cuda: {13: {toolkit: 13.5.1}}")
+    assert [job["PY_VER"] for job in result.jobs] == ["3.12", "3.14t"]
+    (warning,) = (line for line in result.err.splitlines() if line.startswith("warning"))
+    assert f"does not build for Python 3.14t, which is tested by {result.ids[1]}" in warning

@@ -73,6 +73,8 @@ def run(args: argparse.Namespace) -> int:
         print(inert(report), file=sys.stderr)
     else:
         print(inert(f"{format_table(header, rows)}\n\n{report}"))
+    for warning in plan.warnings:
+        print(f"warning: {inert(warning)}", file=sys.stderr)
     set_output("matrix", document)
     step_summary(f"Test jobs: {args.workflow}", header, rows)
     step_summary("Coverage", ["Before filters"], [[line] for line in _report(plan, args.workflow)])

@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from wheelweld.config.project import find_project
+from wheelweld.config.versions import VERSIONS_FILE
+from wheelweld.console import first_few
 from wheelweld.errors import UsageError, WheelweldError, combined
 from wheelweld.matrix import filters
 from wheelweld.matrix.conflicts import conflicts
@@ -95,4 +97,20 @@ def select_jobs(
         )
     if errors := list(conflicts(jobs, matrix, own)):
         raise combined(errors)
-    return replace(plan, jobs=jobs)
+    if not (own.packages or matrix.versions):  # so there is no release to compare with
+        return replace(plan, jobs=jobs)
+    built = (matrix.versions and matrix.versions.pythons) or own.versions.pythons
+    return replace(plan, jobs=jobs, warnings=_pythons_not_built(jobs, built))
+
+
+def _pythons_not_built(jobs: Sequence[Job], built: Sequence[str]) -> list[str]:
+    """Such a job is still listed: a pure or abi3 wheel, or one from elsewhere, may serve it."""
+    warnings = []
+    for python in dict.fromkeys(job["PY_VER"] for job in jobs if job["PY_VER"] not in built):
+        names = first_few([job.id for job in jobs if job["PY_VER"] == python], most=3)
+        warnings.append(
+            f"a release does not build for Python {python}, which is tested by {', '.join(names)}. "
+            f"It builds for {', '.join(built)}; list others under `python` in "
+            f"{VERSIONS_FILE.as_posix()}"
+        )
+    return warnings

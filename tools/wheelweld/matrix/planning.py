@@ -47,6 +47,7 @@ class Part:
 class Plan:
     jobs: Sequence[Job]
     parts: Sequence[Part]
+    warnings: Sequence[str] = ()
 
 
 def plan_workflow(matrix: Matrix, workflow: str, room: Room = ANY_ROOM) -> Plan:
