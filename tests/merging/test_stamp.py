@@ -100,7 +100,7 @@ def test_only_a_sound_unmerged_wheel_is_stamped(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"format": 4}', "has format 4, and this release reads up to 3; upgrade"),
+        ('{"format": 5}', "has format 5, and this release reads up to 4; upgrade"),
         ('{"format": 1}', "lacks the key"),
         ("[]", "malformed"),
         ("{", "malformed"),

@@ -15,9 +15,12 @@ STAMP_FILE = "wheelweld-stamp.json"
 MANIFEST_FILE = "wheelweld-manifest.json"
 # In a wheel of one major: the entry points as they were before the merge added its own.
 OWN_ENTRY_POINTS_FILE = "wheelweld-entry-points.txt"
-# Format 2 brought builds with no bindings and the toolkit's libraries, and 3 torch and split sets.
-# A document is written in the oldest format that holds it, which older releases then read.
-_FORMAT = 3
+# Format 2 brought builds with no bindings and the toolkit's libraries, 3 torch and split sets, and
+# 4 add-ons. A document is written in the oldest format that holds it, for older releases.
+_FORMAT = 4
+
+_INSTALLED_PATH = r"(\w[\w.+-]*/)+\w[\w.+-]*"
+_ONE_MAJOR = r"[a-z0-9]+(-[a-z0-9]+)*==[0-9]+\.\*"
 
 _Parsed = TypeVar("_Parsed")
 
@@ -62,6 +65,8 @@ class Stamp:
     libraries: Mapping[str, str] = field(default_factory=dict, hash=False)
     torch: str | None = None  # the version of torch, if it uses the C++ ABI
     torch_floor: str | None = None  # the oldest torch, if it uses the stable ABI alone
+    # Those that it links from NVIDIA's other wheels: installed path -> the requirement for it
+    add_ons: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def variant(self) -> Variant:
@@ -70,6 +75,8 @@ class Stamp:
 
 def format_of(stamp: Stamp | None) -> int:
     """The oldest format that can hold it."""
+    if stamp and stamp.add_ons:
+        return 4
     if stamp and (stamp.torch or stamp.torch_floor):
         return 3
     is_plain = stamp is None or (stamp.bindings and stamp.bindings_floor and not stamp.libraries)
@@ -87,6 +94,7 @@ def stamp_to_json(stamp: Stamp) -> dict[str, object]:
         **({"libraries": dict(sorted(stamp.libraries.items()))} if stamp.libraries else {}),
         **({"torch": stamp.torch} if stamp.torch else {}),
         **({"torch_floor": stamp.torch_floor} if stamp.torch_floor else {}),
+        **({"add_ons": dict(sorted(stamp.add_ons.items()))} if stamp.add_ons else {}),
     }
 
 
@@ -101,6 +109,7 @@ def stamp_from_json(fields: Any) -> Stamp:
         dict(fields.get("libraries", {})),
         fields.get("torch"),
         fields.get("torch_floor"),
+        dict(fields.get("add_ons", {})),
     )
     check_stamp(stamp)
     return stamp
@@ -132,6 +141,9 @@ def check_stamp(stamp: Stamp) -> None:
     for name, extra in stamp.libraries.items():
         if not re.fullmatch(r"[\w.+-]+", name) or not is_project_name(extra):
             raise ValueError(f"libraries has {name!r}: {extra!r}, which is no file name and extra")
+    for path, needed in stamp.add_ons.items():
+        if not (re.fullmatch(_INSTALLED_PATH, path) and re.fullmatch(_ONE_MAJOR, needed)):
+            raise ValueError(f"add_ons has {path!r}: {needed!r}, which is no path and requirement")
 
 
 @dataclass(frozen=True)
@@ -243,9 +255,8 @@ def _manifest_parts(manifest: Manifest) -> Iterator[bytes]:
     fields: dict[str, object] = {"builds": builds, "added": sorted(manifest.added)}
     if manifest.split:
         fields["split"] = vars(manifest.split)
-    if manifest.split or any(variant.torch for variant in manifest.variants):
-        return _document_parts(fields, 3)
-    return _document_parts(fields, max(format_of(build.stamp) for build in manifest.builds))
+    least = 3 if manifest.split or any(variant.torch for variant in manifest.variants) else 1
+    return _document_parts(fields, max(least, *(format_of(b.stamp) for b in manifest.builds)))
 
 
 def _sorted_by_key(files: Mapping[str, str]) -> dict[str, str]:

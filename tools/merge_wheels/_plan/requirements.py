@@ -133,6 +133,7 @@ def _toolkit_requirements(stamp: Stamp) -> Iterator[str]:
             extras[f"=={stamp.cuda_major}.*"].add(extra)
     for specifier, names in sorted(extras.items()):
         yield f"cuda-toolkit[{','.join(sorted(names))}]{specifier}"
+    yield from sorted(set(stamp.add_ons.values()))
 
 
 def _through_own_extras(

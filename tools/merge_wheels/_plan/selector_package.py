@@ -60,6 +60,7 @@ def selector_files(
             "wheel": wheel,
             "fingerprint": split and split.fingerprint,
             "has_tests": has_tests,
+            "add_on_folders": build.add_on_folders,
         }
         tables += _as_source(facts | _tables(layout, build.variant, preloads[build.variant]))
     on_demand = list(_ON_DEMAND)

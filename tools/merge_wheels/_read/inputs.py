@@ -48,8 +48,15 @@ class Input:
     torch: TorchUse
 
     @property
-    def toolkit_libraries(self) -> Mapping[str, str]:
-        return self.stamp.libraries if self.stamp else {}
+    def toolkit_libraries(self) -> list[str]:
+        """The file names of all those of NVIDIA's that it links."""
+        return [*self.stamp.libraries, *self.add_on_folders] if self.stamp else []
+
+    @property
+    def add_on_folders(self) -> dict[str, str]:
+        """Where NVIDIA's other wheels install those that it links, by file name."""
+        parts = (path.rpartition("/") for path in (self.stamp.add_ons if self.stamp else ()))
+        return {name: folder for folder, _, name in parts}
 
     @property
     def torch_floor(self) -> str:

@@ -53,7 +53,7 @@ def main() -> int:
         print(f"\nPicks no build. {_without_pointer(str(choice))}")
         return 1
     print(f"\nPicks the CUDA {choice.build.major} build, because {choice.reason}.")
-    if not all(locate(name, choice.build.major) for name in choice.build.linked()):
+    if not all(locate(name, choice.build) for name in choice.build.linked()):
         print(f"For the libraries that it lacks, run:\n  {install_command(choice.build)}")
     if warning := choice.warning or choice.warning_for_torch:
         print(f"Warning: {_without_pointer(warning)}")
@@ -85,8 +85,8 @@ def _findings(builds: list[CudaBuild]) -> Iterator[tuple[str, str]]:
     else:
         yield "torch", "none"
     yield OVERRIDE, os.environ.get(OVERRIDE) or "not set"
-    for name, major in {name: b.major for b in builds for name in b.linked()}.items():
-        path = locate(name, major) or "not found"
+    for name, build in {name: b for b in builds for name in b.linked()}.items():
+        path = locate(name, build) or "not found"
         yield f"{name} ", "on the system's search path" if path == name else path
 
 

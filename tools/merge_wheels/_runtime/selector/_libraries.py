@@ -9,7 +9,14 @@ import os
 import struct
 import sys
 
-from . import LIBRARY_FOLDERS, first_with, in_site, pointing_to_report, wheel_folders
+from . import (
+    LIBRARY_FOLDERS,
+    first_with,
+    in_site,
+    on_import_path,
+    pointing_to_report,
+    wheel_folders,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +29,7 @@ _PT_LOAD, _PT_DYNAMIC, _DT_NEEDED, _DT_STRTAB = 1, 2, 1, 5
 
 def load_for_module(build: "CudaBuild", site: str, stem: str, module: str) -> "list[str]":
     """Returns the toolkit's libraries that are nowhere to be found."""
-    located = {name: locate(name, build.major) for name in build.toolkit_libraries.get(stem, ())}
+    located = {name: locate(name, build) for name in build.toolkit_libraries.get(stem, ())}
     paths = [*located.values()]
     paths += [_moved(site, path, build) for path in build.foreign_libraries.get(stem, ())]
     paths += [in_site(site, path) for path in build.libraries.get(stem, ())]
@@ -45,12 +52,14 @@ def load_for_module(build: "CudaBuild", site: str, stem: str, module: str) -> "l
     return missing
 
 
-def locate(name: str, major: int) -> "str | None":
-    """The path of a toolkit library, or its bare name if the system finds it. Loads nothing."""
+def locate(name: str, build: "CudaBuild") -> "str | None":
+    """The path of a library of NVIDIA's, or its bare name if the system finds it. Loads nothing."""
     if _is_loaded(name):
         return name
+    own_folder, major = build.add_on_folders.get(name), build.major
     return (
-        first_with(name, wheel_folders(major))
+        first_with(name, on_import_path(*own_folder.split("/")) if own_folder else ())
+        or first_with(name, wheel_folders(major))
         or _on_system_path(name)
         or first_with(name, _toolkit_folders(major))
     )

@@ -45,7 +45,8 @@ class CudaBuild:
     folders: "Mapping[str, str]" = _NONE  # as installed -> as it was, of those with a finder
     libraries: "Mapping[str, list[str]]" = _NONE  # stem -> what its RPATH cannot reach
     foreign_libraries: "Mapping[str, list[str]]" = _NONE  # stem -> what it links to in other wheels
-    toolkit_libraries: "Mapping[str, list[str]]" = _NONE  # stem -> the toolkit's that it links
+    toolkit_libraries: "Mapping[str, list[str]]" = _NONE  # stem -> NVIDIA's that it links
+    add_on_folders: "Mapping[str, str]" = _NONE  # of those that are no part of the toolkit
 
     def __init__(self, project: str, major: int, **tables: object) -> None:
         self.project = project

@@ -191,7 +191,7 @@ def _has_its_libraries(build: CudaBuild) -> bool:
         return True
     from ._libraries import locate
 
-    return all(locate(name, build.major) for name in others)
+    return all(locate(name, build) for name in others)
 
 
 def _refusal(builds: "dict[int, CudaBuild]", cause: str, *advice: str) -> ImportError:
