@@ -20,6 +20,7 @@ from wheelweld.building.builders.cibuildwheel.wheelhouse import Wheelhouse, fetc
 from wheelweld.building.distributions import read_distribution
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.project import load_package
+from wheelweld.config.settings import VariantSettings
 from wheelweld.config.targets import Target
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.torch import TorchChoice
@@ -52,7 +53,7 @@ def handed(tmp_path, monkeypatch):
     for folder in ("source", "cuda/include/cccl", "cuda/lib"):
         (home / folder).mkdir(parents=True)
 
-    def handed(platform, settings):
+    def handed(platform, settings, /, **more):
         (home / "source/pyproject.toml").write_text(settings)
         bindings = make_wheel(home, {}, name="cuda-bindings", version="13.5.1")
         sibling = make_wheel(home, {"s/libshared.so.1": ""}, name="sibling")
@@ -61,7 +62,7 @@ def handed(tmp_path, monkeypatch):
         build = Inputs(
             home / "source", load_package(home / "source"), target, toolkit, wheelhouse, [sibling]
         )
-        config_file, variables = prepare(build, home)
+        config_file, variables = prepare(replace(build, **more), home)
         arguments = replace(CommandLineArguments.defaults(), config_file=str(config_file))
         options = Options(target.platform.os, arguments, variables).build_options(target.identifier)
         # On Windows, Python gives every name in upper case.
@@ -90,6 +91,13 @@ def test_the_package_s_settings_apply_but_cannot_swap_the_toolkit(handed):
     pin = "sibling @ file:///wheelweld/wheels/sibling-1.0-py3-none-any.whl"
     assert pin in pyproject["build-system"]["requires"]
     assert pin in (home / "source/.wheelweld-inputs/constraints.txt").read_text()
+
+
+@pytest.mark.parametrize("platform", ["linux-64", "win-64"])
+def test_a_build_gets_its_share_of_the_jobs(handed, platform):
+    of_all_majors = VariantSettings(environment={"MAX_JOBS": "6"})
+    _, variables, _ = handed(platform, "", settings=of_all_majors, jobs=3)
+    assert variables["MAX_JOBS"] == variables["CMAKE_BUILD_PARALLEL_LEVEL"] == "3"
 
 
 def test_cibw_variables_apply_too(handed, monkeypatch):

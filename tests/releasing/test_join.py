@@ -296,3 +296,14 @@ def test_a_split_set_is_released_as_one(repo):
     shutil.rmtree(repo.out)
     next(repo.parts.glob("*/core_cu13-*")).unlink()
     assert "is not beside it" in repo.refusal()
+
+
+def test_a_package_with_no_sdist(repo):
+    with (repo.root / "packages/core/pyproject.toml").open("a") as settings:
+        settings.write("sdist = false\n")
+    repo.commit = commit_all(repo.root)
+    repo.all_parts()
+    assert "is an sdist, and the package says sdist = false" in repo.refusal()
+    for sdist in repo.parts.glob("*/core-*.tar.gz"):
+        sdist.unlink()
+    assert repo.join()["complete"]

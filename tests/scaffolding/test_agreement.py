@@ -1,15 +1,20 @@
 """The copied backend cannot import wheelweld, so these tests hold it to the same facts."""
 
 import os
+import shutil
 
 import pytest
 
+from merge_wheels import Variant
 from support.adopted import init
 from support.projects import write
+from support.wheels import make_wheel
 from wheelweld.config.project import find_project
+from wheelweld.cuda import add_ons
 from wheelweld.cuda.bindings import floor_of
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.variables import toolkit_variables
+from wheelweld.environments.installed import Installed
 from wheelweld.scaffolding import backend
 
 
@@ -53,3 +58,36 @@ def test_the_toolkit_variables(toolkit, with_nvcc):
         name: os.pathsep.join([*folders, *filter(None, [before.get(name)])])
         for name, folders in expected.search_paths.items()
     }
+
+
+def test_the_settings_for_every_major_and_nvidias_other_wheels(toolkit, tmp_path, monkeypatch):
+    settings = """
+        [project]
+        name = "demo"
+        [tool.wheelweld]
+        per-major = true
+        build-requires = ["ninja"]
+        environment = { A = "all", B = "all" }
+        cu13 = { build-requires = ["nvidia-nccl-cu13>=2"], environment = { B = "13" } }
+    """
+    root = write(tmp_path / "demo", {"pyproject.toml": settings})
+    assert init(root) == 0
+    monkeypatch.chdir(root)
+    expected = find_project(root).packages[0].settings.for_variant(Variant(13))
+    build = backend._Build("wheel", None)
+    assert tuple(build.build_requires) == expected.build_requires
+    assert os.environ.items() >= expected.environment.items()
+
+    files = {"nvidia/nccl/include/nccl.h": "", "nvidia/nccl/lib/libnccl.so.2": ""}
+    wheel = make_wheel(tmp_path, files, name="nvidia-nccl-cu13")
+    shutil.unpack_archive(wheel, tmp_path / "site", "zip")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    assert backend._join_add_ons(build.build_requires, theirs)
+    add_ons.join_add_ons([Installed.from_wheel(wheel)], ours, windows=False)
+    for path in ("include/nccl.h", "lib/libnccl.so"):
+        assert (ours / path).is_file()
+        assert (theirs / path).is_file()
+    backend._put_add_ons_on_search_paths(theirs)
+    for name, folders in add_ons.search_paths(theirs, windows=False).items():
+        assert os.environ[name].split(os.pathsep) == folders

@@ -43,7 +43,7 @@ def build_key(context: BuildContext, of_command: BuildKey) -> BuildKey:
         "the compiler": toolchain.compiler,
         "the toolkit": request.toolkit,
         "the architectures or nvcc's compiler": (request.kernels, toolchain.nvcc_host),
-        "the major's own settings": request.spec.settings,
+        "the package's settings": request.spec.settings,
         "--debug-info": final_compile_flags(request, context.build_dir),
     }
     return {

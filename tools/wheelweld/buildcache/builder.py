@@ -111,7 +111,7 @@ class CachedBuilder:
             discovered=[request.snapshot.original(name) for name in record.observed.discovered],
         )
 
-    def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
+    def repair(self, request: BuildRequest, built: Artifact, output_dir: Path) -> Path:
         return self._local.repair(request, built, output_dir)
 
     def _why_build(
@@ -176,7 +176,7 @@ class CachedBuilder:
         dynamic = fill_environment(context, backend, key, reuse=self._policy.results)
         built_with, by_path = context.built_with(), context.environment.by_path()
         key = key | requirements_key(request, built_with, by_path.values())
-        artifact = backend.build()
+        artifact = backend.build(dynamic.requirements)
 
         journal = context.journal()
         for line in journal.unsupported_libraries():
@@ -202,7 +202,7 @@ class CachedBuilder:
             observed=observed,
             attempt=context.attempt,
             built_with=built_with,
-            tools_used=context.tools_used(journal),
+            tools_used=context.tools_used(journal, artifact),
             compiles=[Invocation(*fields) for fields in mask_values([*map(list, compiles)])],
             artifact=str(artifact),
             digest=sha256(artifact),

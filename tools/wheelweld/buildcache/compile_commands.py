@@ -12,7 +12,7 @@ from typing import Any
 
 from wheelweld import memos
 from wheelweld.buildhooks import old_output
-from wheelweld.buildhooks.compiler.command import OUTPUT_OPTIONS, Command
+from wheelweld.buildhooks.compiler_command import OUTPUT_OPTIONS, Command
 from wheelweld.buildhooks.journal import Invocation
 from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.building.builders.local.context import BuildContext

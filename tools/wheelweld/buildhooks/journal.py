@@ -12,6 +12,7 @@ from .observation import unobserved
 # The kinds of entry, each with its fields. Every build writes these:
 STEP = "step"  # its kind, whether it ran, its invocation, and its folder in the store if it has one
 FAILED = "failed"  # the invocation of a compiler
+KILLED = "killed"  # the name of a compiler or linker that got SIGKILL, as when memory runs out
 COMPILER = "compiler"  # how one that compiled names itself
 RELEASES = "releases"  # the CUDA release of each header, library and cuda-bindings that was read
 UNSUPPORTED = "unsupported"  # Cython or setuptools, its version, and the name that it has changed

@@ -25,10 +25,11 @@ class Observation(NamedTuple):
     programs: list[str]  # the name of each that ran
     git_commands: list[tuple[str, list[str]]]  # each with its folder
     why_uncacheable: list[str]  # each completes "the last build ...": inputs that no file shows
+    native: list[str]  # each compiler that made code for this processor alone, and did not mark it
 
     @classmethod
     def empty(cls) -> Observation:
-        return cls({}, {}, {}, {}, {}, {}, [], [], [])
+        return cls({}, {}, {}, {}, {}, {}, [], [], [], [])
 
     def add(self, other: Observation) -> None:
         for name in self._fields:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 VARIABLE = "_WHEELWELD_HOOKS"
+JOB_VARIABLES = ("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS")  # CMake's and torch's `-j`
 
 
 class CacheSettings(NamedTuple):

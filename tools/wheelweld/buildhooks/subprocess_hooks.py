@@ -15,7 +15,7 @@ from typing import Any
 
 from . import journal, settings
 from .compiler import shims
-from .compiler.command import is_compiler, without_launchers
+from .compiler_command import is_compiler, without_launchers
 
 _SETUPTOOLS_SCM = re.compile(r"site-packages.(setuptools_scm|vcs_versioning)\b")
 

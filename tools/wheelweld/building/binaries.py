@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from merge_wheels._read.archive import Archive, Member
 from merge_wheels._read.binaries import parse_binary
 from wheelweld import __version__, memos
+from wheelweld.buildhooks import native_code
 from wheelweld.building.spec import BuildSpec, CachePolicy
 from wheelweld.cuda.fatbins import FATBIN_START, ReadAt, fatbins_at, majors_of_cubin
 from wheelweld.cuda.gpus import Majors
@@ -36,7 +37,8 @@ _RUNTIME_FUNCTIONS = {
     b"\0cudaGetDeviceProperties_v2\0": Majors(12, 12),
     b"\0cudaDeviceGetHostAtomicCapabilities\0": Majors(13, None),
 }
-_MARKERS = (FATBIN_START, _RUNTIME_MESSAGE, *_RUNTIME_FUNCTIONS)
+_NATIVE = native_code.MARK.encode()
+_MARKERS = (FATBIN_START, _NATIVE, _RUNTIME_MESSAGE, *_RUNTIME_FUNCTIONS)
 
 
 class Tie(NamedTuple):
@@ -52,6 +54,7 @@ class Binary(NamedTuple):
     needed: list[str]  # the file names of the shared libraries that it links
     ties: list[Tie]
     fatbins: list[list[str]]  # the architectures of each, as in sm_90a; alike ones are there once
+    is_native: bool = False  # whether it has code that was compiled with -march=native
 
 
 def read_binaries(wheel: Path) -> dict[str, Binary]:
@@ -74,9 +77,9 @@ def cached_binaries(spec: BuildSpec, wheel: Path, policy: CachePolicy) -> dict[s
 
 
 def _decode(memo: Any) -> dict[str, Binary | None]:
-    def binary(platform: str | None, needed: list[str], ties: Any, fatbins: Any) -> Binary:
+    def binary(platform: str | None, needed: list[str], ties: Any, *rest: Any) -> Binary:
         decoded = [Tie(what, Majors(*majors), built_in) for what, majors, built_in in ties]
-        return Binary(platform, needed, decoded, fatbins)
+        return Binary(platform, needed, decoded, *rest)
 
     return {key: fields and binary(*fields) for key, fields in memo[__version__].items()}
 
@@ -138,7 +141,8 @@ def _read_member(member: Member) -> Binary | None:
         ties.append(Tie("has kernels from the nvcc", majors, is_built_in=True))
     whole = (fatbin.images for fatbin in fatbins if not fatbin.unread)  # `check` reports the rest
     architectures = dict.fromkeys(tuple(sorted({i.architecture for i in f})) for f in whole)
-    return Binary(platform, needed, ties, [list(map(str, held)) for held in architectures])
+    kernels = [list(map(str, held)) for held in architectures]
+    return Binary(platform, needed, ties, kernels, bool(found[_NATIVE]))
 
 
 def _find_markers(chunks: Iterable[bytes]) -> dict[bytes, list[int]]:

@@ -6,14 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from wheelweld.building.binaries import GPU, Binary, Tie
-from wheelweld.building.builder import BuildRequest
+from wheelweld.building.builder import BuildRequest, ToolsUsed
 from wheelweld.config.architectures import Architecture
 from wheelweld.config.project import Package
 from wheelweld.config.versions import Cuda
+from wheelweld.console import first_few
 from wheelweld.errors import WheelweldError
 
 # The codes under which `wheelweld check` reports the same faults, and a package waives them.
-_WRONG_MAJOR, _UNCOVERED_GPU = "wrong-major", "uncovered-gpu"
+_WRONG_MAJOR, _UNCOVERED_GPU, _NATIVE_CODE = "wrong-major", "uncovered-gpu", "native-code"
 
 Binaries = Mapping[str, Binary]
 
@@ -64,6 +65,30 @@ def inspect_single_build(package: Package, binaries: Binaries, served: Sequence[
         wanted = sorted(set.intersection(*lists)) if lists else []
         warnings += _architectures_left_out(binaries, wanted)
     return warnings
+
+
+def refuse_native_code(request: BuildRequest, binaries: Binaries, used: ToolsUsed) -> None:
+    """For a wheel that goes to other machines, which may lack this processor's instructions."""
+    package = request.spec.package
+    if _NATIVE_CODE in package.settings.waive:
+        return
+    fix = (
+        "take that flag out of the build, or name a processor that all users have. If an option of "
+        "the package does that, set it under `environment` or `config-settings` in [tool.wheelweld]"
+    )
+    if marked := [path for path, binary in binaries.items() if binary.is_native]:
+        cause = f"holds {', '.join(first_few(marked, most=3))}, with code"
+    elif used.unmarked_native and any(binary.platform != GPU for binary in binaries.values()):
+        cause = f"had {' and '.join(used.unmarked_native)} compile"
+        fix += f". If none of that code is in the wheel, waive {_NATIVE_CODE}"
+    else:
+        return
+    raise WheelweldError(
+        f"{request.label} {cause} for this machine's processor alone, as with -march=native. "
+        "On another it may stop with an illegal instruction",
+        fix=fix,
+        file=package.pyproject_file,
+    )
 
 
 def _misfits(

@@ -24,7 +24,7 @@ class BuildRequest:
     toolkit: Toolkit | None
     components: frozenset[str]  # those that the toolkit was asked for
     kernels: Kernels | None  # None for a package that runs no nvcc
-    # Each other package of the project, with its unmerged wheel if this one needs it.
+    # Each name of the project's other packages, with its unmerged wheel if that is needed.
     siblings: Mapping[str, Path | None]
     job_slots: tuple[Path, ...]  # a file to lock for each job that may run, in all builds together
     dev: bool
@@ -32,6 +32,9 @@ class BuildRequest:
     committed_only: bool  # whether it must do without the files that git does not track
     output_dir: Path  # where the command delivers its wheels, which is no input
     forced_version: str | None  # the other variants', if this one's first build had another
+    own_jobs: int = 1  # its share of the job slots, where builds cannot lock the same files
+    # The name of each sibling's unmerged wheel, where that is not the sibling's own.
+    built_names: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
@@ -57,6 +60,11 @@ class ToolsUsed(NamedTuple):
     releases: dict[str, str]  # of each CUDA header, runtime and cuda-bindings that was read
     ran_compiler: bool = False  # whoever called it
     looked_for: Sequence[str] = ()  # nvcc anywhere, and what a toolkit might have held
+    unmarked_native: Sequence[str] = ()  # the compilers whose -march=native shows in no binary
+    # The shared libraries of its add-ons: installed path -> the requirement that brings it.
+    add_on_libraries: Mapping[str, str] = {}
+    # The file names of the shared libraries that get installed with the wheel, in other wheels.
+    required_libraries: Sequence[str] = ()
 
     @property
     def bindings(self) -> str | None:
@@ -82,5 +90,5 @@ class Builder(Protocol):
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
         """Put the wheel or sdist into `output_dir`."""
 
-    def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
+    def repair(self, request: BuildRequest, built: Artifact, output_dir: Path) -> Path:
         """The built file as it is to be shipped."""

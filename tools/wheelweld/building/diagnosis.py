@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wheelweld import process
-from wheelweld.buildhooks.compiler.command import Command
+from wheelweld.buildhooks.compiler_command import Command
 from wheelweld.buildhooks.journal import Invocation
 from wheelweld.building.builder import BuildRequest, ToolsUsed
+from wheelweld.building.journal import Journal
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.components import components_used_by
 
@@ -51,6 +52,14 @@ _LACKS_NVCC = re.compile(
     r"nvcc'?:? (command )?not found|No such file.*nvcc|No CMAKE_CUDA_COMPILER|Failed to find nvcc|"
     r"Could not find `?nvcc|Unknown compiler.*nvcc|suitable CUDA compiler"
 )
+# How gcc, its linker, clang, nvcc, cargo and a shell report SIGKILL, or memory that is refused.
+_KILLED = re.compile(
+    r"^.*(?:Killed signal terminated program|Killed \(program|terminated with signal 9\b|"
+    r"unable to execute command: Killed|died due to signal 9\b|signal: 9, SIGKILL|"
+    r"virtual memory exhausted|out of memory allocating|LLVM ERROR: out of memory).*|"
+    r"^(?:.*[:\d] +)?Killed(?: {2,}.*)?$",
+    re.MULTILINE,
+)
 
 
 class BuildFailedError(WheelweldError):
@@ -83,6 +92,27 @@ class BuildFailedError(WheelweldError):
         self.cause = _failure_text(self._label, self._told, "", log)
 
 
+class KilledError(BuildFailedError):
+    """It is no fault of the package, and the same build would fail again."""
+
+    may_be_due_to_hooks = may_lack_a_file = False
+
+
+def killed_error(request: BuildRequest, evidence: Sequence[str], log: Path) -> KilledError:
+    """`evidence` are lines that say which program it was."""
+    told = "a compiler was killed or ran out of memory:\n  " + "\n  ".join(evidence[:3])
+    fix = "give the build more memory"
+    if (jobs := len(request.job_slots)) > 1:
+        fix = f"run fewer than {jobs} jobs at once, as with `-j {jobs // 2}`; or {fix}"
+    return KilledError(request.label, told, "", log, fix=fix, output="")
+
+
+def refuse_if_killed(request: BuildRequest, journal: Journal, log: Path) -> None:
+    """A build may go on without what the compiler was to make, as with an optional extension."""
+    if journal.killed:
+        raise killed_error(request, journal.killed, log)
+
+
 def _failure_text(label: str, told: str, command: str, log: Path) -> str:
     lines = [f"{label} failed to build:", process.tail(told, lines=22)]
     if command:
@@ -94,6 +124,8 @@ def build_failure(
     request: BuildRequest, output: str, log: Path, copy: Path, failed: Sequence[Invocation] = ()
 ) -> BuildFailedError:
     """`copy` is the folder in which the backend saw the package. `failed` are compiler calls."""
+    if evidence := _KILLED.findall(output):
+        return killed_error(request, [line.strip() for line in evidence], log)
     said = "\n".join(first_error(output.splitlines()))
     call = _call_behind(said, output, failed)
     origin = _cython_origin(said, output, call) if call else ""

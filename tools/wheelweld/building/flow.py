@@ -2,21 +2,22 @@
 
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from merge_wheels import Stamp, Variant, merge, stamp_wheel
-from merge_wheels._editing import stamp_for_merge
-from wheelweld.building import binary_guards, guards
+from merge_wheels._editing import replace_metadata_fields, stamp_for_merge
+from wheelweld.building import binary_guards, guards, sibling_names
 from wheelweld.building.binaries import Binary, cached_binaries
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
 from wheelweld.building.delivery import deliver
 from wheelweld.building.diagnosis import BuildFailedError
 from wheelweld.building.floors import settle_floor
-from wheelweld.building.inputs import EACH_MAJOR, PackageSources
+from wheelweld.building.inputs import TOOLKIT, PackageSources
+from wheelweld.building.job_slots import JobSlots
 from wheelweld.building.one_version import lagging_versions
 from wheelweld.building.platform_tags import tagged_for_platform
 from wheelweld.building.spec import BuildSpec, Options
@@ -33,7 +34,7 @@ from wheelweld.wheels import merger_errors
 
 
 class NeedsEachMajorError(Exception):
-    """A package that was built once ran a compiler. From now on, `is_per_major` says so."""
+    """A package that had no toolkit ran a compiler. From now on, `to_build` says so."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ def _build_for(
         specs = [
             BuildSpec(package, variant, python.version)
             for package, variants in to_build.items()
-            for variant in (variants if flow.inputs.is_per_major(package) else [None])
+            for variant in flow.inputs.to_build(package, variants)
         ]
         try:
             return flow.run(specs, builder)
@@ -189,8 +190,8 @@ class Flow:
         self._scratch = scratch
         self._output_dir = output_dir
         self._progress = progress
-        self._job_slots = tuple(scratch / f"job-{number}" for number in range(options.jobs))
-        self._may_start = threading.Semaphore(options.jobs)
+        self._job_slots = JobSlots(options.jobs, scratch, progress)
+        self._side_by_side: Counter[Package] = Counter()
         self._builds: dict[BuildSpec, Future[Build]] = {}
         self._versions: dict[BuildSpec, str] = {}
 
@@ -224,6 +225,7 @@ class Flow:
 
     def _build_all(self, specs: Sequence[BuildSpec], builder: Builder) -> None:
         cancelled = threading.Event()
+        self._side_by_side = Counter(spec.package for spec in specs)
         with ThreadPoolExecutor(len(specs) or 1) as pool:
             try:
                 for spec in specs:
@@ -245,7 +247,7 @@ class Flow:
         """Build, guard, repair and stamp."""
         request = self._request(spec)
         folder = self._scratch / f"{spec.label} {spec.python}".replace(" ", "-")
-        with self._may_start:
+        with self._job_slots.turn(len(request.job_slots)):
             if cancelled.is_set():
                 raise KeyboardInterrupt
             started = time.monotonic()
@@ -255,15 +257,31 @@ class Flow:
             artifact = replace(artifact, path=self._tagged(spec, artifact.path, folder / "tagged"))
             if spec.variant and (torch := artifact.built_with.get("torch")):
                 self._progress.note(f"{request.label}: built against torch {torch}")
-            path = builder.repair(request, artifact.path, folder / "repaired")
-            binaries = self._judge_binaries(request, path)
-            if spec.kind == "sdist" or not self.inputs.is_per_major(spec.package):
+            path = builder.repair(request, artifact, folder / "repaired")
+            if spec.kind == "sdist":
                 return Build(artifact, None, path, started, time.monotonic())
-            stamp, notes = self._stamp(request, artifact, path, binaries)
-            write_stamp = stamp_wheel if spec.package.is_the_bindings else stamp_for_merge
-            with merger_errors(f"{spec.label} built a bad wheel"):
-                path = write_stamp(path, stamp, folder)
+            binaries = self._judge_binaries(request, artifact, path)
+            stamp, notes = None, list[str]()
+            if self.inputs.is_per_major(spec.package):
+                stamp, notes = self._stamp(request, artifact, path, binaries)
+            path = self._finished(request, path, stamp, folder)
             return Build(artifact, stamp, path, started, time.monotonic(), tuple(notes))
+
+    def _finished(
+        self, request: BuildRequest, wheel: Path, stamp: Stamp | None, folder: Path
+    ) -> Path:
+        """As it goes into the merge, or is delivered."""
+        project, package = self._project, request.spec.package
+        siblings = [other for other in (*project.packages, *project.left_out) if other != package]
+        wheel = sibling_names.requiring_merged_siblings(
+            wheel, siblings, request.built_names, folder / "renamed"
+        )
+        with merger_errors(f"{request.label} built a bad wheel"):
+            if stamp:
+                write_stamp = stamp_wheel if package.is_the_bindings else stamp_for_merge
+                return write_stamp(wheel, stamp, folder)
+            # It may have been patched, and must have the order and dates of one that was not.
+            return replace_metadata_fields(wheel, {}, folder) if request.toolkit else wheel
 
     def _stamp(
         self, request: BuildRequest, artifact: Artifact, wheel: Path, binaries: Mapping[str, Binary]
@@ -297,8 +315,10 @@ class Flow:
                 had_torch = "torch" in artifact.built_with
                 if not (needs := self.inputs.learn(request, used, had_torch=had_torch)):
                     return request, artifact
-            if needs == [EACH_MAJOR]:
-                self._progress.note(f"{request.label}: it compiles, so it is built for each major")
+            if needs == [TOOLKIT]:
+                is_per_major = self.inputs.is_per_major(spec.package)
+                outcome = "is built for each major" if is_per_major else "gets a toolkit"
+                self._progress.note(f"{request.label}: it compiles, so it {outcome}")
                 raise NeedsEachMajorError
             self._progress.note(f"{request.label}: it looks for {', '.join(needs)}, and gets that")
             request = self._request(spec)
@@ -308,12 +328,14 @@ class Flow:
             return built
         return tagged_for_platform(spec, built, output_dir, self._options.cache)
 
-    def _judge_binaries(self, request: BuildRequest, wheel: Path) -> dict[str, Binary]:
+    def _judge_binaries(
+        self, request: BuildRequest, artifact: Artifact, wheel: Path
+    ) -> dict[str, Binary]:
         """After the repair, since that bundles more of them. Returns them."""
         spec = request.spec
-        if spec.kind == "sdist":
-            return {}
         binaries = cached_binaries(spec, wheel, self._options.cache)
+        if self._options.is_for_other_machines:
+            binary_guards.refuse_native_code(request, binaries, artifact.tools_used)
         if self.inputs.is_per_major(spec.package):
             warnings = binary_guards.inspect_variant(request, binaries)
         else:
@@ -330,18 +352,16 @@ class Flow:
             self.inputs.components(spec.package),
         )
         cuda = toolkit = kernels = None
+        # Only a stamp would mark the wheel as unfit for release.
+        dev = self._options.dev and self.inputs.is_per_major(spec.package)
         if spec.variant:
             cuda = self.inputs.toolkits.cuda(spec.variant)
             toolkit = self.inputs.toolkit(spec, components)
             if "nvcc" in components:
-                kernels = self.inputs.toolkits.kernels(spec, toolkit, snapshot)
+                kernels = self.inputs.toolkits.kernels(spec, toolkit, snapshot, dev=dev)
         majors = [cuda] if cuda else self._project.versions.select(self._options.cuda)
-        needed = self._project.siblings_of(spec.package)
-        siblings = {
-            other.name: self._sibling_wheel(other, spec) if other in needed else None
-            for other in self._project.packages
-            if other != spec.package and other.majors_among(majors)  # else the index's will do
-        }
+        siblings, built_names = self._siblings(spec, majors)
+        job_slots = self._job_slots.of(spec.package, has_kernels=kernels is not None)
         return BuildRequest(
             spec=self.inputs.with_torch(spec),
             snapshot=snapshot,
@@ -350,14 +370,38 @@ class Flow:
             components=components,
             kernels=kernels,
             siblings=siblings,
-            job_slots=self._job_slots,
-            # A pure wheel is the same with these as without.
-            dev=self._options.dev and toolkit is not None,
+            built_names=built_names,
+            job_slots=job_slots,
+            own_jobs=max(len(job_slots) // self._side_by_side[spec.package], 1),
+            dev=dev,
+            # A pure wheel is the same with it as without.
             debug_info=self._options.debug_info and toolkit is not None,
             committed_only=self._options.committed_only,
             output_dir=self._output_dir,
             forced_version=self._versions.get(spec),
         )
+
+    def _siblings(
+        self, spec: BuildSpec, majors: Sequence[Cuda]
+    ) -> tuple[dict[str, Path | None], dict[str, str]]:
+        """`BuildRequest.siblings` and `BuildRequest.built_names`."""
+        needed = self._project.siblings_of(spec.package)
+        siblings: dict[str, Path | None] = {}
+        built_names = {}
+        for other in self._project.packages:
+            # Under a major that it does not serve, the index's will do.
+            if other == spec.package or not (served := other.majors_among(majors)):
+                continue
+            suffixed = (f"{other.name}-{cuda.variant}" for cuda in served)
+            for name in filter(other.is_named, [other.name, *suffixed]):
+                siblings.setdefault(name, None)
+            if other in needed:
+                wheel = self._sibling_wheel(other, spec)
+                name = sibling_names.name_of_build(other, wheel)
+                siblings[name] = wheel
+                if name != other.name:
+                    built_names[other.name] = name
+        return siblings, built_names
 
     def _sibling_wheel(self, sibling: Package, spec: BuildSpec) -> Path:
         """Its unmerged wheel of the same variant, or else its last: one of the two may be pure."""

@@ -3,9 +3,11 @@
 import copy
 import os
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from merge_wheels import Variant
 from wheelweld.buildhooks.store.inputs import FileState
 from wheelweld.building.builder import BuildRequest, ToolsUsed
 from wheelweld.building.spec import BuildSpec, Options
@@ -17,11 +19,17 @@ from wheelweld.cuda.torch import names_torch
 from wheelweld.environments.cache import cache_home
 from wheelweld.memos import cache_key
 from wheelweld.sources.bindings_use import follows_bindings
-from wheelweld.sources.components import builds_per_major, components_in, components_used_by
+from wheelweld.sources.components import (
+    asks_for_toolkit,
+    builds_per_major,
+    components_in,
+    components_used_by,
+    looks_compiled,
+)
 from wheelweld.sources.package_memo import PackageMemo
 from wheelweld.sources.snapshot import Snapshot, take_snapshot
 
-EACH_MAJOR = "each major"  # among the components that a package was seen to need
+TOOLKIT = "a toolkit"  # among the components that a package was seen to need
 # So are these, which many a setup.py imports and does not declare.
 TORCH, TRITON = "torch", "triton"
 
@@ -54,8 +62,19 @@ class PackageSources:
         self._snapshots[package] = snapshot
 
     def is_per_major(self, package: Package) -> bool:
+        return package.settings.per_major is not False and self.needs_toolkit(package)
+
+    def needs_toolkit(self, package: Package) -> bool:
         memo = self._memo(package)
-        return bool(memo.scanned["per_major"]) or EACH_MAJOR in memo.learned
+        is_built_once = package.settings.per_major is False
+        guess = asks_for_toolkit(package) if is_built_once else memo.scanned["per_major"]
+        return bool(guess) or TOOLKIT in memo.learned
+
+    def to_build(self, package: Package, served: Sequence[Variant]) -> Sequence[Variant | None]:
+        """One build for all majors gets the oldest toolkit, whose code every newer driver runs."""
+        if self.is_per_major(package):
+            return served
+        return [min(served) if self.needs_toolkit(package) else None]
 
     def components(self, package: Package) -> frozenset[str]:
         # A sibling's headers may be included, but its kernels are compiled already.
@@ -105,7 +124,7 @@ class PackageSources:
 
     def _own_components(self, package: Package) -> frozenset[str]:
         memo = self._memo(package)
-        return frozenset([*memo.scanned["components"], *memo.learned]) - {EACH_MAJOR, TORCH, TRITON}
+        return frozenset([*memo.scanned["components"], *memo.learned]) - {TOOLKIT, TORCH, TRITON}
 
     def _memo(self, package: Package) -> PackageMemo:
         self.snapshot(package)
@@ -157,7 +176,9 @@ def _unmet_needs(request: BuildRequest, used: ToolsUsed, complaint: str) -> set[
     wants_nvcc = any(os.path.basename(path) == "nvcc" for path in used.looked_for)
     if toolkit is None:
         compiles = used.ran_compiler or wants_nvcc
-        return {EACH_MAJOR} if compiles and settings.per_major is None else set()
+        if complaint and settings.per_major is False:  # where nothing observes, this tells
+            compiles = compiles or looks_compiled(request.spec.package)
+        return {TOOLKIT} if compiles else set()
     # The setting has the last word, and the user's own toolkit cannot be added to.
     if settings.toolkit_components is not None or not toolkit.root.is_relative_to(cache_home()):
         return set()

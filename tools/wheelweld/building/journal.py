@@ -74,6 +74,12 @@ class Journal:
         return [Invocation(*fields) for (fields,) in self.entries[journal.FAILED]]
 
     @property
+    def killed(self) -> list[str]:
+        """A line for each compiler or linker that was."""
+        names = dict.fromkeys(name for (name,) in self.entries[journal.KILLED])
+        return [f"{name} got SIGKILL" for name in names]
+
+    @property
     def why_uncacheable(self) -> list[str]:
         return list(
             dict.fromkeys(why for seen in self.observations for why in seen.why_uncacheable)
@@ -135,7 +141,8 @@ class Journal:
             looked_for.update(filter(_MAY_BE_OF_CUDA.search, [*seen.looked, *seen.read]))
             programs.update(seen.programs)
         ran_compiler = bool(compilers) or any(map(_COMPILES.fullmatch, programs))
-        return ToolsUsed(sorted(compilers), releases, ran_compiler, sorted(looked_for))
+        native = sorted({name for seen in self.observations for name in seen.native})
+        return ToolsUsed(sorted(compilers), releases, ran_compiler, sorted(looked_for), native)
 
 
 def mark_new_copy(file: Path) -> None:

@@ -25,12 +25,13 @@ def repair_wheel(
     *,
     library_dirs: Sequence[Path] = (),
     siblings: Sequence[Path] = (),
+    exclude: Sequence[str] = (),
 ) -> Path:
     """Write the repaired `wheel` into `output_dir`, or raise and write nothing.
 
     The wheel's own platform picks the tool, so a Windows wheel can be repaired on Linux.
     `library_dirs` are searched for what has to be bundled. The libraries in the wheels
-    `siblings` are not bundled, since those wheels get installed too.
+    `siblings` are not bundled, since those wheels get installed too. Nor are those in `exclude`.
     """
     platform = _platform_of(wheel)
     if platform == "any":
@@ -39,7 +40,7 @@ def repair_wheel(
     folders = [str(folder.resolve()) for folder in library_dirs]
     with scratch_folder() as scratch:
         try:
-            repair(wheel.resolve(), scratch, folders, provided.libraries_in(siblings))
+            repair(wheel.resolve(), scratch, folders, [*provided.libraries_in(siblings), *exclude])
         except process.CommandError as error:
             variable = "PATH" if repair is _delvewheel else "LD_LIBRARY_PATH"
             raise WheelweldError(

@@ -1,8 +1,7 @@
 """What is to be built, and how."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from merge_wheels import Variant
@@ -31,10 +30,7 @@ class BuildSpec:
 
     @property
     def settings(self) -> VariantSettings:
-        """What the package gives this major alone."""
-        own = self.variant and self.package.settings.of_variant.get(self.variant.of_major)
-        own = own or VariantSettings()
-        return replace(own, build_requires=(*own.build_requires, *self.more_requires))
+        return self.package.settings.for_variant(self.variant) | VariantSettings(self.more_requires)
 
     @property
     def label(self) -> str:
@@ -46,11 +42,6 @@ class BuildSpec:
         if self.kind == "sdist":
             parts.append("sdist")
         return " ".join(parts)
-
-
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -72,7 +63,7 @@ class Options:
 
     cuda: Sequence[str] = ()  # as `--cuda` gives them
     pythons: Sequence[Python] = field(default_factory=lambda: [find_python()])  # oldest first
-    jobs: int = field(default_factory=usable_cores)
+    jobs: int | None = None  # by default, as many as the cores and the free memory allow
     repair: bool = False
     dev: bool = False
     debug_info: bool = False
@@ -80,3 +71,8 @@ class Options:
     use_own_toolkit: bool = True  # the one at CUDA_PATH or CUDACXX, in place of a fetched one
     committed_only: bool = False  # no stray file of the checkout gets into a build
     commit: str | None = None  # for the stamps
+
+    @property
+    def is_for_other_machines(self) -> bool:
+        """True for a release, and for wheels that are repaired."""
+        return self.repair or self.committed_only

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from merge_wheels import Stamp
@@ -38,20 +39,31 @@ def stamp_of(
     if toolkit.with_bindings or artifact.tools_used.bindings or _requires_bindings(wheel):
         bindings = artifact.tools_used.bindings or installed
         floor = floor_of(cuda, toolkit.version)
+    linked = _outside_links(binaries)
+    add_ons = {
+        path: requirement
+        for path, requirement in artifact.tools_used.add_on_libraries.items()
+        if posixpath.basename(path) in linked
+    }
     libraries = toolkit_libraries(binaries, cuda.major)
-    return Stamp(cuda.major, toolkit.version, bindings, floor, request.dev, built_with, libraries)
+    stamp = Stamp(cuda.major, toolkit.version, bindings, floor, request.dev, built_with, libraries)
+    return replace(stamp, add_ons=add_ons)
 
 
 def toolkit_libraries(binaries: Mapping[str, Binary], major: int) -> dict[str, str]:
     """Those that a wheel links and lacks, each with the extra of cuda-toolkit that installs it."""
-    held = {posixpath.basename(path).lower() for path in binaries}
-    needed = sorted({name for binary in binaries.values() for name in binary.needed})
-    linked = {name: outside_library(name) for name in needed if name.lower() not in held}
+    linked = {name: outside_library(name) for name in _outside_links(binaries)}
     return {
         name: extra
         for name, library in linked.items()
         if library and (extra := library.toolkit_extra(major))
     }
+
+
+def _outside_links(binaries: Mapping[str, Binary]) -> list[str]:
+    held = {posixpath.basename(path).lower() for path in binaries}
+    needed = {name for binary in binaries.values() for name in binary.needed}
+    return sorted(name for name in needed if name.lower() not in held)
 
 
 def _requires_bindings(wheel: Path) -> bool:

@@ -63,19 +63,21 @@ class Toolkits:
             toolkit = _ready_to_compile(toolkit, nvcc, spec)
         return replace(toolkit, cudacxx=cudacxx) if cudacxx else toolkit
 
-    def kernels(self, spec: BuildSpec, toolkit: Toolkit, source: Snapshot) -> Kernels:
+    def kernels(self, spec: BuildSpec, toolkit: Toolkit, source: Snapshot, *, dev: bool) -> Kernels:
         cuda, platform = self.cuda(spec.variant), spec.platform or host_platform()
         architectures = architectures_for(cuda, toolkit.version, platform, self._versions.file)
-        if self._options.dev:
+        if dev:
             architectures = architectures_for_dev(cuda, toolkit.version, self._gpus)
-        asked_for = bool(cuda.architectures) or self._options.dev
+        asked_for = bool(cuda.architectures) or dev
         for_torch = asked_for or not chooses_torch_architectures(source.package, source.paths)
         return Kernels(architectures, for_torch)
 
     def _own(self, spec: BuildSpec, cuda: Cuda) -> Toolkit | None:
         environment = spec.settings.environment
         if name := next(filter(environment.get, local.ROOT_VARIABLES), None):
-            origin = f"{name} in [tool.wheelweld.{cuda.variant}]"
+            of_major = spec.package.settings.of_variant.get(cuda.variant)
+            table = f".{cuda.variant}" if of_major and name in of_major.environment else ""
+            origin = f"{name} in [tool.wheelweld{table}]"
             folder = spec.package.path / os.path.expanduser(environment[name])
             own: Toolkit | None = local.toolkit_of_major(cuda.major, folder, origin)
         else:

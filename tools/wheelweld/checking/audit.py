@@ -39,6 +39,7 @@ _RULES = (
     kernels.unread_kernels,
     loadable.bad_binaries,
     loadable.newer_systems,
+    loadable.native_code,
     segments.executable_stacks,
     segments.misaligned_segments,
     loadable.missing_inits,

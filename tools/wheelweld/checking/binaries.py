@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wheelweld.buildhooks import native_code
 from wheelweld.cuda.fatbins import Fatbin, read_fatbins
 
 ELF_MAGIC = b"\x7fELF"
@@ -58,6 +59,7 @@ class Binary:
     segments: tuple[Segment, ...] = ()
     executable_stack: bool = False
     has_interpreter: bool = False
+    is_native: bool = False  # whether wheelweld saw some of it compiled with -march=native
 
     @property
     def is_program(self) -> bool:
@@ -80,7 +82,8 @@ def read_binary(path: Path) -> Binary | None:
     except Exception as error:  # Both parsers let damaged input raise nearly anything.
         raise BinaryError(str(error) or type(error).__name__) from error
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return binary and replace(binary, fatbins=tuple(read_fatbins(data)))
+        is_native = data.find(native_code.MARK.encode()) >= 0
+        return binary and replace(binary, fatbins=tuple(read_fatbins(data)), is_native=is_native)
 
 
 def _read_elf(path: Path) -> Binary | None:

@@ -16,6 +16,7 @@ class Code(StrEnum):
     EXECUTABLE_STACK = "executable-stack"
     MISALIGNED_SEGMENT = "misaligned-segment"
     SMALL_PAGES = "small-pages"
+    NATIVE_CODE = "native-code"
     MISSING_INIT = "missing-init"
     UNSTABLE_ABI = "unstable-abi"
     DEV_BUILD = "dev-build"

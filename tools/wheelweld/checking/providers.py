@@ -22,7 +22,7 @@ def reaches(subject: Subject, view: View, load: Load, name: str, provider: Wheel
     return (
         _is_on_search_path(view, load, name, provider)
         or _is_loaded_with_cuda(subject, view, load, name)
-        or _is_stamped_with(archive, name)
+        or is_stamped_with(archive, name)
         or python_loads(archive, view, name)
         or any(loads_libraries_of(archive, view, project) for project in projects)
         or _is_loaded_by_provider(subject, view, name, provider)
@@ -51,10 +51,10 @@ def _is_loaded_with_cuda(subject: Subject, view: View, load: Load, name: str) ->
     )
 
 
-def _is_stamped_with(archive: Archive, name: str) -> bool:
-    """The selector loads the toolkit's libraries that a build's stamp lists."""
+def is_stamped_with(archive: Archive, name: str) -> bool:
+    """The selector loads NVIDIA's libraries that a build's stamp lists."""
     documents = (m for m in archive.members if m.startswith(f"{archive.dist_info}/wheelweld"))
-    return any(f'"{name}"' in archive.text(member) for member in documents)
+    return any(re.search(f'["/]{re.escape(name)}": "[^"/]+"', archive.text(m)) for m in documents)
 
 
 def _is_loaded_by_provider(subject: Subject, view: View, name: str, provider: Wheel) -> bool:

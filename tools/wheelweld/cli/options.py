@@ -2,7 +2,7 @@
 
 import argparse
 
-from wheelweld.building.spec import NO_CACHE, REFRESH, CachePolicy, Options, usable_cores
+from wheelweld.building.spec import NO_CACHE, REFRESH, CachePolicy, Options
 from wheelweld.config.versions import Versions
 from wheelweld.environments.pythons import find_pythons
 
@@ -33,7 +33,7 @@ def add_build_options(parser: argparse.ArgumentParser, targets: str = "PACKAGE|P
 
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-j", "--jobs", type=_count, default=usable_cores(), help="default: the number of cores")
+    add_jobs_option(parser)
     add("--repair", action="store_true", help="run auditwheel or delvewheel before the merge")
     add("--dev", action="store_true", help="build unoptimised, and mark the version +dev")
     add("--debug-info", action="store_true", help="keep debug information")
@@ -43,6 +43,15 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
         help="look for newer requirements, and compile everything again",
     )
     add_no_cache_option(parser)
+
+
+def add_jobs_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-j",
+        "--jobs",
+        type=_count,
+        help="the compilers that may run at once (default: what the cores and free memory allow)",
+    )
 
 
 def add_no_cache_option(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wheelweld.cli.github import set_output, step_summary
-from wheelweld.cli.options import add_no_cache_option
+from wheelweld.cli.options import add_jobs_option, add_no_cache_option
 from wheelweld.cli.report import print_json
 from wheelweld.config.project import Project, find_project
 from wheelweld.console import format_size, format_table, stderr_progress
@@ -52,6 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help=f"where the files go (default: {_DEFAULT_OUTPUT.as_posix()}, or the DIR of --join)",
     )
+    add_jobs_option(parser)
     add_no_cache_option(parser)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -103,6 +104,7 @@ def _make(project: Project, args: argparse.Namespace) -> "Release":
         output_dir,
         platforms=args.platform,
         pythons=args.python,
+        jobs=args.jobs,
         use_cache=not args.no_cache,
         **common,
     )
@@ -147,4 +149,5 @@ def _verdict(result: "Release", uploads: list[str]) -> str:
         return f"{result.folder} holds a verified snapshot, which is not for upload"
     if len(uploads) < len(result.manifest["files"]):
         return f"{result.folder} holds a verified release; upload only {' '.join(uploads)}"
-    return f"{result.folder} holds a verified release; upload its *.whl and *.tar.gz"
+    sdists = " and *.tar.gz" if any(name.endswith(".tar.gz") for name in uploads) else ""
+    return f"{result.folder} holds a verified release; upload its *.whl{sdists}"

@@ -15,7 +15,14 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from merge_wheels import Variant
-from wheelweld.config.settings import Settings, key_error, read_pyproject, read_settings
+from merge_wheels._formats.names import split_project
+from wheelweld.config.settings import (
+    Settings,
+    key_error,
+    read_pyproject,
+    read_settings,
+    refuse_package_settings,
+)
 from wheelweld.config.versions import VERSIONS_FILE, Cuda, Versions, admits_python, load_versions
 from wheelweld.errors import UsageError, WheelweldError, suggest
 
@@ -33,6 +40,20 @@ class Package:
     @property
     def pyproject_file(self) -> Path:
         return self.path / "pyproject.toml"
+
+    def is_named(self, project: str) -> bool:
+        """Also `NAME-cu12`, if `wheel-name` says that its backend gives the builds such names."""
+        name = canonicalize_name(project)
+        if name == self.name or not self.settings.wheel_name:
+            return name == self.name
+        written = canonicalize_name(str(self.pyproject.get("project", {}).get("name", "")))
+        base, labels = split_project(name)
+        return bool(labels) and base in (self.name, written)
+
+    @property
+    def has_suffixed_builds(self) -> bool:
+        """Without a `[project]` table, `wheel-name` may only say what setup.py does."""
+        return bool(self.settings.wheel_name) and "project" in self.pyproject
 
     def serves(self, variant: Variant) -> bool:
         return self.settings.cuda_majors is None or variant.major in self.settings.cuda_majors
@@ -59,7 +80,14 @@ class Package:
 
     @property
     def build_requires(self) -> frozenset[str]:
-        return self._required_names("build-system", "requires")
+        """The names of those that every build of it has."""
+        listed = _names_in(self.settings.of_every_variant.build_requires)
+        return self._required_names("build-system", "requires") | listed
+
+    @property
+    def build_requires_of_any_major(self) -> frozenset[str]:
+        tables = self.settings.of_variant.values()
+        return self.build_requires.union(*(_names_in(own.build_requires) for own in tables))
 
     @property
     def run_requires(self) -> frozenset[str]:
@@ -86,12 +114,26 @@ class Package:
     def _required_names(self, table: str, key: str) -> frozenset[str]:
         lines = self._strings(table, key)
         try:
-            return frozenset(canonicalize_name(Requirement(line).name) for line in lines) - {
-                self.name
-            }
+            return _names_in(lines) - {self.name}
         except InvalidRequirement as error:
             cause = f"bad requirement in {table}.{key}: {error}"
             raise key_error(self.pyproject_file, key, cause) from error
+
+
+def _names_in(requirements: Iterable[str]) -> frozenset[str]:
+    return frozenset(canonicalize_name(Requirement(line).name) for line in requirements)
+
+
+def packages_named(names: Iterable[str], packages: Collection[Package]) -> set[Package]:
+    """Those of `packages` that requirements of these names ask for."""
+    by_name = {package.name: package for package in packages}
+    found: set[Package] = set()
+    for name in map(canonicalize_name, names):
+        if name in by_name:  # a package that is itself called NAME-cu12 comes first
+            found.add(by_name[name])
+        else:
+            found.update(package for package in packages if package.is_named(name))
+    return found
 
 
 @dataclass(frozen=True)
@@ -99,6 +141,7 @@ class Project:
     root: Path
     versions: Versions
     packages: tuple[Package, ...]  # each after the siblings that it needs
+    left_out: tuple[Package, ...] = ()  # the repository's other packages: see `only`
 
     def package(self, name: str) -> Package:
         """The package with this distribution name or folder name."""
@@ -128,7 +171,8 @@ class Project:
     def only(self, names: Collection[str]) -> "Project":
         """The project as if its other packages were on the index, and not here."""
         named = (package for package in self.packages if package.name in names)
-        return replace(self, packages=_in_build_order(named))
+        others = (package for package in self.packages if package.name not in names)
+        return replace(self, packages=_in_build_order(named), left_out=(*self.left_out, *others))
 
 
 def find_project(start: Path) -> Project:
@@ -138,6 +182,8 @@ def find_project(start: Path) -> Project:
     versions_file = root / VERSIONS_FILE
     versions = load_versions(versions_file) if versions_file.exists() else Versions()
     packages = _in_build_order(map(load_package, _package_folders(root)))
+    if all(package.path != root for package in packages):
+        refuse_package_settings(root / "pyproject.toml")
     if not versions.states_pythons:
         versions = replace(versions, pythons=default_pythons(packages))
     return Project(root, versions, packages)
@@ -244,10 +290,11 @@ def _in_build_order(packages: Iterable[Package]) -> tuple[Package, ...]:
     for package in packages:
         if (first := by_name.setdefault(package.name, package)).path != package.path:
             raise WheelweldError(f"{first.path} and {package.path} are both named {package.name}")
-    needs = {
-        name: tuple(sorted((package.build_requires | package.run_requires) & by_name.keys()))
-        for name, package in sorted(by_name.items())
-    }
+    needs = {}
+    for name, package in sorted(by_name.items()):
+        required = package.build_requires_of_any_major | package.run_requires
+        siblings = packages_named(required, by_name.values()) - {package}
+        needs[name] = tuple(sorted(sibling.name for sibling in siblings))
     try:
         order = list(TopologicalSorter(needs).static_order())
     except CycleError as error:

@@ -1,12 +1,15 @@
 """What a package's pyproject.toml requires, with its extras and dependency groups."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from merge_wheels import Variant
+from merge_wheels._read.requires_dist import admits_major, parse_any_need
 from wheelweld.config.project import Package
 from wheelweld.config.settings import key_error
 
@@ -46,6 +49,28 @@ def group_requirements(package: Package, group: str) -> list[Requirement]:
                     pending.append(included)
 
     return _parsed(package, group, lines())
+
+
+def is_for_another_major(
+    requirement: Requirement, package: Package, version: Version, listed_under: str = ""
+) -> bool:
+    """Whether a requirement of `package` is for a major under which that comes from the index.
+
+    `version` is the checkout's. `listed_under` names the extra, group or table that has the line.
+    """
+    served = package.settings.cuda_majors or ((version.major,) if package.is_the_bindings else ())
+    if not served:
+        return False
+    if named := majors_named(requirement, listed_under):
+        return named.isdisjoint(served)
+    need, is_versioned_as_cuda = parse_any_need(str(requirement)), version.major in served
+    return is_versioned_as_cuda and not any(admits_major(need, major) for major in served)
+
+
+def majors_named(requirement: Requirement, listed_under: str = "") -> set[int]:
+    """By a word such as `cu12` in its name, its marker, or the name of what lists it."""
+    words = re.findall(r"[a-z0-9]+", f"{requirement.name} {requirement.marker} {listed_under}")
+    return {variant.major for variant in map(Variant.parse_suffix, words) if variant}
 
 
 def _entry(table: Mapping[str, Any], name: str) -> Iterable[object]:

@@ -23,11 +23,19 @@ _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 @dataclass(frozen=True)
 class VariantSettings:
-    """A table such as `[tool.wheelweld.cu12]`: what one variant's builds get and others do not."""
+    """What a build is given: in `[tool.wheelweld]`, or for one major in `[tool.wheelweld.cu12]`."""
 
     build_requires: tuple[str, ...] = ()
     config_settings: Mapping[str, str | list[str]] = field(default_factory=dict)
     environment: Mapping[str, str] = field(default_factory=dict)
+
+    def __or__(self, other: "VariantSettings") -> "VariantSettings":
+        """The requirements of both. Where both set a key, `other` wins."""
+        return VariantSettings(
+            (*self.build_requires, *other.build_requires),
+            {**self.config_settings, **other.config_settings},
+            {**self.environment, **other.environment},
+        )
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class Settings:
     extra_inputs: tuple[str, ...] = ()
     compact: bool = False
     split: bool = False
+    sdist: bool = True
     static_cudart: bool = False
     waive: Mapping[str, str] = field(default_factory=dict)
     test_paths: tuple[str, ...] | None = None
@@ -50,7 +59,12 @@ class Settings:
     upload_limit_mib: int = 100  # PyPI's, until it grants a project more
     build_backend: str | None = None
     majors: Mapping[str, Any] = field(default_factory=dict)
+    of_every_variant: VariantSettings = field(default_factory=VariantSettings)
     of_variant: Mapping[Variant, VariantSettings] = field(default_factory=dict)
+
+    def for_variant(self, variant: Variant | None) -> VariantSettings:
+        own = self.of_variant.get(variant.of_major) if variant else None
+        return self.of_every_variant | (own or VariantSettings())
 
 
 def _is_text(value: object) -> bool:
@@ -71,6 +85,7 @@ _KINDS: dict[str, _Kind] = {
     "extra-inputs": _STRINGS,
     "compact": _FLAG,
     "split": _FLAG,
+    "sdist": _FLAG,
     "static-cudart": _FLAG,
     "waive": (
         'a table of CODE = "the reason"',
@@ -117,16 +132,25 @@ def read_settings(pyproject: Mapping[str, Any], path: Path) -> Settings:
     table = pyproject.get("tool", {}).get("wheelweld", {})
     if not isinstance(table, dict):
         raise key_error(path, "wheelweld", "'tool.wheelweld' must be a table")
-    values: dict[str, Any] = {"of_variant": {}}
+    shared = {key: table[key] for key in _VARIANT_KEYS if key in table}
+    values: dict[str, Any] = {
+        "of_every_variant": _read_variant_settings(shared, "[tool.wheelweld]", path),
+        "of_variant": {},
+    }
     for key, value in table.items():
+        if key in shared:
+            continue
         variant = Variant.parse(key)
         if variant and key == variant.of_major.label:  # cu128 would seem to hold for one minor
-            values["of_variant"][variant] = _read_variant_settings(key, value, path)
+            if not isinstance(value, dict):
+                raise key_error(path, key, f"'{key}' in [tool.wheelweld] must be a table")
+            where = f"[tool.wheelweld.{key}]"
+            values["of_variant"][variant] = _read_variant_settings(value, where, path)
             continue
         if key not in _KINDS:
             cause = f"unknown key '{key}' in [tool.wheelweld]"
             labels = [cuda.variant.label for cuda in Versions.cuda]
-            raise key_error(path, key, cause, suggest(key, [*_KINDS, *labels]))
+            raise key_error(path, key, cause, suggest(key, [*_KINDS, *_VARIANT_KEYS, *labels]))
         expected, accepts = _KINDS[key]
         if not accepts(value):
             raise key_error(path, key, f"'{key}' in [tool.wheelweld] must be {expected}")
@@ -134,11 +158,17 @@ def read_settings(pyproject: Mapping[str, Any], path: Path) -> Settings:
     return Settings(**values)
 
 
-def _read_variant_settings(name: str, table: object, path: Path) -> VariantSettings:
-    error = partial(key_error, path)
-    where = f"[tool.wheelweld.{name}]"
-    if not isinstance(table, dict):
-        raise error(name, f"'{name}' in [tool.wheelweld] must be a table")
+def refuse_package_settings(path: Path) -> None:
+    """For a pyproject.toml that is no package's, where they would silently do nothing."""
+    table = read_pyproject(path).get("tool", {}).get("wheelweld", {})
+    for key in ("sdist", *_VARIANT_KEYS):
+        if key in table:
+            cause = f"'{key}' is a setting of a package, and this folder is not built as one"
+            raise key_error(path, key, cause, "move it into each package's pyproject.toml")
+
+
+def _read_variant_settings(table: Mapping[str, Any], where: str, path: Path) -> VariantSettings:
+    error = partial(key_error, path, table=where.strip("[]"))
     for key, value in table.items():
         if key not in _VARIANT_KEYS:
             raise error(key, f"unknown key '{key}' in {where}", suggest(key, _VARIANT_KEYS))
@@ -180,11 +210,13 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield prefix + key, value
 
 
-def key_error(path: Path, key: str, cause: str, fix: str = "") -> WheelweldError:
+def key_error(
+    path: Path, key: str, cause: str, fix: str = "", *, table: str = "tool.wheelweld"
+) -> WheelweldError:
     """An error at the line that sets `key`, which tomllib does not keep."""
     text = read_text(path)
     sets_key = re.compile(rf"""^[^#\n]*?(?<![\w-])["']?{re.escape(key)}["']?\s*[=.\]]""", re.M)
-    our_table = text.rfind("\n", 0, max(text.find("tool.wheelweld"), 0)) + 1
+    our_table = text.rfind("\n", 0, max(text.find(table), 0)) + 1
     match = sets_key.search(text, our_table) or sets_key.search(text)
     line = text.count("\n", 0, match.start()) + 1 if match else None
     return WheelweldError(cause, fix=fix, file=path, line=line)

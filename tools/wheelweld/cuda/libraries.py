@@ -7,12 +7,15 @@ beside the one that the process already loaded.
 
 import re
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path, PurePosixPath
+
+from merge_wheels import Variant
+from wheelweld.environments.installed import Installed, required_by
 
 
 class Kind(Enum):
@@ -84,6 +87,9 @@ _KINDS = {
     **{stem: Kind.CUDART if stem == "cudart" else Kind.TOOLKIT for stem in _EXTRAS},
 }
 
+_TOOLKIT_PROJECT = re.compile(
+    rf"nvidia-(cuda-.+|nvml-dev|nvptxcompiler|{'|'.join(_STEMS_BY_EXTRA)})(-cu\d+)?"
+)
 _LIBRARY = re.compile(r".+\.(so(\.[\d.]+)?|dll)", re.IGNORECASE)
 # auditwheel and delvewheel put a hash into the name of each library that they bundle.
 _REPAIR_HASH = re.compile(r"-(?:[0-9a-f]{32}|[0-9a-f]{8})(?=[.-])")
@@ -164,7 +170,32 @@ def libraries_in(wheels: Iterable[Path]) -> list[str]:
     for wheel in wheels:
         with zipfile.ZipFile(wheel) as archive:
             names.update(PurePosixPath(member).name for member in archive.namelist())
-    return sorted(name for name in names if _LIBRARY.fullmatch(name) and ".cpython-" not in name)
+    return sorted(filter(is_shared_library, names))
+
+
+def libraries_of_requirements(
+    requires: Iterable[str], installed: Mapping[str, Installed], variant: Variant
+) -> dict[str, list[str]]:
+    """By project, the shared libraries of those of `installed` that a wheel `requires` to run.
+
+    torch's are left out: it has namesakes of libraries that a wheel must bundle, such as libgomp.
+    """
+    others = {name: one for name, one in installed.items() if name != "torch"}
+    found = {
+        one.name: [PurePosixPath(file).name for file in one.files if is_shared_library(file)]
+        for one in required_by(requires, others, variant.of_major.label)
+    }
+    return {project: names for project, names in found.items() if names}
+
+
+def is_shared_library(path: str) -> bool:
+    """Other than an extension module for one Python."""
+    return bool(_LIBRARY.fullmatch(path)) and ".cpython-" not in path
+
+
+def is_toolkit_project(name: str) -> bool:
+    """Whether `cuda-toolkit` installs it."""
+    return bool(_TOOLKIT_PROJECT.fullmatch(name))
 
 
 def _majors_of(extra: str, name: str) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
+from wheelweld.cuda.add_ons import search_paths as search_paths_of_add_ons
 from wheelweld.cuda.toolkit import Toolkit
 
 MAJOR_VARIABLE = "WHEELWELD_BUILD_CUDA_MAJOR"
@@ -19,9 +20,16 @@ class ToolkitVariables:
 
 
 def toolkit_variables(
-    toolkit: Toolkit, *, windows: bool, seen_at: PurePath | None = None
+    toolkit: Toolkit,
+    *,
+    windows: bool,
+    seen_at: PurePath | None = None,
+    add_ons: PurePath | None = None,
 ) -> ToolkitVariables:
-    """`seen_at` is where the build finds the toolkit, if that is not `toolkit.root`."""
+    """`seen_at` is where the build finds the toolkit, if that is not `toolkit.root`.
+
+    `add_ons` is where it finds NVIDIA's other wheels, if it requires any.
+    """
 
     def seen(path: Path) -> str:
         return str((seen_at or toolkit.root) / path.relative_to(toolkit.root).as_posix())
@@ -39,6 +47,9 @@ def toolkit_variables(
             headers += _toolkits_on_cpath()
         if headers:
             search_paths |= dict.fromkeys(_SYSTEM_HEADER_VARIABLES, headers)
+    if add_ons:
+        for name, folders in search_paths_of_add_ons(add_ons, windows=windows).items():
+            search_paths[name] = [*search_paths.get(name, []), *folders]
     nvcc = toolkit.root / "bin" / ("nvcc.exe" if windows else "nvcc")
     if nvcc.is_file():
         values["CUDACXX"] = seen(nvcc)

@@ -6,11 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from wheelweld import process
 from wheelweld.config.platforms import PLATFORMS
-from wheelweld.config.project import Package, Project
+from wheelweld.config.project import Package, Project, packages_named
 from wheelweld.errors import UsageError, WheelweldError, suggest
 from wheelweld.git import NoRepositoryError, git
 from wheelweld.matrix.jobs import Job
@@ -119,19 +117,20 @@ def affected_packages(project: Project, files: Iterable[Path]) -> list[str]:
         users = [name for name in inputs if any(map(file.is_relative_to, inputs[name]))]
         in_package = any(file.is_relative_to(package.path) for package in project.packages)
         affected.update(users if in_package else inputs)
-    needs = {package.name: _needs(package) for package in project.packages}
+    needs = {package.name: _needs(package, project) for package in project.packages}
     while dependants := {name for name in needs.keys() - affected if needs[name] & affected}:
         affected |= dependants
     return [name for name in inputs if name in affected]
 
 
-def _needs(package: Package) -> set[str]:
+def _needs(package: Package, project: Project) -> set[str]:
     """Its siblings, and those that only an extra or a dependency group asks for."""
     extras = package.pyproject.get("project", {}).get("optional-dependencies", {})
     groups = package.pyproject.get("dependency-groups", {})
     lines = (line for listed in (*extras.values(), *groups.values()) for line in listed)
     names = (re.match(r"\s*([\w.-]+)", line) for line in lines if isinstance(line, str))
-    return {*package.siblings, *(canonicalize_name(name[1]) for name in names if name)}
+    optional = packages_named((name[1] for name in names if name), project.packages)
+    return {*package.siblings, *(other.name for other in optional)}
 
 
 def _inputs(package: Package, project: Project) -> list[Path]:

@@ -1,12 +1,14 @@
-"""Which builds make a release: each package's sdist, and from that its wheel for each target."""
+"""Which builds make a release: each package's sdist, and its wheel for each target."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from merge_wheels import Variant
+from merge_wheels._formats.names import split_project
 from wheelweld import files, process
 from wheelweld.buildcache.builder import CachedBuilder
 from wheelweld.buildcache.container_steps import ContainerStepCache
@@ -42,15 +44,18 @@ class Assembly:
         progress: Progress,
         *,
         use_cache: bool,
+        jobs: int | None = None,
     ) -> None:
         self.finished: list[Distribution] = []
         self._majors = project.versions.cuda
         self._scratch = scratch
         self._progress = progress
-        self._left_out: dict[Package, list[str]] = {}
+        self._left_out: dict[Package, list[str]] = defaultdict(list)
         # Requirements are resolved anew, or parts from caches of different ages would differ.
         policy = CachePolicy(results=False) if use_cache else NO_CACHE
-        options = Options(cache=policy, use_own_toolkit=False, committed_only=True, commit=commit)
+        options = Options(
+            jobs=jobs, cache=policy, use_own_toolkit=False, committed_only=True, commit=commit
+        )
         self._flow = Flow(project, options, scratch, output_dir, progress)
         self._python = find_python()
         self._here = _PortableBuilder(self._python, policy, progress)
@@ -61,16 +66,12 @@ class Assembly:
 
     def build_sdist(self, package: Package) -> Distribution:
         # A setup.py may cythonize whatever it is asked for, so this build gets a toolkit too.
-        variant = (
-            self._variants_of(package)[-1] if self._flow.inputs.is_per_major(package) else None
-        )
+        variant = self._flow.inputs.to_build(package, self._variants_of(package))[-1]
         spec = BuildSpec(package, variant, self._python.version, kind="sdist")
         try:
             sdist = self._build([spec], self._here)
         except NeedsEachMajorError:
             return self.build_sdist(package)
-        if sdist.name != package.name:
-            raise _unnamed(package, sdist)
         source = archives.unpack_sdist(sdist.path, self._scratch / "sdists" / package.name)
         snapshot = snapshot_of_sdist(package, source)
         self._left_out[package] = sdists.left_out(self._flow.inputs.snapshot(package), snapshot)
@@ -79,23 +80,23 @@ class Assembly:
         return sdist
 
     def is_pure(self, package: Package) -> bool:
-        """Whether one wheel serves every major and platform. Its sdist must have been built."""
+        """Whether one wheel serves every major and platform. Its sdist, if any, must be built."""
         if package not in self._pure_wheels:
             with self._blaming_the_sdist(package):
-                per_major = self._flow.inputs.is_per_major(package)
-                self._pure_wheels[package] = None if per_major else self._pure_wheel(package)
+                compiles = self._flow.inputs.needs_toolkit(package)
+                self._pure_wheels[package] = None if compiles else self._pure_wheel(package)
         return self._pure_wheels[package] is not None
 
-    def build_wheels(
-        self, package: Package, sdist: Distribution, targets: Sequence[Target]
-    ) -> None:
-        if self.is_pure(package) and (wheel := self._pure_wheels[package]):
+    def build_wheels(self, package: Package, targets: Sequence[Target]) -> None:
+        """Those that are not finished yet. With no sdist, they are built from the checkout."""
+        wheel = self._pure_wheels[package] if self.is_pure(package) else None
+        if wheel and wheel not in self.finished:
             self.finished.append(wheel)
         with self._blaming_the_sdist(package):
             try:
-                self._build_wheels(package, sdist, targets)
+                self._build_wheels(package, targets)
             except NeedsEachMajorError:  # it compiles for this target only
-                self._build_wheels(package, sdist, targets)
+                self._build_wheels(package, targets)
         # A build that lists its sources by a wildcard would not have missed them.
         if sources := sdists.sources_among(self._left_out[package]):
             self._progress.note(f"{package.name}: {sdists.lacking(sources)}")
@@ -105,17 +106,16 @@ class Assembly:
         try:
             yield
         except WheelweldError as error:
-            sdists.blame(error, self._left_out[package])
+            if package.settings.sdist:
+                sdists.blame(error, package, self._left_out[package])
             raise
 
-    def _build_wheels(
-        self, package: Package, sdist: Distribution, targets: Sequence[Target]
-    ) -> None:
+    def _build_wheels(self, package: Package, targets: Sequence[Target]) -> None:
         per_major = self._flow.inputs.is_per_major(package)
         served = self._variants_of(package)
-        variants = served if per_major else served[-1:]
+        variants = served if per_major else served[:1]
         container = self._container
-        for target in filter(sdist.supports, targets):
+        for target in targets:
             if any(done.name == package.name and done.serves(target) for done in self.finished):
                 continue  # by a pure wheel, or an older Python's abi3 wheel
             specs = [
@@ -163,7 +163,9 @@ class Assembly:
         (built,) = self._flow.run(specs, builder)
         for note in (note for build in built.builds for note in build.notes):  # the floors found
             self._progress.note(f"{built.package.name}: {note}")
-        return read_distribution(built.path)
+        if (made := read_distribution(built.path)).name != built.package.name:
+            raise _unnamed(built.package, made)
+        return made
 
 
 class _PortableBuilder:
@@ -178,21 +180,28 @@ class _PortableBuilder:
         siblings = {n: wheel and _retagged(wheel, folder) for n, wheel in request.siblings.items()}
         return self._builder.build(replace(request, siblings=siblings), output_dir)
 
-    def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
+    def repair(self, request: BuildRequest, built: Artifact, output_dir: Path) -> Path:
         repack = archives.repack_sdist if request.spec.kind == "sdist" else archives.repack_wheel
-        return repack(built, output_dir)
+        return repack(built.path, output_dir)
 
 
-def _unnamed(package: Package, sdist: Distribution) -> WheelweldError:
+def _unnamed(package: Package, made: Distribution) -> WheelweldError:
     if package.settings.wheel_name:
-        fix = f"have the backend name the sdist {package.name}, as its merged wheels are"
+        fix = f"have the backend name it {package.name}"
+        if not made.is_wheel:
+            fix += ", as its merged wheels are; or set sdist = false in [tool.wheelweld]"
+    elif split_project(made.name)[0] == package.name:
+        lines = f'[tool.wheelweld]\n    wheel-name = "{package.name}"\n    sdist = false'
+        fix = (
+            f"for one wheel that serves every major, put these in its pyproject.toml:\n    {lines}"
+        )
     elif "project" in package.pyproject:
-        fix = f'set name = "{sdist.name}" in the [project] table of its pyproject.toml'
+        fix = f'set name = "{made.name}" in the [project] table of its pyproject.toml'
     else:
         # A [project] table would make setuptools drop each field that it does not call dynamic.
-        lines = f'[tool.wheelweld]\n    wheel-name = "{sdist.name}"'
+        lines = f'[tool.wheelweld]\n    wheel-name = "{made.name}"'
         fix = f"put these lines in a pyproject.toml beside its setup.py:\n    {lines}"
-    cause = f"builds {sdist.name}, and a release must know that name beforehand"
+    cause = f"builds {made.name}, and a release must know that name beforehand"
     return WheelweldError(cause, file=package.path, fix=fix)
 
 

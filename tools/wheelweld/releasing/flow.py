@@ -13,8 +13,9 @@ from wheelweld.building.distributions import Distribution, distribution_files
 from wheelweld.building.stamps import COMMIT
 from wheelweld.checking.flow import check, require_passed
 from wheelweld.config.platforms import host_platform
-from wheelweld.config.project import Project
-from wheelweld.config.targets import select_targets
+from wheelweld.config.project import Package, Project
+from wheelweld.config.targets import Target, select_targets
+from wheelweld.config.versions import admits_python
 from wheelweld.console import Progress
 from wheelweld.environments import programs
 from wheelweld.environments.scratch import scratch_folder
@@ -45,6 +46,7 @@ def release(
     tag: str = "",
     snapshot: bool = False,
     use_cache: bool = True,
+    jobs: int | None = None,
     progress: Progress,
 ) -> Release:
     """Build and verify the part that `platforms` and `pythons` name, or else all that can be."""
@@ -60,7 +62,13 @@ def release(
     folder.refuse_foreign_files(output_dir)
     with scratch_folder() as scratch, _naming_files_in(scratch):
         assembly = Assembly(
-            spec.to_build(), scratch, spec.commit, output_dir, progress, use_cache=use_cache
+            spec.to_build(),
+            scratch,
+            spec.commit,
+            output_dir,
+            progress,
+            use_cache=use_cache,
+            jobs=jobs,
         )
         spec, built = _build(spec, assembly, output_dir, must_import=compiles or bool(platforms))
         if all(distribution.is_portable for distribution in built):  # so nothing is out of reach
@@ -104,22 +112,44 @@ def _build(
     def released() -> list[Distribution]:
         return [done for done in assembly.finished if done.package in spec.released]
 
+    def judge(first: Distribution) -> None:
+        """A package's first file tells its version and metadata, before the others are built."""
+        if first.package in spec.released:
+            faults = spec.version_faults({first.name: first.version})
+            faults += verification.pin_faults(spec.project, released())
+            _raise_any(faults or _upload_faults(spec, [first]))
+            folder.refuse_strays(output_dir, folder.other_versions(output_dir, first))
+
     for package in spec.to_build().packages:
-        sdist = assembly.build_sdist(package)
-        if package.name in spec.released:
-            faults = spec.version_faults({sdist.name: sdist.version})
-            faults += verification.pin_faults(released())
-            _raise_any(faults or _upload_faults(spec, [sdist]))
-            folder.refuse_strays(output_dir, folder.other_versions(output_dir, sdist))
+        pythons = package.requires_python
+        if package.settings.sdist:
+            judge(sdist := assembly.build_sdist(package))
+            pythons = sdist.requires_python
         if not assembly.is_pure(package):  # which may be news: it can ship a ready-made binary
             spec, must_import = _for_this_machine(spec), True
-        for target in filter(sdist.supports, spec.targets):
+        targets = [target for target in spec.targets if admits_python(pythons, target.python)]
+        for target in targets:
             if must_import and target.platform == host_platform():
                 machine.python_of(target)
-        assembly.build_wheels(package, sdist, spec.targets)
+        if not package.settings.sdist:
+            assembly.build_wheels(package, targets[:1])
+            for wheel in [done for done in assembly.finished if done.name == package.name]:
+                _require_stated_pythons(package, wheel, targets)
+                judge(wheel)
+        assembly.build_wheels(package, targets)
     if current_commit(spec.project) != spec.commit:
         raise WheelweldError("the checkout changed during the build", fix="build again")
     return spec, released()
+
+
+def _require_stated_pythons(package: Package, wheel: Distribution, targets: list[Target]) -> None:
+    """With no sdist, only pyproject.toml can tell each part of a release what to build."""
+    if not all(map(wheel.supports, targets)):
+        raise WheelweldError(
+            f"{package.name} requires Python {wheel.requires_python}, and does not say so here",
+            fix="with sdist = false, state requires-python in [project]",
+            file=package.pyproject_file,
+        )
 
 
 def join(
@@ -157,7 +187,7 @@ def _verify_and_deliver(
     _raise_any(_declaration_faults(spec, list(found), _stamps_of(found)))
     # Parts that were built with no tag hold every package.
     released = [distribution for distribution in found if distribution.package in spec.released]
-    _raise_any([*verification.pin_faults(released)] or _upload_faults(spec, released))
+    _raise_any([*verification.pin_faults(spec.project, released)] or _upload_faults(spec, released))
     with scratch_folder() as scratch, _naming_files_in(scratch):
         for old, new in with_same_requirements(found, spec.targets, scratch).items():
             entry = replace(found[old], sha256=files.sha256(new.path))

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import InvalidVersion, Version
 
 from wheelweld.checking.flow import validate_waivers
-from wheelweld.config.project import Package, Project
+from wheelweld.config.project import Package, Project, packages_named
 from wheelweld.config.settings import key_error
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import VERSIONS_FILE
@@ -53,8 +53,12 @@ class ReleaseSpec:
     def to_build(self) -> Project:
         """The project cut down to the released packages and the siblings that they build with."""
         project, released = self.project, self.released
-        tools = set().union(*(project.package(name).build_requires for name in released))
-        needed = project.with_siblings(p for p in project.packages if p.name in tools - released)
+        names = (n for name in released for n in project.package(name).build_requires_of_any_major)
+        tools = packages_named(names, project.packages)
+        # Its backend may ask for the builds of such a sibling, which no index has by their names.
+        siblings = {s for name in released for s in project.siblings_of(project.package(name))}
+        tools |= {sibling for sibling in siblings if sibling.has_suffixed_builds}
+        needed = project.with_siblings(tool for tool in tools if tool.name not in released)
         return project.only(released | {package.name for package in needed})
 
     def version_faults(self, versions: Mapping[str, Version]) -> list[WheelweldError]:

@@ -12,9 +12,10 @@ from merge_wheels import Stamp, Variant, read_manifest
 from wheelweld.building.binaries import read_binaries
 from wheelweld.building.distributions import Distribution
 from wheelweld.checking.findings import majors_of
-from wheelweld.config.project import Package, Project
+from wheelweld.config.project import Package, Project, packages_named
+from wheelweld.config.requirements import is_for_another_major
 from wheelweld.config.targets import Target
-from wheelweld.config.versions import Cuda
+from wheelweld.config.versions import Cuda, admits_python
 from wheelweld.errors import WheelweldError
 from wheelweld.testing.testbed import files_of
 from wheelweld.wheels import merger_errors
@@ -56,7 +57,7 @@ def split_faults(found: Sequence[Distribution]) -> Faults:
             yield WheelweldError(error.cause, fix=_REBUILD)
 
 
-def pin_faults(found: Sequence[Distribution]) -> Faults:
+def pin_faults(project: Project, found: Sequence[Distribution]) -> Faults:
     """Requirements that the siblings in this set do not meet, or that no index accepts."""
     versions = {distribution.name: distribution.version for distribution in found}
     for distribution in found:
@@ -66,6 +67,11 @@ def pin_faults(found: Sequence[Distribution]) -> Faults:
             if requirement.url:
                 yield WheelweldError(f"{needs}, and indexes refuse a URL", fix="pin a version")
             elif name in versions and not requirement.specifier.contains(versions[name], True):
+                if any(
+                    is_for_another_major(requirement, sibling, versions[name])
+                    for sibling in packages_named([name], project.packages)
+                ):
+                    continue
                 yield WheelweldError(
                     f"{needs}, but {name} is at {versions[name]}",
                     fix=f"run `wheelweld version {name} {versions[name]}`",
@@ -127,7 +133,12 @@ def _package_faults(package: Package, own: list[Distribution], targets: Sequence
         )
         return
     wheels = [distribution for distribution in own if distribution.is_wheel]
-    if len(wheels) == len(own):
+    if not package.settings.sdist:
+        targets = [t for t in targets if admits_python(package.requires_python, t.python)]
+        for sdist in (distribution for distribution in own if not distribution.is_wheel):
+            cause = "is an sdist, and the package says sdist = false"
+            yield WheelweldError(cause, file=sdist.path, fix="remove it")
+    elif len(wheels) == len(own):
         yield WheelweldError(f"{package.name} has no sdist", fix="each part makes it: build one")
     supported = [target for target in targets if not own or own[0].supports(target)]
     for target in supported:

@@ -42,6 +42,9 @@ _HISTORY = Path("build/wheelweld")  # what earlier builds did to this source tre
 _NAMES_BINDINGS = re.compile(
     r"^Requires-Dist: *cuda[-_.](?:bindings|python)(?![\w.-]).*", re.I | re.M
 )
+_OF_AN_ADD_ON = re.compile(
+    r"(?:nvidia/\w+|cutensor|cuquantum|cusparselt)/(include|lib)(?:64)?/(.+)"
+)
 _Settings = dict[str, Any] | None
 
 
@@ -88,7 +91,9 @@ class _Build:
     def __init__(self, kind: str, config_settings: _Settings) -> None:
         self.kind = kind
         self.config_settings = config_settings
-        self.tools = tomllib.loads(Path("pyproject.toml").read_text("utf-8-sig")).get("tool", {})
+        pyproject = tomllib.loads(Path("pyproject.toml").read_text("utf-8-sig"))
+        self.tools = pyproject.get("tool", {})
+        self.static_requires: list[str] = pyproject["build-system"].get("requires", [])
         settings = self.tools.get("wheelweld", {})
         majors = dict(settings.get("majors", {}))
         if majors.pop("format", None) != TABLE_FORMAT or not majors:
@@ -119,10 +124,15 @@ class _Build:
         self.run_time_bindings = f"cuda-bindings>={floor},<{int(self.major) + 1}"
         self.backend_name = settings["build-backend"]
         os.environ[_MAJOR_VARIABLE] = self.major
-        # wheelweld has applied the major's own table to a build that it prepared.
-        self.own = {} if self.prepared else settings.get(_label(self.major), {})
-        os.environ.update(_as_text(self.own.get("environment", {})))
-        if own_settings := _as_text(self.own.get("config-settings", {})):
+        # wheelweld has applied these tables to a build that it prepared.
+        tables = [] if self.prepared else [settings, settings.get(_label(self.major), {})]
+        self.build_requires: list[str] = []
+        own_settings: dict[str, Any] = {}
+        for table in tables:
+            self.build_requires += table.get("build-requires", [])
+            os.environ.update(_as_text(table.get("environment", {})))
+            own_settings |= _as_text(table.get("config-settings", {}))
+        if own_settings:
             self.config_settings = own_settings | (config_settings or {})
 
     def requirements(self) -> list[str]:
@@ -131,7 +141,7 @@ class _Build:
             # setuptools would run setup.py, which needs the very things that are being asked for.
             setuptools = pkgutil.resolve_name("setuptools.build_meta:_BuildMetaBackend")
             setuptools.run_setup = lambda *args, **kwargs: None
-        own = [*(hook(self.config_settings) if hook else []), *self.own.get("build-requires", [])]
+        own = [*(hook(self.config_settings) if hook else []), *self.build_requires]
         if "nvcc" in self.entry and not self.toolkit:
             own.append(self.entry["nvcc"])
         if self.uses_bindings:
@@ -160,6 +170,8 @@ class _Build:
             scratch = Path(name)
             if not self.prepared:
                 toolkit = self.toolkit or self._join_toolkit(scratch / "cuda")
+                if _join_add_ons([*self.static_requires, *self.build_requires], scratch / "more"):
+                    _put_add_ons_on_search_paths(scratch / "more")
                 _put_on_search_paths(toolkit, with_cccl="cccl" in self.entry["toolkit"])
                 if "architectures" in self.entry and kind != "sdist":
                     self._check_nvcc()
@@ -311,6 +323,27 @@ def _link(source: Path, link: Path) -> None:
             link.symlink_to(source.absolute())
 
 
+def _join_add_ons(requirements: list[str], root: Path) -> bool:
+    """Lay out those of NVIDIA's other wheels that are required, such as NCCL. False for none."""
+    for line in requirements:
+        for found in importlib.metadata.distributions(name=re.split(r"[^\w.-]", line.strip())[0]):
+            for file in found.files or ():
+                if match := _OF_AN_ADD_ON.fullmatch(file.as_posix()):
+                    _link(Path(file.locate()), root.joinpath(*match.groups()))
+    for library in sorted(root.glob("lib/lib*.so.*")):
+        _link(library, library.with_name(library.name.partition(".so.")[0] + ".so"))
+    return root.exists()
+
+
+def _put_add_ons_on_search_paths(root: Path) -> None:
+    if os.name == "nt":
+        _prepend({"INCLUDE": [f"{root}/include"], "LIB": [f"{root}/lib/x64", f"{root}/lib"]})
+    else:
+        _prepend({name: [f"{root}/include"] for name in ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")})
+        _prepend({"LIBRARY_PATH": [f"{root}/lib"]})
+    _prepend({"CMAKE_PREFIX_PATH": [str(root)]})
+
+
 def _put_on_search_paths(toolkit: Path, *, with_cccl: bool) -> None:
     def existing(*folders: str) -> list[str]:
         return [str(toolkit / folder) for folder in folders if (toolkit / folder).is_dir()]
@@ -331,6 +364,10 @@ def _put_on_search_paths(toolkit: Path, *, with_cccl: bool) -> None:
     if nvcc := shutil.which("nvcc", path=programs):
         os.environ.setdefault("CUDACXX", nvcc)
         search_paths["PATH"] = [str(programs)]
+    _prepend(search_paths)
+
+
+def _prepend(search_paths: dict[str, list[str]]) -> None:
     for name, folders in search_paths.items():
         os.environ[name] = os.pathsep.join(filter(None, [*folders, os.environ.get(name)]))
 

@@ -107,12 +107,21 @@ def builds_per_major(package: Package, files: Collection[Path] | None = None) ->
     return looks_compiled(package, files)
 
 
+def asks_for_toolkit(package: Package) -> bool:
+    """By its settings or build files. Its C files do not tell, as they may be data."""
+    return bool(package.settings.toolkit_components) or _has_compiling_build(package)
+
+
+def _has_compiling_build(package: Package) -> bool:
+    script = package.path / "setup.py"
+    return bool(package.build_requires & _COMPILING_TOOLS) or (
+        script.is_file() and _reads_the_toolkit(script)
+    )
+
+
 def looks_compiled(package: Package, files: Collection[Path] | None = None) -> bool:
-    if package.build_requires & _COMPILING_TOOLS:
-        return True
-    return any(
+    return _has_compiling_build(package) or any(
         suffix_of(file) in COMPILED_SUFFIXES
-        or (file.parent == package.path and file.name == "setup.py" and _reads_the_toolkit(file))
         for file in (source_files(package.path) if files is None else files)
         if is_built(package.path, file)
     )

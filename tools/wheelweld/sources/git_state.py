@@ -61,6 +61,13 @@ class GitState:
             (copy / name).mkdir(parents=True, exist_ok=True)
             submodule.recreate_in(copy / name)
 
+    def make_self_contained(self, copy: Path) -> None:
+        """Give such a copy its own objects, for where ours cannot be reached."""
+        git(copy, "repack", "-a", "-d", "--quiet")
+        (copy / ".git/objects/info/alternates").unlink()
+        for name, submodule in self.submodules.items():
+            submodule.make_self_contained(copy / name)
+
     def _tracked(self) -> set[str]:
         return {entry.partition("\t")[2] for entry in self.index.split("\0")[:-1]}
 

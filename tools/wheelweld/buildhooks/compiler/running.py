@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
 from functools import cache
 
 from .. import journal, settings
+from ..compiler_command import OUTPUT_OPTIONS, Command
 from ..cuda_releases import cuda_releases
 from ..journal import Invocation
 from ..locks import job_slot
 from ..observer import client
 from . import shims
-from .command import OUTPUT_OPTIONS, Command
 
 # They change what gcc, clang, their linkers or nvcc make.
 VARIABLES = re.compile(
@@ -45,6 +46,9 @@ def run_uncached(command: Command, env: Mapping[str, str]) -> int:
 
 
 def log_uncached(command: Command, env: Mapping[str, str], status: int) -> None:
+    if status == -signal.SIGKILL:
+        journal.log(journal.KILLED, command.name)
+        print(f"{command.name}: Killed", file=sys.stderr)  # as a shell would
     if status:
         journal.log(journal.FAILED, invocation_of(command, env))
         return

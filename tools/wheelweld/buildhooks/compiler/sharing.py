@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from ... import memos
 from .. import settings
+from ..compiler_command import Command
 from ..store.sharing import Places, SharedStep, read_text
 from ..store.steps import Manifest
-from .command import Command
 
 PYTHON_TAG = re.compile(r"(?<![a-z])(?:cpython-|cp|python)3\.?\d+t?")
 _UP_TO_LAST_TAG = re.compile(rf".*{PYTHON_TAG.pattern}[^/]*")

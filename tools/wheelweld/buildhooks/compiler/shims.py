@@ -8,8 +8,8 @@ import shutil
 import sys
 from collections.abc import Mapping
 
-from .. import settings
-from .command import C_COMPILER, LAUNCHERS, is_compiler
+from .. import native_code, settings
+from ..compiler_command import C_COMPILER, LAUNCHERS, is_compiler
 
 _NVCC_LAUNCHER = "_WHEELWELD_LAUNCHER"  # for cuda/nvcc.sh
 # Each of these is given a program to put in front of a compiler.
@@ -40,6 +40,7 @@ def write_shims(folder: str, search_path: str, launch: list[str]) -> None:
         if is_wanted and (real := shutil.which(name, path=os.pathsep.join(homes))):
             write_shim(os.path.join(folder, name), real, launch)
     _write_script(os.path.join(folder, _LAUNCH), [], launch)
+    native_code.write_header(folder)
 
 
 def write_idle_launcher(folder: str) -> None:

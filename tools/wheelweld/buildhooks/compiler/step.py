@@ -8,13 +8,13 @@ import subprocess
 from collections.abc import Mapping
 
 from .. import journal, settings
+from ..compiler_command import Command
 from ..journal import Invocation
 from ..locks import job_slot, sole_writer
 from ..observer import client
 from ..store.inputs import Inputs
 from ..store.steps import CannotRedoError, Manifest, Step, make_way, manifest_of
 from . import running, shims
-from .command import Command
 from .precompiled import header_for
 from .sharing import SharedCompile
 
@@ -43,7 +43,10 @@ class CompilerStep:
         self._header = None if is_script else header_for(command)
         # Which variables a program reads cannot be observed, and a script may read any.
         variables = [
-            item for item in env.items() if is_script or running.VARIABLES.fullmatch(item[0])
+            (name, value)
+            for name, value in env.items()
+            if running.VARIABLES.fullmatch(name)
+            or (is_script and name not in settings.JOB_VARIABLES)
         ]
         is_for_this_machine = any(arg.endswith("=native") for arg in command.argv)
         machine, cache = platform.node() if is_for_this_machine else None, settings.of_cache()

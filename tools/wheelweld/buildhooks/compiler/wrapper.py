@@ -10,16 +10,14 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from ...memos import cache_key
-from .. import settings
+from .. import native_code, settings
+from ..compiler_command import HEADERS, Command, is_compiler, is_gcc, without_launchers
 from ..observer import client
 from . import shims
-from .command import HEADERS, Command, is_compiler, is_gcc, without_launchers
 from .running import run_uncached, version_of
 from .sharing import PYTHON_TAG
 from .step import CompilerStep
 
-# CMake and Meson try the compiler out in folders with random names.
-_PROBE = re.compile(r"CMakeScratch|CMakeTmp|/CompilerId|meson-private")
 _ONLY_LISTS = re.compile(r"-MM?")
 _NVCC_ONLY_READS = re.compile(r"-E|-MM?|--preprocess|--generate-(nonsystem-)?dependencies")
 
@@ -46,11 +44,8 @@ def call(argv: Sequence[str], env: Mapping[str, str] | None = None) -> int:
 
 def _is_step(command: Command) -> bool:
     only_reads = _NVCC_ONLY_READS if command.is_nvcc else _ONLY_LISTS
-    is_query = not command.inputs or (
-        {*command.inputs} <= {"-", os.devnull} and not command.outputs
-    )
-    is_probe = _PROBE.search(" ".join([os.getcwd(), *command.inputs]))
-    return not (is_query or is_probe or any(map(only_reads.fullmatch, command.argv)))
+    is_idle = command.is_query or command.is_probe(os.getcwd())
+    return not (is_idle or any(map(only_reads.fullmatch, command.argv)))
 
 
 def _our_flags(command: Command, env: Mapping[str, str]) -> list[str]:
@@ -60,6 +55,8 @@ def _our_flags(command: Command, env: Mapping[str, str]) -> list[str]:
     if settings.current().is_dev and _preprocesses_with_gcc(command, env):
         # To shorten their names, gcc resolves each path that it tries: most of what is observed.
         flags.append("-fno-canonical-system-headers")
+    if command.kind == "compile" and native_code.is_native(_with_flags_of_nvcc(command, env)):
+        flags.append(native_code.marking_flag(settings.current().shims))
     if not command.is_nvcc:
         return flags
     # nvcc splits these at commas and hands them to a shell.
@@ -68,6 +65,13 @@ def _our_flags(command: Command, env: Mapping[str, str]) -> list[str]:
         # Or else the process ID, in the name of a temporary file, gets into the object.
         flags += ["--objdir-as-tempdir", *_flags_for_fixed_names(command, env)]
     return flags
+
+
+def _with_flags_of_nvcc(command: Command, env: Mapping[str, str]) -> list[str]:
+    if not command.is_nvcc:
+        return command.argv
+    before, after = (env.get(f"NVCC_{end}_FLAGS", "").split() for end in ("PREPEND", "APPEND"))
+    return [*before, *command.argv, *after]
 
 
 def _preprocesses_with_gcc(command: Command, env: Mapping[str, str]) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 import re
+import signal
 import socket
 import stat
 import struct
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from .. import journal
+from .. import journal, native_code
 from ..cuda_releases import cuda_releases
 from ..mirror import Mirror
 from ..observation import NOT_BY_GIT, Observation, git_subcommand, record
@@ -51,6 +52,9 @@ _INHERITED_STREAM = re.compile(r"/dev/(stdin|fd/)|/proc/self/fd/")
 # glibc asks these for the names of users and hosts.
 _NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss/", "/dev/log")
 _COMPILER = re.compile(r"cc1\w*|clang.*|(.*-)?ld(\..*)?|lld|mold|nvlink|nvc\S*|tcc|build.script.*")
+_NEEDS_MEMORY = re.compile(
+    r"cc1\w*|f951|lto1|clang.*|rustc|cicc|ptxas|cudafe\+\+|nvlink|(.*-)?(as|ld(\..*)?)|lld|mold"
+)
 # They look at the whole work tree to sum it up, and what they say is part of the cache key.
 _GIT_SUMMARIES = {"describe", "ls-files", "status", "update-index"}
 _CHANGES = (WRITE, CHANGE, MOVE, REMOVE, MKDIR, SET_STATUS)
@@ -213,7 +217,10 @@ class Supervisor:
             argv = argv_of(tid)[1:]
             sums_up_git = git_subcommand(argv) in _GIT_SUMMARIES
             if scope and thread.program != "git":
-                scope.observation.git_commands.append((os.readlink(f"/proc/{tid}/cwd"), argv))
+                scope.observation.git_commands.append((_cwd_of(tid), argv))
+        is_compiler = native_code.is_any_compiler(name)
+        if scope and is_compiler and native_code.compiles_unmarked(argv_of(tid), _cwd_of(tid)):
+            scope.observation.native.append(name)
         if scope and name not in scope.observation.programs:
             scope.observation.programs.append(name)
         self._threads[tid] = thread._replace(process=process, program=name, sums_up_git=sums_up_git)
@@ -273,6 +280,9 @@ class Supervisor:
         """Its parent is told of its end only after this."""
         self._threads.pop(tid := exiting.tid, None)
         run, process = thread.run, thread.process
+        was_killed = exiting.status == signal.SIGKILL
+        if run and not run.is_over and was_killed and _NEEDS_MEMORY.fullmatch(thread.program):
+            journal.append(run.journal, journal.KILLED, thread.program)
         if run and process and process.pid == tid and process in run.running:
             run.running.remove(process)
             process.end(exiting.status, run.journal, run.scope.observation)
@@ -339,6 +349,10 @@ def _tidy(path: str) -> str:
         start = "/" if path.startswith("/") else ""
         return start + "/".join(part for part in path.split("/") if part not in ("", "."))
     return path
+
+
+def _cwd_of(tid: int) -> str:
+    return os.readlink(f"/proc/{tid}/cwd")
 
 
 def _as_int(register: int) -> int:

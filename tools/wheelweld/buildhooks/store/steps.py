@@ -62,6 +62,8 @@ def manifest_of(
     are_plain = all(os.path.isfile(path) and not os.path.islink(path) for path in outputs)
     if seen.why_uncacheable or has_removed or changes_in_place or not (outputs and are_plain):
         return None
+    if seen.native:  # which the guards have to see each time
+        return None
     folders = set(env.get("PATH", "").split(os.pathsep))
     names = {
         os.path.basename(p) for p in (*seen.looked, *seen.read) if os.path.dirname(p) in folders

@@ -8,7 +8,7 @@ from wheelweld.checking.archive import installed_path, parents_of
 from wheelweld.checking.findings import Code, Finding, some
 from wheelweld.checking.known_names import matches
 from wheelweld.checking.loader import Load, from_origin, resolve_origin
-from wheelweld.checking.providers import reaches
+from wheelweld.checking.providers import is_stamped_with, reaches
 from wheelweld.checking.requirements import loads_libraries_of, may_supply, squashed
 from wheelweld.checking.subject import Subject
 from wheelweld.checking.system import is_bare_msvcp
@@ -213,7 +213,7 @@ def _comes_from_elsewhere(subject: Subject, view: View, load: Load, name: str) -
         return True
     if view.named(name):
         return False
-    if any(
+    if is_stamped_with(subject.archive, name) or any(
         may_supply(project, name) or loads_libraries_of(subject.archive, view, project)
         for project in subject.unread_requirements
     ):

@@ -107,6 +107,16 @@ def _count_beyond(platform: str, versions: set[str]) -> int:
     return sum(bool(system.beyond_tag(platform, [version])) for version in versions)
 
 
+def native_code(subject: Subject) -> Iterator[Finding]:
+    if all(platform.startswith("linux_") for platform in subject.archive.platforms):
+        return  # which promises nothing about other machines
+    for member, binary in subject.binaries():
+        if binary.is_native:
+            message = "was compiled with -march=native, for the build machine's processor alone"
+            fix = "take that flag out of the build, or name a processor that all users have"
+            yield Finding(Code.NATIVE_CODE, member, message, fix)
+
+
 def missing_inits(subject: Subject) -> Iterator[Finding]:
     for view in subject.wheel.views:
         for path, member in view.files.items():

@@ -1,4 +1,4 @@
-"""The inputs and options of one build through cibuildwheel: one sdist, variant and target.
+"""The inputs and options of one build through cibuildwheel: one source, variant and target.
 
 The package's own options all apply. Ours are added to them with CIBW_INHERIT, or are defaults.
 """
@@ -15,23 +15,27 @@ from typing import Any
 
 import tomlkit
 
+from wheelweld.buildhooks.settings import JOB_VARIABLES
 from wheelweld.building import archives, repair
 from wheelweld.building.builders.cibuildwheel import platform_backend
 from wheelweld.building.builders.cibuildwheel.container_hooks import IN_CONTAINER, ContainerHooks
 from wheelweld.building.builders.cibuildwheel.index import hand_in_index, pip_configuration
 from wheelweld.building.builders.cibuildwheel.wheelhouse import Wheelhouse
 from wheelweld.building.hook_setup import build_folder_settings, build_folder_variables
+from wheelweld.building.sibling_names import as_built
 from wheelweld.config.project import Package
 from wheelweld.config.settings import VariantSettings, read_pyproject
 from wheelweld.config.targets import Target
 from wheelweld.config.text import read_text
 from wheelweld.cuda import libraries as provided
+from wheelweld.cuda.add_ons import join_add_ons
 from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.local import TOOLKIT_VARIABLES
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.variables import toolkit_variables
 from wheelweld.environments.containers import ENGINES, find_engine
 from wheelweld.environments.index_settings import index_settings
+from wheelweld.environments.installed import Installed
 from wheelweld.errors import WheelweldError
 from wheelweld.files import link_or_copy
 
@@ -51,7 +55,7 @@ _NO_ISOLATION = re.compile(r"(?<![\w-])(--no-(build-)?isolation|-n)\b")
 
 @dataclass(frozen=True)
 class Inputs:
-    """`source` is an unpacked sdist, and is edited. `hooks` is None with no container."""
+    """`source` is a copy of the package, and is edited. `hooks` is None with no container."""
 
     source: Path
     package: Package
@@ -64,6 +68,16 @@ class Inputs:
     kernels: Kernels | None = None
     retag: bool = False  # for a backend that calls a wheel with binaries `none-any`
     engine: str | None = None
+    checkout: Path | None = None  # the copy that `source` lies in, if that is no unpacked sdist
+    built_names: Mapping[str, str] = field(default_factory=dict)  # as in `BuildRequest`
+    add_ons: Sequence[Installed] = ()
+    not_bundled: Sequence[Path] = ()  # the wheels, beside the siblings, that its users get too
+    jobs: int | None = None  # as `BuildRequest.own_jobs`
+
+    @property
+    def project(self) -> Path:
+        """What cibuildwheel copies into the container."""
+        return self.checkout or self.source
 
     @property
     def in_container(self) -> bool:
@@ -72,7 +86,7 @@ class Inputs:
 
 def prepare(inputs: Inputs, stage: Path) -> tuple[Path, dict[str, str]]:
     """Lay out the inputs. Returns the configuration file and the environment for cibuildwheel."""
-    folder = inputs.source / _IN_TRANSIT if inputs.in_container else stage / "inputs"
+    folder = inputs.project / _IN_TRANSIT if inputs.in_container else stage / "inputs"
     seen_at = IN_CONTAINER if inputs.in_container else folder
     _hand_in(inputs, folder, seen_at)
     config_file = stage / "cibuildwheel.toml"
@@ -92,6 +106,7 @@ def prepare(inputs: Inputs, stage: Path) -> tuple[Path, dict[str, str]]:
 
 def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
     shutil.copytree(inputs.toolkit.root, folder / "cuda", symlinks=True, copy_function=link_or_copy)
+    join_add_ons(inputs.add_ons, folder / "add-ons", windows=not inputs.in_container)
     (folder / "wheels").mkdir()
     pins = {}
     for name, wheel in inputs.wheelhouse.wheels.items():
@@ -102,7 +117,8 @@ def _hand_in(inputs: Inputs, folder: Path, seen_at: PurePath) -> None:
     # With a file for each requirement, the front end has no need of an index.
     pyproject = inputs.source / "pyproject.toml"
     document: Any = tomlkit.parse(read_text(pyproject) if pyproject.exists() else "")
-    requires = [*build_requirements(inputs.source), *inputs.settings.build_requires, *pins.values()]
+    requires = [*build_requirements(inputs.source), *inputs.settings.build_requires]
+    requires = [*as_built(requires, inputs.built_names), *pins.values()]
     document.setdefault("build-system", {})["requires"] = requires
     if inputs.retag:
         _wrap_backend(inputs.source, document["build-system"])
@@ -157,11 +173,12 @@ def _default_options(inputs: Inputs, seen_at: PurePath) -> dict[str, Any]:
     }
     if inputs.engine:
         options["container-engine"] = inputs.engine
+    beside = [*inputs.siblings, *inputs.not_bundled]
     if inputs.in_container:
-        arguments = repair.auditwheel_arguments(provided.libraries_in(inputs.siblings))
+        arguments = repair.auditwheel_arguments(provided.libraries_in(beside))
         command = f"auditwheel {shlex.join(arguments)} -w {{dest_dir}} {{wheel}}"
     else:
-        siblings = [f'"%_WHEELWELD_INPUTS%\\wheels\\{wheel.name}"' for wheel in inputs.siblings]
+        siblings = [f'"%_WHEELWELD_INPUTS%\\wheels\\{wheel.name}"' for wheel in beside]
         module = f'"%_WHEELWELD_PYTHON%" -P -m {repair.__name__} "{{wheel}}" "{{dest_dir}}"'
         command = " ".join([module, *siblings])
     return options | {"repair-wheel-command": command}
@@ -181,13 +198,18 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     """
     separator = ":" if inputs.in_container else ";"
     ours = toolkit_variables(
-        inputs.toolkit, windows=not inputs.in_container, seen_at=seen_at / "cuda"
+        inputs.toolkit,
+        windows=not inputs.in_container,
+        seen_at=seen_at / "cuda",
+        add_ons=seen_at / "add-ons" if inputs.add_ons else None,
     )
     searched = {name: separator.join(folders) for name, folders in ours.search_paths.items()}
     if hooks := inputs.hooks:
         searched["PATH"] = separator.join(filter(None, [str(hooks.shims), searched.get("PATH")]))
     # Values travel in variables of their own, so that none is ever parsed as shell text.
-    own = {k: v for k, v in inputs.settings.environment.items() if k not in TOOLKIT_VARIABLES}
+    jobs = dict.fromkeys(JOB_VARIABLES, str(inputs.jobs)) if inputs.jobs else {}
+    settled = {*TOOLKIT_VARIABLES, *jobs}
+    own = {k: v for k, v in inputs.settings.environment.items() if k not in settled}
     # On Windows, cibuildwheel sees every name in upper case.
     carried: Callable[[str], str] = str if inputs.in_container else str.upper
     passed = {f"_WHEELWELD_OWN_{carried(name)}": value for name, value in own.items()}
@@ -199,7 +221,7 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     searched.pop("PATH", None)  # it would replace the container's, and cibuildwheel's own
     passed |= ours.values | searched
     passed["_WHEELWELD_CONSTRAINTS"] = (seen_at / "constraints.txt").as_uri()
-    passed |= _DEFAULT_VARIABLES | (inputs.kernels.defaults() if inputs.kernels else {})
+    passed |= _DEFAULT_VARIABLES | jobs | (inputs.kernels.defaults() if inputs.kernels else {})
     if inputs.in_container:
         passed["_WHEELWELD_PIP_CONF"] = pip_configuration()
     if hooks:

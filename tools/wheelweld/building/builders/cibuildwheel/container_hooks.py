@@ -80,7 +80,7 @@ class ContainerHooks:
             journal=str(_OUTPUT / "journal"),
             busy=str(IN_CONTAINER / "busy"),
             shims=str(self.shims),
-            job_slots=[str(IN_CONTAINER / slot.name) for slot in request.job_slots],
+            job_slots=[str(IN_CONTAINER / f"job-{n}") for n in range(request.own_jobs)],
             compile_flags=[],
             observe=self._observe,
             cache=self._cache.settings(request, _OUTPUT, IN_CONTAINER) if self._cache else None,

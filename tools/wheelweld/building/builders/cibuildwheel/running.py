@@ -57,8 +57,10 @@ def run_cibuildwheel(inputs: Inputs, stage: Path, log: Path) -> tuple[Path, dict
         variables = developer_environment(variables, inputs.toolkit if inputs.kernels else None)
     command += [f"--only={inputs.target.identifier}", f"--config-file={config_file}"]
     command += [f"--output-dir={stage / 'built'}"]
+    if inputs.project != inputs.source:
+        command.append(f"./{inputs.source.relative_to(inputs.project).as_posix()}")
     try:
-        output = process.run(command, cwd=inputs.source, env=variables, log=log)
+        output = process.run(command, cwd=inputs.project, env=variables, log=log)
     except process.CommandError as error:
         if error.status == _PURE_WHEEL_STATUS:
             raise PureWheelError("cibuildwheel does not build pure-Python wheels") from error

@@ -61,6 +61,11 @@ class BuildDir:
         return self.scratch / "build"
 
     @property
+    def add_ons(self) -> Path:
+        """The headers and libraries of NVIDIA's other wheels, if the build requires any."""
+        return self.scratch / "add-ons"
+
+    @property
     def shims(self) -> Path:
         return self.scratch / "shims"
 

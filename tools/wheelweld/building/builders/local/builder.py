@@ -46,7 +46,7 @@ class LocalBuilder:
             def run(attempt: Attempt) -> Artifact:
                 context = BuildContext(request, toolchain, build_dir, attempt)
                 built, journal = _run_backend(context), context.journal()
-                used, steps_run = context.tools_used(journal), context.steps_run(journal)
+                used, steps_run = context.tools_used(journal, built), context.steps_run(journal)
                 discovered = [
                     Path(file) for report in journal.mirror_reports for file in report.read
                 ]
@@ -62,13 +62,18 @@ class LocalBuilder:
                 raise
             return replace(artifact, path=files.copy_into(artifact.path, output_dir))
 
-    def repair(self, request: BuildRequest, built: Path, output_dir: Path) -> Path:
+    def repair(self, request: BuildRequest, built: Artifact, output_dir: Path) -> Path:
         if not self._repair:
-            return built
+            return built.path
         from wheelweld.building.repair import repair_wheel  # pyelftools is slow to import
 
         with self._progress.task(f"{request.label}: repair"):
-            return repair_wheel(built, output_dir, siblings=request.sibling_wheels)
+            return repair_wheel(
+                built.path,
+                output_dir,
+                siblings=request.sibling_wheels,
+                exclude=built.tools_used.required_libraries,
+            )
 
 
 def _run_backend(context: BuildContext) -> Path:
@@ -82,7 +87,7 @@ def _run_backend(context: BuildContext) -> Path:
     if dynamic := backend.dynamic_requires():
         environment.install(static + dynamic)
     environment.verify()
-    return backend.build()
+    return backend.build(dynamic)
 
 
 def _run_hook(

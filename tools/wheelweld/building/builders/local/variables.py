@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 from wheelweld.buildhooks.compiler import shims
-from wheelweld.buildhooks.compiler.command import LAUNCHERS
+from wheelweld.buildhooks.compiler_command import LAUNCHERS
+from wheelweld.buildhooks.settings import JOB_VARIABLES
 from wheelweld.building.builder import BuildRequest
 from wheelweld.building.builders.local.build_dir import BuildDir
 from wheelweld.building.hook_setup import HOOKS_MODULE, build_folder_variables
@@ -45,7 +46,11 @@ def build_variables(
     variables = {"PYTHONHASHSEED": "0", **defaults, **inherited_variables()}
     variables |= {**request.spec.settings.environment, **version_variables(request.forced_version)}
     if request.toolkit:
-        of_toolkit = toolkit_variables(request.toolkit, windows=toolchain.is_for_windows)
+        of_toolkit = toolkit_variables(
+            request.toolkit,
+            windows=toolchain.is_for_windows,
+            add_ons=build_dir.add_ons if build_dir.add_ons.exists() else None,
+        )
         variables |= of_toolkit.values
         for name, folders in of_toolkit.search_paths.items():
             _prepend(variables, name, folders)
@@ -109,6 +114,7 @@ def through_shims(
 
 
 def _add_msvc_flags(variables: dict[str, str], request: BuildRequest) -> None:
+    variables |= dict.fromkeys(JOB_VARIABLES, str(request.own_jobs))  # no job slots hold here
     if request.dev:
         _append(variables, "_CL_", "/Od")
     if request.debug_info:

@@ -19,6 +19,8 @@ _STOPS_BEFORE_LINKING = re.compile(
     r"-([cSE]|fsyntax-only|d[cw]|ptx|cubin|fatbin|optix-ir|ltoir)|"
     r"--(compile|preprocess|device-[cw]|ptx|cubin|fatbin|optix-ir|ltoir)"
 )
+# CMake and Meson try the compiler out in folders with random names.
+_PROBE = re.compile(r"CMakeScratch|CMakeTmp|/CompilerId|meson-private")
 # Options whose value is the next argument, which would else be taken for an input.
 _TAKES_A_VALUE = re.compile(
     r"-([oxIDULlBTuz]|M[FTQJ]|i(nclude(-pch)?|macros|quote|system|dirafter|sysroot)|X\w+|"
@@ -58,6 +60,13 @@ class Command(NamedTuple):
         if "-E" in self.argv:
             return "preprocess"
         return "compile" if self.sources else "link"
+
+    @property
+    def is_query(self) -> bool:
+        return not self.inputs or ({*self.inputs} <= {"-", os.devnull} and not self.outputs)
+
+    def is_probe(self, cwd: str) -> bool:
+        return bool(_PROBE.search(" ".join([cwd, *self.inputs])))
 
     @property
     def precompiles(self) -> bool:
