@@ -96,3 +96,26 @@ def test_a_refusal_changes_no_file(write, capsys, base, arguments, status, messa
     assert main(["version", *arguments]) == status
     assert message in capsys.readouterr().err
     assert [file.read_bytes() for file in files] == before
+
+
+def test_the_pins_for_a_major_that_the_package_does_not_serve_stay(write, capsys):
+    bindings = "[project]\nname = 'cuda-bindings'\nversion = '13.1.0'\n"
+    write("bindings", f"{bindings}[tool.wheelweld]\ncuda-majors = [13]\n")
+    text = (
+        "[project]\nname = 'top'\ndependencies = ['cuda-bindings>=12.9,<CEILING']\n"
+        "optional-dependencies.cu12 = ['cuda-bindings>=12.9.4,<13']\n"
+        "optional-dependencies.cu13 = ['cuda-bindings==PIN']\n"
+        "[dependency-groups]\nold = ['cuda-bindings==12.*']\n"
+        "[tool.wheelweld.cu12]\nbuild-requires = ['cuda-bindings~=12.9']\n"
+    )
+    top = write("top", text.replace("PIN", "13.1.0").replace("CEILING", "13.2"))
+    assert main(["version", "cuda-bindings", "13.2.0"]) == 0
+    assert top.read_text() == text.replace("PIN", "13.2.0").replace("CEILING", "13.3")
+    assert "goes with the headers of CUDA 13.2" in capsys.readouterr().err
+
+
+def test_a_pin_on_one_majors_build_moves_too(write):
+    write("base", f"{BASE}[tool.wheelweld]\nwheel-name = 'demo-base'\n")
+    top = write("top", requiring("demo-base-cu12==0.1.0"))
+    assert main(["version", "base", "0.2.0"]) == 0
+    assert top.read_text() == requiring("demo-base-cu12==0.2.0")

@@ -317,3 +317,23 @@ def test_this_repository_is_current():
     assert init(REPOSITORY, "--check") == 0
     adopters = [p.name for p in find_project(REPOSITORY).packages if (p.path / BACKEND).exists()]
     assert sorted(adopters) == ["weldgpu-core", "weldgpu-runtime"]
+
+
+def test_a_repository_that_holds_the_bindings_goes_on_building_against_them(tmp_path):
+    bindings = (
+        "[project]\nname = 'cuda-bindings'\nversion = '13.3.1'\nrequires-python = '>=3.10'\n"
+        "[tool.wheelweld]\ncuda-majors = [13]\n"
+    )
+    files = {
+        "packages/bindings/pyproject.toml": bindings,
+        "packages/bindings/driver.pyx": "",
+        "packages/top/pyproject.toml": "[build-system]\nrequires = ['cython', 'cuda-bindings']\n"
+        "[project]\nname = 'top'\nrequires-python = '>=3.10'\n",
+    }
+    assert init(write(tmp_path, files)) == 0
+    project = find_project(tmp_path)
+    assert project.package("top").siblings == ("cuda-bindings",)
+    assert project.package("top").pyproject["build-system"]["requires"][0] == "cython"
+    assert (project.versions.cuda[1].toolkit, project.versions.cuda[1].floor) == ("13.3", None)
+    assert (tmp_path / "packages/bindings/pyproject.toml").read_text() == bindings
+    assert init(tmp_path, "--check") == 0

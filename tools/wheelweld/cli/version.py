@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from wheelweld.config.project import find_project
     from wheelweld.releasing.tags import has_version_from_git, tag_to_make
-    from wheelweld.releasing.versioning import set_version
+    from wheelweld.releasing.versioning import set_version, toolkit_warning
 
     project = find_project(Path.cwd())
     package = project.package(args.package)
@@ -31,6 +31,8 @@ def run(args: argparse.Namespace) -> int:
     if changes := set_version(project, package, version):
         rows = [(_shown(change.file, project.root), change.old, change.new) for change in changes]
         print(format_table(("file", "was", "is"), rows))
+    if warning := toolkit_warning(project, package, version):
+        print(f"warning: {warning}", file=sys.stderr)
     if has_version_from_git(package):
         first = "commit that, and then " if changes else ""
         print(f"{package.name} takes its version from git, so {first}run:", file=sys.stderr)

@@ -53,6 +53,10 @@ def adopt(project: Project, package: Package, *, overwrite: bool) -> list[Change
     edit.set(("build-system", "build-backend"), BACKEND_FILE.stem)
     edit.set(("build-system", "backend-path"), _backend_path(package))
     edit.set((*_SETTINGS, "build-backend"), system.get("build-backend", _DEFAULT_BACKEND))
+    # A sibling stays a build requirement, which plain pip then resolves beside the toolkit's.
+    if moved := [line for line in dropped if _name(line) in package.siblings]:
+        listed = package.settings.of_every_variant.build_requires
+        edit.set((*_SETTINGS, "build-requires"), [*listed, *moved])
     _set_majors(edit, project, package)
     outcome = Outcome.EDITED if package.pyproject_file.exists() else Outcome.CREATED
     note = f"the build backend now chooses {', '.join(dropped)} for the build" if dropped else ""
@@ -96,6 +100,8 @@ def _majors_table(project: Project, package: Package) -> dict[str, Any]:
 
 def _bindings_key(project: Project, package: Package) -> dict[str, bool]:
     """False for no bindings. True where only a build requirement, which init drops, names them."""
+    if package.is_the_bindings:  # which must not require itself
+        return {"bindings": False}
     sources = {p: declared_files(p) for p in project.with_siblings([package])}
     if follows_bindings(package, sources, to_build=False):
         return {}

@@ -24,12 +24,17 @@ from wheelweld.sources.listing import is_built, source_files
 def with_floors(versions: Versions, packages: Sequence[Package]) -> tuple[Versions, list[str]]:
     """`versions` with the floors that can be stated, and a line on each major."""
     sources = {p: source_files(p.path) for p in packages if builds_per_major(p)}
-    using = [p for p, files in sources.items() if uses_bindings(p, files)]
+    using = [p for p, files in sources.items() if uses_bindings(p, files) and not p.is_the_bindings]
     if not using:
         return versions, []
     built = (file for p in using for file in sources[p] if is_built(p.path, file))
     used = Identifiers.of(built)
-    decided = [_decide(cuda, using, used) for cuda in versions.cuda]
+    decided = [
+        (cuda, "each build finds its floor, as this checkout's bindings may be in no release yet")
+        if any(p.is_the_bindings and p.serves(cuda.variant) for p in packages)
+        else _decide(cuda, using, used)
+        for cuda in versions.cuda
+    ]
     notes = [f"CUDA {cuda.major}: {why}" for cuda, why in decided]
     return replace(versions, cuda=tuple(cuda for cuda, _ in decided)), notes
 

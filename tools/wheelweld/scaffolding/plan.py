@@ -43,7 +43,7 @@ def plan_setup(project: Project, requirement: Requirement | None, *, force: bool
     for package in project.packages:
         if adoption.uses_backend(package):
             changes += adoption.refresh(project, package, overwrite=force)
-        elif builds_per_major(package):
+        elif builds_per_major(package) and not package.is_the_bindings:  # it has but one major
             changes += adoption.adopt(project, package, overwrite=force)
     return changes
 

@@ -90,7 +90,21 @@ def starter_versions(packages: Sequence[Package]) -> Versions:
     if ranges and all(stated and admits_python(stated, _OLDEST_PYTHON) for stated in ranges):
         pythons = (_OLDEST_PYTHON, *pythons)
         majors = tuple(replace(c, toolkit=_ITS_TOOLKITS.get(c.major, c.toolkit)) for c in majors)
+    for bindings in (package for package in packages if package.is_the_bindings):
+        majors = tuple(_for_own_bindings(cuda, bindings) for cuda in majors)
     return Versions(majors, pythons)
+
+
+def _for_own_bindings(cuda: Cuda, bindings: Package) -> Cuda:
+    """Where the checkout has the bindings, the toolkit must be of their minor."""
+    if not bindings.serves(cuda.variant):
+        return cuda
+    (default,) = (usual for usual in Versions.cuda if usual.major == cuda.major)
+    written = str(bindings.pyproject.get("project", {}).get("version", ""))
+    minor = re.match(rf"{cuda.major}\.\d+", written)
+    return (
+        replace(cuda, toolkit=minor[0]) if minor and minor[0] != default.minor_release else default
+    )
 
 
 def _versions_file(versions: Versions) -> str:
