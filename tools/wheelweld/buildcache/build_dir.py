@@ -19,11 +19,11 @@ class CachedBuildDir(BuildDir):
 
     @classmethod
     def of(cls, request: BuildRequest, python: Python) -> "CachedBuildDir":
-        def entry(suffix: str) -> Path:
-            name = re.sub(r"\W+", "-", f"{request.label} {suffix}")
-            return cache_folder("builds") / entry_name(name)
+        def entry(name: str) -> Path:
+            return cache_folder("builds") / entry_name(re.sub(r"\W+", "-", name))
 
-        return cls(entry(f"{python.tag} dev" if request.dev else python.tag), entry("shared"))
+        own = f"{request.label} {python.tag}" + (" dev" if request.dev else "")
+        return cls(entry(own), entry(f"{request.spec.label_for_all_pythons} shared"))
 
     @property
     def own_prefixes(self) -> tuple[str, ...]:

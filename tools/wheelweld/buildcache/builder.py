@@ -1,6 +1,7 @@
 """The default builder: it builds as the local one does, but only what the cache lacks."""
 
 import os
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -27,8 +28,9 @@ from wheelweld.building.builders.local.attempts import Attempt, until_complete
 from wheelweld.building.builders.local.builder import LocalBuilder
 from wheelweld.building.journal import Journal
 from wheelweld.building.spec import CachePolicy, Options
-from wheelweld.building.toolchain import MachineToolchains
+from wheelweld.building.toolchain import MachineToolchains, Toolchain
 from wheelweld.config.project import Project
+from wheelweld.config.settings import SYSROOT
 from wheelweld.console import Progress
 from wheelweld.environments.cache import locked
 from wheelweld.files import link_or_copy, remove_tree, sha256
@@ -44,9 +46,18 @@ Built = tuple[BuildRecord, Counter[str]]  # with the number of steps of each kin
 def local_builder(
     project: Project, options: Options, progress: Progress, workers: Workers | None = None
 ) -> Builder:
-    """The builder for this machine's toolchain, with the cache around it unless that is off."""
-    toolchains = MachineToolchains(options.pythons, progress)
-    local = LocalBuilder(toolchains.for_request, progress, repair=options.repair)
+    """The builder of wheels for this machine, with the cache around it unless that is off."""
+    machine = MachineToolchains(options.pythons, progress)
+
+    def toolchain_for(request: BuildRequest) -> Toolchain:
+        asked_for = options.toolchain or request.spec.package.settings.toolchain
+        if asked_for == SYSROOT and request.toolkit and sys.platform == "linux":
+            from wheelweld.building.builders.sysroot.toolchains import sysroot_toolchain
+
+            return sysroot_toolchain(request, progress)
+        return machine.for_request(request)
+
+    local = LocalBuilder(toolchain_for, progress, repair=options.repair)
     if not options.cache.enabled:
         return local
     return CachedBuilder(local, options.cache, progress, checkout=project.root, workers=workers)

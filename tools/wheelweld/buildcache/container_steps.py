@@ -1,7 +1,6 @@
 """The cached steps of a build in cibuildwheel's container, which travel in and out with it."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from wheelweld.buildcache.step_store import prune
@@ -48,9 +47,8 @@ def _store(request: BuildRequest) -> Path:
 
 def _shared(request: BuildRequest) -> Path:
     """One for all the Pythons of a platform."""
-    assert request.spec.platform
-    label = replace(request.spec, platform=None).label
-    return ContainerBuildDir.of(f"{label} {request.spec.platform.name} shared", windows=False).path
+    label = request.spec.label_for_all_pythons
+    return ContainerBuildDir.of(f"{label} shared", windows=False).path
 
 
 def _copy(source: Path, target: Path) -> None:

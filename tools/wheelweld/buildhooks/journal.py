@@ -16,6 +16,7 @@ KILLED = "killed"  # the name of a compiler or linker that got SIGKILL, as when 
 COMPILER = "compiler"  # how one that compiled names itself
 RELEASES = "releases"  # the CUDA release of each header, library and cuda-bindings that was read
 UNSUPPORTED = "unsupported"  # Cython or setuptools, its version, and the name that it has changed
+OF_THIS_MACHINE = "of this machine"  # a compiler, header or library outside `confined_to`
 # The observer writes these:
 OBSERVED = "observed"  # an `Observation`, of all that is in no cached step
 COMMAND = (

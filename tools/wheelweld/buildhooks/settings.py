@@ -36,6 +36,7 @@ class Settings(NamedTuple):
     own_folder: str = ""  # the build's folder, which holds the copy
     copy: str = ""  # the copy's outermost folder, if a mirror fills it
     mirror: str = ""  # the file with that mirror's layout and rules
+    confined_to: Sequence[str] = ()  # if any, the only folders that a compiler may take files from
     cache: CacheSettings | None = None
     patch_cython_and_setuptools: bool = False  # whether to hook into them, for the cache
 

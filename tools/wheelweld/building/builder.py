@@ -11,6 +11,8 @@ from wheelweld.building.spec import BuildSpec
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.environments.pythons import Python
+from wheelweld.errors import WheelweldError
 from wheelweld.sources.snapshot import Snapshot
 
 
@@ -65,6 +67,7 @@ class ToolsUsed(NamedTuple):
     add_on_libraries: Mapping[str, str] = {}
     # The file names of the shared libraries that get installed with the wheel, in other wheels.
     required_libraries: Sequence[str] = ()
+    of_this_machine: Sequence[str] = ()  # the compilers and inputs that `confined_to` forbids
 
     @property
     def bindings(self) -> str | None:
@@ -84,6 +87,11 @@ class Artifact:
     steps_run: Counter[str] = field(default_factory=Counter)  # by kind: cython, compile, link
     compile_commands: Path | None = None  # the compile_commands.json that lists its compiles
     discovered: Sequence[Path] = ()  # the files of the checkout that it read, beyond the snapshot
+    importer: Python | None = None  # the one to import it in, where the builder has its own
+
+
+class PureWheelError(WheelweldError):
+    """The package has nothing compiled in it, and so needs no builder for a platform."""
 
 
 class Builder(Protocol):

@@ -26,7 +26,7 @@ from wheelweld.cuda.bindings_names import (
 )
 from wheelweld.environments.cache import cache_folder, locked
 from wheelweld.environments.imports import try_imports
-from wheelweld.environments.pythons import find_python
+from wheelweld.environments.pythons import Python, find_python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import UnresolvableError, resolver_settings
 from wheelweld.environments.virtual import Environment, pinned_by_file, temporary_environment
@@ -43,6 +43,8 @@ def settle_floor(
     wheel: Path,
     options: Options,
     progress: Progress,
+    *,
+    importer: Python | None = None,
 ) -> tuple[Stamp, list[str]]:
     """`stamp` with its final floor, and what the user should be told of that."""
     assert request.cuda
@@ -51,7 +53,7 @@ def settle_floor(
     if request.cuda.floor:
         _require_release(project, request, stamp)
         return stamp, []
-    floor, reason = _find(request, stamp, wheel, options, progress)
+    floor, reason = _find(request, stamp, wheel, options, progress, importer)
     note = f"the bindings floor of {stamp.variant} is {floor}, {reason}"
     return replace(stamp, bindings_floor=floor), [note]
 
@@ -77,7 +79,12 @@ def _require_release(project: Project, request: BuildRequest, stamp: Stamp) -> N
 
 
 def _find(
-    request: BuildRequest, stamp: Stamp, wheel: Path, options: Options, progress: Progress
+    request: BuildRequest,
+    stamp: Stamp,
+    wheel: Path,
+    options: Options,
+    progress: Progress,
+    importer: Python | None,
 ) -> tuple[str, str]:
     """The floor and its reason. `stamp` has the toolkit's minor, and `wheel` no stamp yet."""
     assert stamp.bindings_floor
@@ -91,7 +98,7 @@ def _find(
         floor, what = candidates.popitem()
         return floor, f"{what}, as --dev tries none" + (f"; torch pins {pin}" if candidates else "")
 
-    trials, obstacles = _Trials(request, stamp, wheel, options, progress), ""
+    trials, obstacles = _Trials(request, stamp, wheel, options, progress, importer), ""
     try:
         for floor, what in candidates.items():
             if not (obstacle := trials.obstacle(floor)):
@@ -110,14 +117,24 @@ class _Trials:
     """Each compares an older release of cuda-bindings with the one that the build had."""
 
     def __init__(
-        self, request: BuildRequest, stamp: Stamp, wheel: Path, options: Options, progress: Progress
+        self,
+        request: BuildRequest,
+        stamp: Stamp,
+        wheel: Path,
+        options: Options,
+        progress: Progress,
+        importer: Python | None,
     ) -> None:
         self._request, self._stamp, self._wheel = request, stamp, wheel
         self._policy, self._progress = options.cache, progress
-        self._can_import = request.spec.platform in (None, host_platform())
-        chosen = [python for python in options.pythons if python.version == request.spec.python]
-        version = request.spec.python if self._can_import else None
-        self._python = chosen[0] if chosen else find_python(version)
+        is_native = request.spec.platform in (None, host_platform())
+        offered = [importer, *options.pythons] if importer and is_native else options.pythons
+        chosen = [python for python in offered if python.version == request.spec.python]
+        # The names in a release of the bindings are the same on each platform.
+        self._python = (
+            chosen[0] if chosen else find_python(request.spec.python if is_native else None)
+        )
+        self._importer = self._python if is_native else importer
 
     @cached_property
     def reference(self) -> BindingsRelease:
@@ -130,7 +147,7 @@ class _Trials:
         request, spec = self._request, self._request.spec
         if Version(floor) >= Version(self._stamp.bindings or f"{self._stamp.cuda_major + 1}"):
             return ""
-        if not self._can_import and not floor.startswith(f"{self._stamp.toolkit}."):
+        if not self._importer and not floor.startswith(f"{self._stamp.toolkit}."):
             return f"a wheel for {spec.target} cannot be tried on this machine"
         if not self._policy.enabled:
             return self._try(floor)
@@ -154,7 +171,9 @@ class _Trials:
             name = newer_name(self._identifiers, older, self.reference)
             # Even with such a name, the imports show whether any release will do.
             version = self.reference.version if name else older.version
-            failure = self._import_obstacle(floor, version) if self._can_import else ""
+            failure = (
+                self._import_obstacle(floor, version, self._importer) if self._importer else ""
+            )
             return f"its code uses {name}, which is newer" if name else failure
 
     def _oldest(self, specifier: str) -> BindingsRelease:
@@ -165,10 +184,10 @@ class _Trials:
         snapshot = self._request.snapshot
         return Identifiers.of(f for f in snapshot.paths if is_built(snapshot.package.path, f))
 
-    def _import_obstacle(self, floor: str, version: str) -> str:
+    def _import_obstacle(self, floor: str, version: str, python: Python) -> str:
         """A failure counts only if it goes away beside the bindings that the build had."""
         request, stamp = self._request, replace(self._stamp, bindings_floor=floor)
-        with scratch_folder() as folder, temporary_environment(self._python) as environment:
+        with scratch_folder() as folder, temporary_environment(python) as environment:
             with merger_errors():  # merged, so that the selector loads the libraries that it links
                 merged = merge([stamp_wheel(self._wheel, stamp, folder / "stamped")], folder).wheel
             siblings = folder / "siblings.txt"

@@ -293,7 +293,9 @@ class Flow:
             from wheelweld.building.torch_abi import settle_torch  # its readers are slow to import
 
             stamp, on_torch = settle_torch(request, stamp, wheel, options.cache, progress)
-        stamp, on_bindings = settle_floor(self._project, request, stamp, wheel, options, progress)
+        stamp, on_bindings = settle_floor(
+            self._project, request, stamp, wheel, options, progress, importer=artifact.importer
+        )
         return stamp, [*on_torch, *on_bindings]
 
     def _build_with_all_it_needs(

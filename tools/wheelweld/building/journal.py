@@ -142,7 +142,9 @@ class Journal:
             programs.update(seen.programs)
         ran_compiler = bool(compilers) or any(map(_COMPILES.fullmatch, programs))
         native = sorted({name for seen in self.observations for name in seen.native})
-        return ToolsUsed(sorted(compilers), releases, ran_compiler, sorted(looked_for), native)
+        used = ToolsUsed(sorted(compilers), releases, ran_compiler, sorted(looked_for), native)
+        of_this_machine = dict.fromkeys(path for (path,) in self.entries[journal.OF_THIS_MACHINE])
+        return used._replace(of_this_machine=list(of_this_machine))
 
 
 def mark_new_copy(file: Path) -> None:

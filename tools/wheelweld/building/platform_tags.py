@@ -1,7 +1,9 @@
 """Giving a wheel that holds a binary the tag of its platform, where its backend did not."""
 
 import re
+import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -9,10 +11,13 @@ from merge_wheels._errors import Faults
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.wheel import open_wheel
 from merge_wheels._write.wheel import Content, write_wheel
+from wheelweld import process
 from wheelweld.building.binaries import cached_binaries
+from wheelweld.building.builder import BuildRequest
 from wheelweld.building.spec import BuildSpec, CachePolicy
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.targets import Target
+from wheelweld.files import copy_into
 from wheelweld.wheels import merger_errors
 
 _MODULE_FOR_ONE_PYTHON = re.compile(r"\.(?:cpython-|cp)(\d+t?)-[\w-]+\.(?:so|pyd)$")
@@ -55,6 +60,19 @@ def as_platform_wheel(wheel: Path, target: Target, output_dir: Path) -> Path:
         files |= {f"{name.stem}.dist-info/{path}": member for path, member in source.info.items()}
         files[f"{name.stem}.dist-info/WHEEL"] = source.wheel_file.encode()
         return write_wheel(output_dir, name, files, [archive])
+
+
+def with_installable_siblings(request: BuildRequest, folder: Path) -> BuildRequest:
+    """With copies that install here, whatever they were built for, to lend headers and .pxd."""
+
+    def retagged(wheel: Path) -> Path:
+        copy = copy_into(wheel, folder)
+        tags = ["--python-tag=py3", "--abi-tag=none", "--platform-tag=any"]
+        name = process.run([sys.executable, "-P", "-m", "wheel", "tags", *tags, copy])
+        return copy.with_name(name.strip())
+
+    siblings = {name: wheel and retagged(wheel) for name, wheel in request.siblings.items()}
+    return replace(request, siblings=siblings)
 
 
 def _expanded(python: str, abi: str, platform: str) -> list[str]:

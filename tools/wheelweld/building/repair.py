@@ -5,6 +5,7 @@ import os
 import sys
 import zipfile
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from elftools.elf.dynamic import DynamicSection
@@ -26,23 +27,26 @@ def repair_wheel(
     library_dirs: Sequence[Path] = (),
     siblings: Sequence[Path] = (),
     exclude: Sequence[str] = (),
+    sysroot_dirs: Sequence[Path] = (),
 ) -> Path:
     """Write the repaired `wheel` into `output_dir`, or raise and write nothing.
 
     The wheel's own platform picks the tool, so a Windows wheel can be repaired on Linux.
     `library_dirs` are searched for what has to be bundled. The libraries in the wheels
     `siblings` are not bundled, since those wheels get installed too. Nor are those in `exclude`.
+    On Linux, `sysroot_dirs` are searched in place of this machine's folders.
     """
     platform = _platform_of(wheel)
     if platform == "any":
         return archives.repack_wheel(wheel, output_dir)
-    repair = _delvewheel if platform.startswith("win") else _auditwheel
+    for_windows = platform.startswith("win")
+    repair = _delvewheel if for_windows else partial(_auditwheel, sysroot_dirs=sysroot_dirs)
     folders = [str(folder.resolve()) for folder in library_dirs]
     with scratch_folder() as scratch:
         try:
             repair(wheel.resolve(), scratch, folders, [*provided.libraries_in(siblings), *exclude])
         except process.CommandError as error:
-            variable = "PATH" if repair is _delvewheel else "LD_LIBRARY_PATH"
+            variable = "PATH" if for_windows else "LD_LIBRARY_PATH"
             raise WheelweldError(
                 f"cannot repair {wheel.name}:\n{process.tail(error.output, lines=1)}",
                 fix=f"if a library was not found, put its folder on {variable}",
@@ -87,7 +91,13 @@ def _platform_of(wheel: Path) -> str:
     return platform
 
 
-def _auditwheel(wheel: Path, output_dir: Path, folders: list[str], exclude: list[str]) -> None:
+def _auditwheel(
+    wheel: Path,
+    output_dir: Path,
+    folders: list[str],
+    exclude: list[str],
+    sysroot_dirs: Sequence[Path],
+) -> None:
     programs.patchelf()
     inherited = [
         os.path.abspath(folder)  # auditwheel ignores a relative one
@@ -101,6 +111,9 @@ def _auditwheel(wheel: Path, output_dir: Path, folders: list[str], exclude: list
         "PATH": programs.search_path(),
         "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(folders + inherited),
     }
+    if sysroot_dirs:
+        command.append(f"--ldpaths={os.pathsep.join(map(str, sysroot_dirs))}")
+        env |= {"AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(folders), "LD_LIBRARY_PATH": ""}
     process.run(command, env=os.environ | env)
 
 

@@ -1,7 +1,7 @@
 """What is to be built, and how."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from merge_wheels import Variant
@@ -21,6 +21,7 @@ class BuildSpec:
     python: str  # 3.13 or 3.14t
     platform: Platform | None = None  # None for this machine's own
     kind: Literal["wheel", "sdist"] = "wheel"
+    is_cross: bool = False  # whether a compiler that runs on this machine builds for `platform`
     # What it gets beside the build requirements that it declares, such as its variant's torch.
     more_requires: tuple[str, ...] = field(default=(), compare=False)
 
@@ -43,6 +44,11 @@ class BuildSpec:
             parts.append("sdist")
         return " ".join(parts)
 
+    @property
+    def label_for_all_pythons(self) -> str:
+        label = replace(self, platform=None).label
+        return f"{label} {self.platform.name}" if self.platform else label
+
 
 @dataclass(frozen=True)
 class CachePolicy:
@@ -64,6 +70,7 @@ class Options:
     cuda: Sequence[str] = ()  # as `--cuda` gives them
     pythons: Sequence[Python] = field(default_factory=lambda: [find_python()])  # oldest first
     jobs: int | None = None  # by default, as many as the cores and the free memory allow
+    toolchain: str | None = None  # as `--toolchain` gives it
     repair: bool = False
     dev: bool = False
     debug_info: bool = False

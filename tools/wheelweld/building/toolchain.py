@@ -4,8 +4,9 @@ import os
 import shlex
 import shutil
 import sysconfig
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from wheelweld import process
 from wheelweld.buildhooks.store.inputs import file_digest
@@ -31,6 +32,13 @@ class Toolchain:
     platform_tag: str  # as in linux_x86_64
     compiler: Compiler | None = None  # None where nothing is to be compiled
     nvcc_host: str | None = None  # the compiler that nvcc calls, if that is not its default
+    # The rest is for one that is not this machine's own.
+    programs: Path | None = None  # gcc, ld and the like, to go first on PATH
+    variables: Mapping[str, str] = field(default_factory=dict)
+    withheld: Collection[str] = ()  # the user's variables that its builds do not get
+    config_settings: Mapping[str, str] = field(default_factory=dict)
+    folders: Mapping[Path, str] = field(default_factory=dict)  # each with its name in `__FILE__`
+    confined_to: Sequence[str] = ()  # if any, the only folders that a compiler may take files from
 
     @classmethod
     def without_compiler(cls, python: Python) -> "Toolchain":

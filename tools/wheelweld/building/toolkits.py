@@ -90,9 +90,13 @@ class Toolkits:
         return version == cuda.minor_release or not minor_was_asked_for
 
     def _fetched(self, spec: BuildSpec, cuda: Cuda, components: frozenset[str]) -> Toolkit:
-        if (key := (cuda, components, spec.platform)) not in self._provided:
+        if (key := (cuda, components, spec.platform, spec.is_cross)) not in self._provided:
             self._provided[key] = provide_toolkit(
-                cuda, components, platform=spec.platform, progress=self._progress
+                cuda,
+                components,
+                platform=spec.platform,
+                cross=spec.is_cross,
+                progress=self._progress,
             )
         return self._provided[key]
 

@@ -3,6 +3,7 @@
 import argparse
 
 from wheelweld.building.spec import NO_CACHE, REFRESH, CachePolicy, Options
+from wheelweld.config.settings import TOOLCHAINS
 from wheelweld.config.versions import Versions
 from wheelweld.environments.pythons import find_pythons
 
@@ -34,6 +35,11 @@ def add_build_options(parser: argparse.ArgumentParser, targets: str = "PACKAGE|P
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_jobs_option(parser)
+    add(
+        "--toolchain",
+        choices=TOOLCHAINS,
+        help="on Linux, sysroot compiles with a release's gcc in place of this machine's",
+    )
     add("--repair", action="store_true", help="run auditwheel or delvewheel before the merge")
     add("--dev", action="store_true", help="build unoptimised, and mark the version +dev")
     add("--debug-info", action="store_true", help="keep debug information")
@@ -70,6 +76,7 @@ def build_options(args: argparse.Namespace, versions: Versions) -> Options:
         cuda=args.cuda,
         pythons=find_pythons(named),
         jobs=args.jobs,
+        toolchain=args.toolchain,
         repair=args.repair,
         dev=args.dev,
         debug_info=args.debug_info,

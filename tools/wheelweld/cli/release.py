@@ -10,6 +10,7 @@ from wheelweld.cli.github import set_output, step_summary
 from wheelweld.cli.options import add_jobs_option, add_no_cache_option
 from wheelweld.cli.report import print_json
 from wheelweld.config.project import Project, find_project
+from wheelweld.config.settings import BUILDERS
 from wheelweld.console import format_size, format_table, stderr_progress
 from wheelweld.errors import UsageError, WheelweldError
 
@@ -44,6 +45,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--snapshot",
         action="store_true",
         help="a set for testing: dev and local versions pass, and no tag is looked at",
+    )
+    parser.add_argument(
+        "--builder",
+        choices=BUILDERS,
+        help="what compiles for Linux: a pinned toolchain on this machine, or a container. "
+        "Default: sysroot, unless there are settings for cibuildwheel",
     )
     parser.add_argument(
         "-o",
@@ -105,6 +112,7 @@ def _make(project: Project, args: argparse.Namespace) -> "Release":
         platforms=args.platform,
         pythons=args.python,
         jobs=args.jobs,
+        builder=args.builder,
         use_cache=not args.no_cache,
         **common,
     )

@@ -17,6 +17,10 @@ from wheelweld.config.text import odd_space_error, read_text, refuse_code_fence,
 from wheelweld.config.versions import Versions
 from wheelweld.errors import WheelweldError, suggest
 
+SYSROOT, CIBUILDWHEEL, MACHINE = "sysroot", "cibuildwheel", "machine"
+BUILDERS = (SYSROOT, CIBUILDWHEEL)  # of a Linux release
+TOOLCHAINS = (MACHINE, SYSROOT)  # of a local build on Linux
+
 _VARIANT_KEYS = ("build-requires", "config-settings", "environment")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
@@ -50,6 +54,8 @@ class Settings:
     split: bool = False
     sdist: bool = True
     static_cudart: bool = False
+    builder: str | None = None
+    toolchain: str = MACHINE
     waive: Mapping[str, str] = field(default_factory=dict)
     test_paths: tuple[str, ...] | None = None
     skip_imports: tuple[str, ...] = ()
@@ -87,6 +93,8 @@ _KINDS: dict[str, _Kind] = {
     "split": _FLAG,
     "sdist": _FLAG,
     "static-cudart": _FLAG,
+    "builder": (f'"{SYSROOT}" or "{CIBUILDWHEEL}"', lambda v: v in BUILDERS),
+    "toolchain": (f'"{MACHINE}" or "{SYSROOT}"', lambda v: v in TOOLCHAINS),
     "waive": (
         'a table of CODE = "the reason"',
         lambda v: isinstance(v, dict) and all(map(_is_text, v.values())),
@@ -161,7 +169,7 @@ def read_settings(pyproject: Mapping[str, Any], path: Path) -> Settings:
 def refuse_package_settings(path: Path) -> None:
     """For a pyproject.toml that is no package's, where they would silently do nothing."""
     table = read_pyproject(path).get("tool", {}).get("wheelweld", {})
-    for key in ("sdist", *_VARIANT_KEYS):
+    for key in ("sdist", "builder", "toolchain", *_VARIANT_KEYS):
         if key in table:
             cause = f"'{key}' is a setting of a package, and this folder is not built as one"
             raise key_error(path, key, cause, "move it into each package's pyproject.toml")

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from rattler import Client, Gateway, RepoDataRecord
 
 _CHANNEL = "conda-forge"
+
+
+class PinnedPackage(NamedTuple):
+    path: str  # in the channel, as in linux-64/zstd-1.5.7-hb78ec9c_6.conda
+    sha256: str
 
 
 def unpack_newest(specs: Sequence[str], platform: Platform, prefix: Path) -> None:
@@ -63,6 +68,24 @@ def install_here(specs: Sequence[str], draft: Path, prefix: Path) -> None:
 
     with _reporting():
         asyncio.run(install())
+
+
+def install_pinned(packages: Sequence[PinnedPackage], draft: Path, prefix: Path) -> None:
+    """The same for these very files, of any platform. One with another hash is refused."""
+    from rattler import BuildString, Channel, PackageRecord, RepoDataRecord
+
+    def record(package: PinnedPackage, base_url: str) -> RepoDataRecord:
+        subdir, file_name = package.path.split("/")
+        stem = file_name.removesuffix(".conda").removesuffix(".tar.bz2")
+        name, version, build = stem.rsplit("-", 2)
+        digest = bytes.fromhex(package.sha256)
+        described = PackageRecord(name, version, BuildString(build), 0, subdir, sha256=digest)
+        return RepoDataRecord(described, file_name, f"{base_url}/{package.path}", base_url)
+
+    with _reporting():
+        base_url = Channel(channel()).base_url.rstrip("/")
+        records = [record(package, base_url) for package in packages]
+        asyncio.run(_install(records, draft, prefix, _connect()[0]))
 
 
 def channel() -> str:

@@ -28,11 +28,20 @@ def join_wheels(nvidia: Path, root: Path) -> None:
             _move_files(folder, root / folder.name)
 
 
-def join_conda_nvcc(prefix: Path, root: Path) -> None:
+def take_programs(other: Path, root: Path) -> None:
+    """For cross-compiling: put the programs of another platform's toolkit in place of its own."""
+    for folder in ("bin", "nvvm/bin"):
+        _move_files(other / folder, root / folder)
+
+
+def join_conda_nvcc(prefix: Path, root: Path, *, cross: bool = False) -> None:
     """Add the programs of a conda prefix. The headers and libraries stay those of the wheels."""
-    for folder in ("bin", "nvvm"):
-        _move_files(prefix / "Library" / folder, root / folder)  # Windows
-        _move_files(prefix / folder, root / folder)
+    if cross:
+        take_programs(prefix, root)
+    else:
+        for folder in ("bin", "nvvm"):
+            _move_files(prefix / "Library" / folder, root / folder)  # Windows
+            _move_files(prefix / folder, root / folder)
     profile = root / "bin/nvcc.profile"
     profile.write_bytes(profile.read_bytes().replace(b"/$(_TARGET_DIR_)", b""))
 

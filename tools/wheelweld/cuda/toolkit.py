@@ -73,20 +73,23 @@ def provide_toolkit(
     components: Collection[str],
     *,
     platform: Platform | None = None,
+    cross: bool = False,
     progress: Progress | None = None,
 ) -> Toolkit:
     """The toolkit from NVIDIA's wheels. It is fetched once, and then needs no network.
 
-    With `nvcc` among the components it has that compiler, whatever the major.
+    With `nvcc` among the components it has that compiler, whatever the major. With `cross`, that
+    runs on this machine, and only the headers and libraries are those of `platform`.
     """
     platform = platform or host_platform()
     with_nvcc = "nvcc" in components
+    runs_on = host_platform() if cross and with_nvcc else platform
     extras = _extras(cuda, components)
 
     def fetch(folder: Path) -> None:
         parts = ", ".join(sorted({*extras, "nvcc"}) if with_nvcc else extras)
         with (progress or Progress()).task(f"CUDA {cuda.toolkit}: fetch {parts}"):
-            _fetch(cuda, extras, with_nvcc, platform, folder)
+            _fetch(cuda, extras, platform, runs_on if with_nvcc else None, folder)
         found = declared_version(folder / "include/cuda.h")
         if found != cuda.minor_release:
             raise WheelweldError(f"cuda-toolkit {cuda.toolkit} holds the headers of CUDA {found}")
@@ -94,7 +97,7 @@ def provide_toolkit(
 
     name = "-".join([cuda.toolkit, platform.name, *extras])
     if with_nvcc:
-        name += "-compiler"
+        name += "-compiler" if runs_on == platform else f"-compiler-on-{runs_on.name}"
     root = made_once(cache_folder("toolkits") / entry_name(name), fetch)
     if (root / "bin/nvcc.real").exists():
         layout.wrap_nvcc(root)
@@ -116,31 +119,40 @@ def _requirement(cuda: Cuda, extras: list[str]) -> str:
     return f"cuda-toolkit[{','.join(extras)}]=={pin}"
 
 
-def _fetch(cuda: Cuda, extras: list[str], with_nvcc: bool, platform: Platform, root: Path) -> None:
+def _fetch(
+    cuda: Cuda, extras: list[str], platform: Platform, nvcc_runs_on: Platform | None, root: Path
+) -> None:
     scratch = root / "fetched"
-    from_wheel = with_nvcc and cuda.major >= FIRST_MAJOR_WITH_NVCC_WHEEL
-    if from_wheel:
-        try:
-            _install(cuda, [*extras, "nvcc"], platform, scratch)
-        except UnresolvableError:
-            _install(cuda, extras, platform, scratch, nvcc_requirement(cuda))
+    if nvcc_runs_on and cuda.major >= FIRST_MAJOR_WITH_NVCC_WHEEL:
+        _install_with_nvcc(cuda, extras, platform, scratch)
     else:
         _install(cuda, extras, platform, scratch)
     layout.join_wheels(scratch / "nvidia", root)
-    if with_nvcc and not from_wheel:
+    if nvcc_runs_on and cuda.major < FIRST_MAJOR_WITH_NVCC_WHEEL:
         from wheelweld.cuda.conda_forge import unpack_newest
 
         names = ["cuda-nvcc-tools"]
         if platform.os == "windows":
             names.append("cuda-nvcc-dev_win-64")
         specs = [f"{name} {cuda.minor_release}.*" for name in names]
-        unpack_newest(specs, platform, scratch / "conda")
-        layout.join_conda_nvcc(scratch / "conda", root)
+        unpack_newest(specs, nvcc_runs_on, scratch / "conda")
+        layout.join_conda_nvcc(scratch / "conda", root, cross=nvcc_runs_on != platform)
+    elif nvcc_runs_on and nvcc_runs_on != platform:
+        _install_with_nvcc(cuda, _extras(cuda, ["nvcc"]), nvcc_runs_on, scratch / "host")
+        layout.join_wheels(scratch / "host/nvidia", scratch / "joined")
+        layout.take_programs(scratch / "joined", root)
     remove_tree(scratch)
     if platform.os == "linux" and os.name != "nt":
         layout.add_links(root)
-        if with_nvcc:
+        if nvcc_runs_on:
             (root / "bin/nvcc").rename(root / "bin/nvcc.real")
+
+
+def _install_with_nvcc(cuda: Cuda, extras: list[str], platform: Platform, target: Path) -> None:
+    try:
+        _install(cuda, [*extras, "nvcc"], platform, target)
+    except UnresolvableError:
+        _install(cuda, extras, platform, target, nvcc_requirement(cuda))
 
 
 def _extras(cuda: Cuda, components: Collection[str]) -> list[str]:

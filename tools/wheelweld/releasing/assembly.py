@@ -1,32 +1,35 @@
 """Which builds make a release: each package's sdist, and its wheel for each target."""
 
-import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from merge_wheels import Variant
 from merge_wheels._formats.names import split_project
-from wheelweld import files, process
 from wheelweld.buildcache.builder import CachedBuilder
 from wheelweld.buildcache.container_steps import ContainerStepCache
 from wheelweld.building import archives
-from wheelweld.building.builder import Artifact, Builder, BuildRequest
+from wheelweld.building.builder import Artifact, Builder, BuildRequest, PureWheelError
 from wheelweld.building.builders.cibuildwheel.builder import CibuildwheelBuilder
-from wheelweld.building.builders.cibuildwheel.running import PureWheelError
 from wheelweld.building.builders.local.builder import LocalBuilder
+from wheelweld.building.builders.sysroot.builder import SysrootBuilder
+from wheelweld.building.builders.sysroot.toolchains import sysroot_toolchain
 from wheelweld.building.distributions import Distribution, read_distribution
 from wheelweld.building.flow import Flow, NeedsEachMajorError
+from wheelweld.building.platform_tags import with_installable_siblings
 from wheelweld.building.spec import NO_CACHE, BuildSpec, CachePolicy, Options
 from wheelweld.building.toolchain import Toolchain
+from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
+from wheelweld.config.settings import SYSROOT
 from wheelweld.config.targets import Target
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.errors import WheelweldError
 from wheelweld.releasing import sdists
+from wheelweld.releasing.builders import builder_for
 from wheelweld.sources.components import looks_compiled
 from wheelweld.sources.snapshot import snapshot_of_sdist
 from wheelweld.testing.testbed import files_of
@@ -43,6 +46,7 @@ class Assembly:
         output_dir: Path,
         progress: Progress,
         *,
+        builder: str | None,
         use_cache: bool,
         jobs: int | None = None,
     ) -> None:
@@ -59,9 +63,8 @@ class Assembly:
         self._flow = Flow(project, options, scratch, output_dir, progress)
         self._python = find_python()
         self._here = _PortableBuilder(self._python, policy, progress)
-        step_cache = ContainerStepCache() if use_cache else None
-        self._container = CibuildwheelBuilder(progress, step_cache)
-        self._retagging_container = CibuildwheelBuilder(progress, step_cache, retag=True)
+        self._policy = policy
+        self._asked_for = builder
         self._pure_wheels: dict[Package, Distribution | None] = {}
 
     def build_sdist(self, package: Package) -> Distribution:
@@ -114,23 +117,39 @@ class Assembly:
         per_major = self._flow.inputs.is_per_major(package)
         served = self._variants_of(package)
         variants = served if per_major else served[:1]
-        container = self._container
+        holds_binaries = False
         for target in targets:
             if any(done.name == package.name and done.serves(target) for done in self.finished):
                 continue  # by a pure wheel, or an older Python's abi3 wheel
-            specs = [
-                BuildSpec(package, variant, target.python, target.platform) for variant in variants
-            ]
             try:
-                self._finish(self._build(specs, container))
+                self._finish(self._build_for(target, package, variants, holds_binaries))
             except PureWheelError:  # Python code that differs between the majors, or a wrong tag
                 if sources := sdists.sources_among(self._left_out[package]):
                     raise WheelweldError(f"{package.name} did not compile {sources[0]}") from None
                 if (wheel := self._build_here(package, variants)).is_portable:
                     self._finish(wheel)
                 else:
-                    container = self._retagging_container
-                    self._finish(self._build(specs, container))
+                    holds_binaries = True
+                    self._finish(self._build_for(target, package, variants, holds_binaries))
+
+    def _build_for(
+        self, target: Target, package: Package, variants: Sequence[Variant], holds_binaries: bool
+    ) -> Distribution:
+        """Unless it is known that it `holds_binaries`, a pure wheel raises `PureWheelError`."""
+        builder: Builder
+        progress, is_cross = self._progress, False
+        if builder_for(package, target, self._asked_for) == SYSROOT:
+            local = _local(partial(sysroot_toolchain, progress=progress), self._policy, progress)
+            builder = SysrootBuilder(local, progress, accept_pure=holds_binaries)
+            is_cross = target.platform != host_platform()
+        else:
+            step_cache = ContainerStepCache() if self._policy.enabled else None
+            builder = CibuildwheelBuilder(progress, step_cache, retag=holds_binaries)
+        specs = [
+            BuildSpec(package, variant, target.python, target.platform, is_cross=is_cross)
+            for variant in variants
+        ]
+        return self._build(specs, builder)
 
     def _finish(self, wheel: Distribution) -> None:
         self.finished += [wheel, *map(read_distribution, files_of(wheel.path)[1:])]
@@ -144,7 +163,9 @@ class Assembly:
         except WheelweldError:
             if not looks_compiled(package):
                 raise
-            self._progress.note(f"{package.name}: it looks compiled, so cibuildwheel will try")
+            self._progress.note(
+                f"{package.name}: it looks compiled, so it is built for each platform"
+            )
             return None
         return wheel if wheel.is_portable else None
 
@@ -172,17 +193,22 @@ class _PortableBuilder:
     """Sdists and pure wheels are the same wherever they are made, and so need no container."""
 
     def __init__(self, python: Python, policy: CachePolicy, progress: Progress) -> None:
-        local = LocalBuilder(lambda request: Toolchain.without_compiler(python), progress)
-        self._builder: Builder = CachedBuilder(local, policy, progress) if policy.enabled else local
+        self._builder = _local(lambda request: Toolchain.without_compiler(python), policy, progress)
 
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
-        folder = output_dir / "siblings"
-        siblings = {n: wheel and _retagged(wheel, folder) for n, wheel in request.siblings.items()}
-        return self._builder.build(replace(request, siblings=siblings), output_dir)
+        request = with_installable_siblings(request, output_dir / "siblings")
+        return self._builder.build(request, output_dir)
 
     def repair(self, request: BuildRequest, built: Artifact, output_dir: Path) -> Path:
         repack = archives.repack_sdist if request.spec.kind == "sdist" else archives.repack_wheel
         return repack(built.path, output_dir)
+
+
+def _local(
+    toolchain_for: Callable[[BuildRequest], Toolchain], policy: CachePolicy, progress: Progress
+) -> Builder:
+    local = LocalBuilder(toolchain_for, progress)
+    return CachedBuilder(local, policy, progress) if policy.enabled else local
 
 
 def _unnamed(package: Package, made: Distribution) -> WheelweldError:
@@ -203,11 +229,3 @@ def _unnamed(package: Package, made: Distribution) -> WheelweldError:
         fix = f"put these lines in a pyproject.toml beside its setup.py:\n    {lines}"
     cause = f"builds {made.name}, and a release must know that name beforehand"
     return WheelweldError(cause, file=package.path, fix=fix)
-
-
-def _retagged(wheel: Path, folder: Path) -> Path:
-    """A copy that installs here, whatever it was built for, to lend its headers and .pxd."""
-    copy = files.copy_into(wheel, folder)
-    tags = ["--python-tag=py3", "--abi-tag=none", "--platform-tag=any"]
-    name = process.run([sys.executable, "-P", "-m", "wheel", "tags", *tags, copy])
-    return copy.with_name(name.strip())

@@ -14,6 +14,7 @@ from wheelweld.building.stamps import COMMIT
 from wheelweld.checking.flow import check, require_passed
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
+from wheelweld.config.settings import CIBUILDWHEEL, SYSROOT
 from wheelweld.config.targets import Target, select_targets
 from wheelweld.config.versions import admits_python
 from wheelweld.console import Progress
@@ -45,6 +46,7 @@ def release(
     pythons: Sequence[str] = (),
     tag: str = "",
     snapshot: bool = False,
+    builder: str | None = None,
     use_cache: bool = True,
     jobs: int | None = None,
     progress: Progress,
@@ -56,9 +58,10 @@ def release(
     spec = ReleaseSpec.of(project, targets, complete=not platforms, tag=tag, snapshot=snapshot)
     # Report what can be known now, not after an hour of builds.
     _raise_any(spec.version_faults(spec.written_versions()))
-    whole, packages = spec, spec.to_build().packages
-    if compiles := any(builds_per_major(p) or looks_compiled(p) for p in packages):
-        spec = _for_this_machine(spec)
+    whole = spec = replace(spec, builder=builder)
+    compiled = [p for p in spec.to_build().packages if builds_per_major(p) or looks_compiled(p)]
+    if compiles := bool(compiled):
+        spec = _for_this_machine(spec, compiled)
     folder.refuse_foreign_files(output_dir)
     with scratch_folder() as scratch, _naming_files_in(scratch):
         assembly = Assembly(
@@ -67,6 +70,7 @@ def release(
             spec.commit,
             output_dir,
             progress,
+            builder=builder,
             use_cache=use_cache,
             jobs=jobs,
         )
@@ -94,13 +98,18 @@ def _naming_files_in(scratch: Path) -> Iterator[None]:
         raise
 
 
-def _for_this_machine(spec: ReleaseSpec) -> ReleaseSpec:
-    """The part of `spec` whose platform wheels can be built here."""
-    programs.require_module("cibuildwheel", extra="release")
+def _for_this_machine(spec: ReleaseSpec, compiled: Iterable[Package]) -> ReleaseSpec:
+    """The part of `spec` for which the wheels of these packages too can be built here."""
+    spec = replace(spec, compiled=spec.compiled.union(compiled))
     if spec.complete:
-        reached = machine.within_reach(spec.targets)
+        reached = machine.within_reach(spec)
         spec = replace(spec, targets=reached, complete=reached == list(spec.targets))
     machine.require_system(spec.targets)
+    builders = set[str]().union(*map(spec.builders_of, spec.targets))
+    if CIBUILDWHEEL in builders:
+        programs.require_module("cibuildwheel", extra="release")
+    if SYSROOT in builders:
+        programs.patchelf()
     return spec
 
 
@@ -126,10 +135,11 @@ def _build(
             judge(sdist := assembly.build_sdist(package))
             pythons = sdist.requires_python
         if not assembly.is_pure(package):  # which may be news: it can ship a ready-made binary
-            spec, must_import = _for_this_machine(spec), True
+            spec, must_import = _for_this_machine(spec, [package]), True
         targets = [target for target in spec.targets if admits_python(pythons, target.python)]
         for target in targets:
-            if must_import and target.platform == host_platform():
+            has_own_python = spec.builders_of(target) == {SYSROOT}
+            if must_import and target.platform == host_platform() and not has_own_python:
                 machine.python_of(target)
         if not package.settings.sdist:
             assembly.build_wheels(package, targets[:1])

@@ -5,25 +5,29 @@ from pathlib import Path
 
 from wheelweld.config.platforms import Platform, host_platform
 from wheelweld.config.project import Project
+from wheelweld.config.settings import SYSROOT
 from wheelweld.config.targets import Target
 from wheelweld.cuda.gpus import release_of
 from wheelweld.cuda.msvc import FIRST_TOOLKIT_FOR_VS_2026
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.errors import WheelweldError, combined
 from wheelweld.process import quote
+from wheelweld.releasing.release_spec import ReleaseSpec
 from wheelweld.sources.components import components_of
 
 _EMULATORS = Path("/proc/sys/fs/binfmt_misc")
 _RUNNER_WITH_VS_2022 = "windows-2022"
 
 
-def within_reach(targets: Sequence[Target]) -> list[Target]:
-    """Those of the declared `targets` that can be compiled here; at least one."""
+def within_reach(spec: ReleaseSpec) -> list[Target]:
+    """Those of its targets that can be compiled here; at least one."""
     here = host_platform()
     reached, errors = [], []
-    for target in targets:
+    for target in spec.targets:
         try:
-            if target.platform == here:
+            if spec.builders_of(target) == {SYSROOT}:
+                pass  # which fetches all that it needs
+            elif target.platform == here:
                 python_of(target)
             elif not _is_emulated(target.platform):
                 raise _elsewhere([target.platform])
@@ -36,7 +40,7 @@ def within_reach(targets: Sequence[Target]) -> list[Target]:
 
 
 def require_system(targets: Iterable[Target]) -> None:
-    """Another processor is left to the container engine, which may well emulate it."""
+    """Another processor is left to the builder: a container engine may well emulate it."""
     if others := {t.platform for t in targets if t.platform.os != host_platform().os}:
         raise _elsewhere(others)
 

@@ -14,6 +14,7 @@ from wheelweld.config.targets import Target
 from wheelweld.config.versions import VERSIONS_FILE
 from wheelweld.errors import WheelweldError
 from wheelweld.git import git, git_root
+from wheelweld.releasing.builders import builder_for
 from wheelweld.releasing.folder import is_output
 from wheelweld.releasing.tags import Tag, has_version_from_git, read_tag, tag_to_make
 from wheelweld.sources.listing import declared_files
@@ -29,6 +30,8 @@ class ReleaseSpec:
     snapshot: bool
     tags: list[Tag]
     commit: str | None
+    builder: str | None = None  # as `--builder` gives it
+    compiled: frozenset[Package] = frozenset()  # those that this machine builds for each target
 
     @classmethod
     def of(
@@ -49,6 +52,9 @@ class ReleaseSpec:
         if not self.tags:
             return {package.name for package in self.project.packages}
         return {package.name for tag in self.tags for package in tag.packages}
+
+    def builders_of(self, target: Target) -> set[str]:
+        return {builder_for(package, target, self.builder) for package in self.compiled}
 
     def to_build(self) -> Project:
         """The project cut down to the released packages and the siblings that they build with."""

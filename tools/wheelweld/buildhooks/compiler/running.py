@@ -12,6 +12,7 @@ from functools import cache
 
 from .. import journal, settings
 from ..compiler_command import OUTPUT_OPTIONS, Command
+from ..confinement import outside
 from ..cuda_releases import cuda_releases
 from ..journal import Invocation
 from ..locks import job_slot
@@ -86,6 +87,9 @@ def _run_with_depfile(command: Command, env: Mapping[str, str]) -> int:
     if status == 0:
         read = _headers(command, env, depfile) | libraries
         journal.log(journal.RELEASES, cuda_releases(map(os.path.abspath, read)))
+        if folders := settings.current().confined_to:
+            for path in outside([command.argv[0], *read], folders):
+                journal.log(journal.OF_THIS_MACHINE, path)
     return status
 
 

@@ -13,6 +13,7 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 from .. import journal, native_code
+from ..confinement import outside
 from ..cuda_releases import cuda_releases
 from ..mirror import Mirror
 from ..observation import NOT_BY_GIT, Observation, git_subcommand, record
@@ -71,6 +72,8 @@ class _Run:
         # The folders that each run of the backend fills anew.
         self.work = (settings.copy or "\0", os.path.dirname(settings.journal) + "/")
         self.mirror = mirror
+        self.confined_to = settings.confined_to
+        self.confined: set[str] = set()  # the paths that were found to lie within those
         self.root = Process(pid, None)
         self.running: set[Process] = set()  # the others
         self.scope = _Scope()
@@ -155,7 +158,7 @@ class Supervisor:
                 path = f"{os.readlink(f'/proc/{tid}/{start}')}/{path}"
             except FileNotFoundError:  # a bad descriptor, with which the call fails too
                 return
-        use, tells_only_kind = argument.use, syscall.name in TELL_ONLY_THE_KIND
+        use, tells_only_kind, flags = argument.use, syscall.name in TELL_ONLY_THE_KIND, 0
         if use == OPEN:
             assert syscall.flags is not None
             flags = arguments[syscall.flags]
@@ -165,6 +168,10 @@ class Supervisor:
         is_explained = tells_only_kind or folder == EXPLAINED_FD or thread.mode == markers.EXPLAINED
         path = _tidy(path)
         self._use(run, thread, path, use, is_explained=is_explained)
+        # The loader and glibc open their own files with O_CLOEXEC; gcc and ld open theirs without.
+        is_input = use == READ and not flags & os.O_CLOEXEC
+        if run.confined_to and is_input and _COMPILER.fullmatch(thread.program):
+            _confine(run, thread, path)
         if syscall.name.startswith("symlink") and not path.startswith(run.own):
             run.ways_in += (f"{path}/",)
 
@@ -213,6 +220,8 @@ class Supervisor:
         if scope is thread.run.scope and thread.run.mirror and process.pid != tid:
             thread.run.running.add(process := Process(tid, process))
         self._use(thread.run, thread._replace(process=process), program, READ, is_explained=False)
+        if thread.run.confined_to and _COMPILER.fullmatch(name):
+            _confine(thread.run, thread, program)
         if name == "git":
             argv = argv_of(tid)[1:]
             sums_up_git = git_subcommand(argv) in _GIT_SUMMARIES
@@ -309,6 +318,18 @@ def _scope_of(thread: _Thread) -> _Scope | None:
     if thread.run is None or thread.run.is_over or thread.mode == markers.IGNORED:
         return None
     return thread.step if thread.step and not thread.step.is_over else thread.run.scope
+
+
+def _confine(run: _Run, thread: _Thread, path: str) -> None:
+    """Log a compiler, or an input of one, that is this machine's. Such a step is never cached."""
+    scope = _scope_of(thread)
+    if scope is None or path in run.confined or path not in scope.observation.read:
+        return
+    if found := outside([path], run.confined_to):
+        scope.observation.why_uncacheable.append(f"used {found[0]} of this machine")
+        journal.append(run.journal, journal.OF_THIS_MACHINE, found[0])
+    else:
+        run.confined.add(path)
 
 
 def _process_of(run: _Run, thread: _Thread) -> Process:

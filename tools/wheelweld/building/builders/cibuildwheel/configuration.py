@@ -149,6 +149,12 @@ def build_requirements(source: Path) -> list[str]:
     return list(build_system.get("requires", ["setuptools>=40.8.0"]))  # PEP 518's default
 
 
+def has_own_options(package: Package) -> bool:
+    """Whether the package, or a CIBW_ variable, says anything to cibuildwheel."""
+    has_variables = any(name.startswith("CIBW_") and text for name, text in os.environ.items())
+    return has_variables or bool(_own_options(package.path))
+
+
 def engine_for(package: Package) -> str:
     """The one that the package or a CIBW_ variable names, or else the one that is installed."""
     given = _values_of("container-engine", _own_options(package.path))

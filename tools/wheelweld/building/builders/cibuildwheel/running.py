@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from wheelweld import process
+from wheelweld.building.builder import PureWheelError
 from wheelweld.building.builders.cibuildwheel.configuration import Inputs, prepare
 from wheelweld.cuda.msvc import developer_environment
 from wheelweld.environments import programs
-from wheelweld.errors import WheelweldError
 
 _PURE_WHEEL_STATUS = 5
 _TOOLS = {
@@ -43,10 +43,6 @@ _FIXES = {
         "install what is missing with before-all in [tool.cibuildwheel]"
     ),
 }
-
-
-class PureWheelError(WheelweldError):
-    """The package has nothing compiled in it."""
 
 
 def run_cibuildwheel(inputs: Inputs, stage: Path, log: Path) -> tuple[Path, dict[str, str]]:

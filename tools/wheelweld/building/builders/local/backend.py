@@ -34,6 +34,9 @@ class Backend:
             **build_folder_settings(self._spec.package, self._dir.backend_build),
             **self._spec.settings.config_settings,
         }
+        for name, ours in context.toolchain.config_settings.items():  # beside the package's own
+            own = self._config_settings.get(name, [])
+            self._config_settings[name] = [ours, *([own] if isinstance(own, str) else own)]
 
     @property
     def python_executable(self) -> str:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wheelweld import memos
+from wheelweld.buildhooks.confinement import outside
 from wheelweld.buildhooks.cuda_releases import cuda_releases
 from wheelweld.buildhooks.mirror import Rules
 from wheelweld.buildhooks.settings import Settings
@@ -68,10 +69,11 @@ class BuildContext:
             busy=str(build_dir.busy),
             shims=str(build_dir.shims),
             job_slots=[str(slot) for slot in self.request.job_slots],
-            compile_flags=final_compile_flags(self.request, build_dir),
+            compile_flags=final_compile_flags(self.request, self.toolchain, build_dir),
             copied_files=self._list_copied_files() if self.request.debug_info else "",
             is_dev=self.request.dev,
             folders=[layout.root_copy, str(build_dir.path)],
+            confined_to=self.toolchain.confined_to,
         )
         if not self.attempt.observe:
             return settings
@@ -126,8 +128,11 @@ class BuildContext:
     def tools_used(self, journal: Journal, built: Path) -> ToolsUsed:
         used, depfile = journal.tools_used(), self.build_dir.stray_depfile
         if depfile.exists():
-            paths = filter(os.path.isabs, os.fsdecode(depfile.read_bytes()).split())
+            paths = list(filter(os.path.isabs, os.fsdecode(depfile.read_bytes()).split()))
             used.releases.update(cuda_releases(paths))
+            if folders := self.toolchain.confined_to:
+                found = [*used.of_this_machine, *outside(paths, folders)]
+                used = used._replace(of_this_machine=found)
         if self.request.spec.kind == "sdist" or not self.request.cuda:
             return used
         requires = read_metadata(built).get_all("Requires-Dist", [])

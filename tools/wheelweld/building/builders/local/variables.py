@@ -43,7 +43,8 @@ def build_variables(
     request: BuildRequest, toolchain: Toolchain, build_dir: BuildDir, environment: Environment
 ) -> dict[str, str]:
     defaults = request.kernels.defaults(toolchain.nvcc_host) if request.kernels else {}
-    variables = {"PYTHONHASHSEED": "0", **defaults, **inherited_variables()}
+    inherited = {k: v for k, v in inherited_variables().items() if k not in toolchain.withheld}
+    variables = {"PYTHONHASHSEED": "0", **defaults, **inherited, **toolchain.variables}
     variables |= {**request.spec.settings.environment, **version_variables(request.forced_version)}
     if request.toolkit:
         of_toolkit = toolkit_variables(
@@ -54,6 +55,10 @@ def build_variables(
         variables |= of_toolkit.values
         for name, folders in of_toolkit.search_paths.items():
             _prepend(variables, name, folders)
+    if toolchain.programs:
+        _prepend(variables, "PATH", [str(toolchain.programs)])
+    if request.spec.is_cross:  # for its linker, as a cross gcc ignores LIBRARY_PATH and resets it
+        variables["WHEELWELD_LIBRARY_PATH"] = variables.get("LIBRARY_PATH", "")
     # Ahead of the toolkit's programs: one in /usr or conda has a Python there too.
     _prepend(variables, "PATH", [str(environment.scripts)])
     variables |= {
@@ -78,7 +83,9 @@ def build_variables(
     return variables
 
 
-def final_compile_flags(request: BuildRequest, build_dir: BuildDir) -> list[str]:
+def final_compile_flags(
+    request: BuildRequest, toolchain: Toolchain, build_dir: BuildDir
+) -> list[str]:
     """Flags that follow the package's own."""
     root_copy = request.snapshot.layout(build_dir.source).root_copy
     if request.debug_info:
@@ -89,6 +96,7 @@ def final_compile_flags(request: BuildRequest, build_dir: BuildDir) -> list[str]
         # A header of a build requirement then has one name under every Python.
         site = build_dir.environment / f"lib/python{request.spec.python}/site-packages"
         flags.append(f"-ffile-prefix-map={site}=./site-packages")
+        flags += [f"-ffile-prefix-map={path}=./{name}" for path, name in toolchain.folders.items()]
     if request.dev:
         flags += ["-O0", "-U_FORTIFY_SOURCE"]
     return flags
