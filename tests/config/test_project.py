@@ -38,6 +38,28 @@ def test_a_package_goes_by_name_folder_or_path(monorepo, target):
     assert names(select_packages([target], monorepo)[1]) == ["my-middle"]
 
 
+@pytest.mark.parametrize("target", ["many", "many/packages"])
+@pytest.mark.parametrize("top", [{}, {"many/pyproject.toml": "[tool.ruff]"}])
+def test_a_monorepo_goes_by_its_folder(tmp_path, top, target):
+    files = {f"many/packages/{name}/pyproject.toml": package(name) for name in "ab"}
+    assert names(select_packages([target], write(tmp_path, top | files))[1]) == ["a", "b"]
+
+
+@pytest.mark.parametrize("top", [{}, {"many/pyproject.toml": "[tool.ruff]"}])
+def test_a_folder_of_packages_that_nothing_lists_is_told_how_to(tmp_path, top):
+    files = {"many/a/pyproject.toml": package("a"), "many/libs/b/pyproject.toml": package("b")}
+    with pytest.raises(WheelweldError, match="which of its folders are packages") as refusal:
+        select_packages(["many"], write(tmp_path, top | files))
+    setting = refusal.value.fix.partition("as [tool.wheelweld] ")[2]
+    write(tmp_path, {"many/pyproject.toml": f"[tool.wheelweld]\n{setting}"})
+    assert names(select_packages(["many"], tmp_path)[1]) == ["a", "b"]
+
+
+def test_a_name_wins_over_a_plain_folder_of_that_name(monorepo):
+    (monorepo / "bottom").mkdir()
+    assert names(select_packages(["bottom"], monorepo)[1]) == ["bottom"]
+
+
 def test_a_misspelt_package(monorepo):
     with pytest.raises(UsageError, match="did you mean 'bottom'"):
         select_packages(["botom"], monorepo)

@@ -44,8 +44,9 @@ class CachedContext(BuildContext):
         super().__init__(request, toolchain, CachedBuildDir.of(request, toolchain.python), attempt)
         self.workers = workers
         self.control_folders: list[str] = []  # through which the front end spoke to each hook
+        key = {"wheelweld": hooks_digest(), "uv.lock or [tool.uv]": request.resolver.fingerprint}
         self.cached_environment = CachedEnvironment(
-            self.build_dir.environment, toolchain.python, {"wheelweld": hooks_digest()}
+            self.build_dir.environment, toolchain.python, key
         )
 
     def run_hook(self, command: Sequence[str], cwd: Path, extra: Mapping[str, str]) -> None:

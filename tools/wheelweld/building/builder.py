@@ -11,6 +11,7 @@ from wheelweld.building.spec import BuildSpec
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.environments.project_resolver import ProjectResolver
 from wheelweld.environments.pythons import Python
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.snapshot import Snapshot
@@ -37,6 +38,7 @@ class BuildRequest:
     own_jobs: int = 1  # its share of the job slots, where builds cannot lock the same files
     # The name of each sibling's unmerged wheel, where that is not the sibling's own.
     built_names: Mapping[str, str] = field(default_factory=dict)
+    resolver: ProjectResolver = field(default_factory=ProjectResolver)
 
     @property
     def label(self) -> str:

@@ -154,7 +154,7 @@ class _Trials:
         # A trial is repeated only when something that it saw has changed.
         wheels = [sha256(file) for file in (self._wheel, *request.sibling_wheels)]
         given = self._stamp.bindings, spec.package.settings.skip_imports, self._python.build
-        key = memos.cache_key(wheels, given, resolver_settings())
+        key = memos.cache_key(wheels, given, resolver_settings(), request.resolver.fingerprint)
         place = memos.cache_key(spec.package.path, spec.label, spec.python, spec.platform, floor)
         with locked(entry := cache_folder("floors") / place):
             obstacle = memos.load(entry / "trial.json", lambda by_key: str(by_key[key]))
@@ -202,8 +202,14 @@ class _Trials:
                     pinned_by_file(merged, [stamp.variant.of_major.label]),
                 ]
                 try:
-                    options = "--constraint", siblings.as_uri()
-                    environment.install(wanted, *options, purpose="install the build")
+                    request.resolver.install(
+                        environment,
+                        wanted,
+                        f"--constraint={siblings.as_uri()}",
+                        wheels=[merged, *request.sibling_wheels],
+                        sets_torch=bool(stamp.torch or stamp.torch_floor),
+                        purpose="install the build",
+                    )
                 except UnresolvableError:
                     return False
                 return True

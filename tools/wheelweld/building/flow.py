@@ -27,6 +27,7 @@ from wheelweld.config.project import Package, Project
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda, admits_python
 from wheelweld.console import Progress
+from wheelweld.environments.project_resolver import ProjectResolver
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
@@ -364,6 +365,7 @@ class Flow:
         majors = [cuda] if cuda else self._project.versions.select(self._options.cuda)
         siblings, built_names = self._siblings(spec, majors)
         job_slots = self._job_slots.of(spec.package, has_kernels=kernels is not None)
+        followed = [spec.package] if self._options.follow_uv_project else []
         return BuildRequest(
             spec=self.inputs.with_torch(spec),
             snapshot=snapshot,
@@ -381,6 +383,7 @@ class Flow:
             committed_only=self._options.committed_only,
             output_dir=self._output_dir,
             forced_version=self._versions.get(spec),
+            resolver=ProjectResolver(followed, spec.variant),
         )
 
     def _siblings(

@@ -77,6 +77,7 @@ class Options:
     cache: CachePolicy = field(default_factory=CachePolicy)
     use_own_toolkit: bool = True  # the one at CUDA_PATH or CUDACXX, in place of a fetched one
     committed_only: bool = False  # no stray file of the checkout gets into a build
+    follow_uv_project: bool = True  # its sources, indexes and lock, which its users do not have
     commit: str | None = None  # for the stamps
 
     @property

@@ -1,9 +1,10 @@
 """A repository's packages, in the order in which they build."""
 
 import codecs
+import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from glob import glob
 from graphlib import CycleError, TopologicalSorter
@@ -23,6 +24,7 @@ from wheelweld.config.settings import (
     read_settings,
     refuse_package_settings,
 )
+from wheelweld.config.uv_project import UvProject, UvProjects, uv_table, workspace_packages
 from wheelweld.config.versions import VERSIONS_FILE, Cuda, Versions, admits_python, load_versions
 from wheelweld.errors import UsageError, WheelweldError, suggest
 
@@ -36,6 +38,9 @@ class Package:
     pyproject: Mapping[str, Any] = field(compare=False, repr=False)
     settings: Settings = field(compare=False, repr=False)
     siblings: tuple[str, ...] = ()  # those that it needs to build or to run
+    # The monorepo's own pyproject.toml, for the settings that its packages share.
+    top: "Package | None" = field(default=None, compare=False, repr=False)
+    uv: UvProject | None = field(default=None, compare=False, repr=False)
 
     @property
     def pyproject_file(self) -> Path:
@@ -181,7 +186,7 @@ def find_project(start: Path) -> Project:
     root = _find_root(start)
     versions_file = root / VERSIONS_FILE
     versions = load_versions(versions_file) if versions_file.exists() else Versions()
-    packages = _in_build_order(map(load_package, _package_folders(root)))
+    packages = _in_build_order(_load_packages(root, _package_folders(root)))
     if all(package.path != root for package in packages):
         refuse_package_settings(root / "pyproject.toml")
     if not versions.states_pythons:
@@ -201,17 +206,18 @@ def select_packages(targets: Sequence[str], cwd: Path) -> tuple[Project, tuple[P
     folders = {target: (cwd / target).resolve() for target in targets if _is_path(target, cwd)}
     project = find_project(next(iter(folders.values()), cwd))
     if not targets and not project.packages:
-        raise WheelweldError(
-            f"there is no package in {project.root}",
-            fix="give the path of one, or list their folders as `packages` in [tool.wheelweld]",
-        )
+        raise _no_package_error(project.root)
     by_path = {package.path: package for package in project.packages}
     names = [project.package(target).name for target in targets if target not in folders]
     for target, folder in folders.items():
-        if folder == project.root and project.packages:
-            names += [package.name for package in project.packages]
-        elif _is_package(folder):
-            names.append(by_path.setdefault(folder, load_package(folder)).name)
+        inside = [p.name for p in project.packages if p.path.is_relative_to(folder)]
+        if inside and (folder == project.root or not _is_package(folder)):
+            names += inside
+        elif _can_be_built(folder) or (_is_package(folder) and not _packages_below(folder)):
+            (package,) = _load_packages(folder, [folder])
+            names.append(by_path.setdefault(folder, package).name)
+        elif folder.is_dir():
+            raise _no_package_error(folder)
         else:
             raise UsageError(f"'{target}' is no folder with a pyproject.toml or a setup.py")
     project = replace(project, packages=_in_build_order(by_path.values()))
@@ -227,6 +233,32 @@ def load_package(path: Path) -> Package:
     return Package(canonicalize_name(name), path, pyproject, settings)
 
 
+def _load_packages(root: Path, folders: Iterable[Path]) -> Iterator[Package]:
+    """With what they have from the repository around them."""
+    top = Package("the repository", root, read_pyproject(root / "pyproject.toml"), Settings())
+    uv_projects = UvProjects(root)
+    for package in map(load_package, folders):
+        uv = uv_projects.of(package.path, package.pyproject)
+        yield replace(package, top=None if package.path == root else top, uv=uv)
+
+
+def _packages_below(folder: Path) -> list[str]:
+    files = (file for depth in ("*", "*/*") for file in folder.glob(f"{depth}/pyproject.toml"))
+    return sorted(file.parent.relative_to(folder).as_posix() for file in files)
+
+
+def _no_package_error(folder: Path) -> WheelweldError:
+    """Not every folder with a pyproject.toml is meant to be built, so those are only named."""
+    fix = "give the path of one, or list their folders as `packages` in [tool.wheelweld]"
+    if not (below := _packages_below(folder)):
+        return WheelweldError(f"there is no package in {folder}", fix=fix)
+    return WheelweldError(
+        f"there is no package in {folder}, and nothing says which of its folders are packages",
+        fix=f"give their paths, or list them in {folder / 'pyproject.toml'}, "
+        f"as [tool.wheelweld] packages = {json.dumps(below, ensure_ascii=False)}",
+    )
+
+
 def _refuse_what_installers_refuse(file: Path) -> None:
     """wheelweld could read these. pip and the backends cannot, so the package would not build."""
     data = file.read_bytes()
@@ -239,7 +271,13 @@ def _refuse_what_installers_refuse(file: Path) -> None:
 
 
 def _is_path(target: str, cwd: Path) -> bool:
-    return "/" in target or os.sep in target or target in (".", "..") or _is_package(cwd / target)
+    if "/" in target or os.sep in target or target in (".", "..") or _is_package(cwd / target):
+        return True
+    if not (target and os.path.isdir(cwd / target)):
+        return False
+    # A package's name is often that of its source folder too.
+    packages = find_project(cwd).packages
+    return not any(target == p.path.name or canonicalize_name(target) == p.name for p in packages)
 
 
 def _is_package(folder: Path) -> bool:
@@ -264,8 +302,11 @@ def _find_root(start: Path) -> Path:
 
 def _member_folders(root: Path) -> list[Path]:
     file = root / "pyproject.toml"
-    patterns = read_settings(read_pyproject(file), file).packages
+    pyproject = read_pyproject(file)
+    patterns = read_settings(pyproject, file).packages
     if patterns is None:
+        if "workspace" in uv_table(pyproject) and (of_workspace := workspace_packages(root)):
+            return of_workspace
         return sorted(found.parent.resolve() for found in root.glob("packages/*/pyproject.toml"))
     members: set[Path] = set()
     for pattern in patterns:
@@ -277,12 +318,13 @@ def _member_folders(root: Path) -> list[Path]:
 
 
 def _package_folders(root: Path) -> list[Path]:
-    if members := _member_folders(root):
-        return members
-    # A monorepo's top pyproject.toml often holds nothing but tool settings.
-    tables = read_pyproject(root / "pyproject.toml").keys()
-    buildable = tables & {"project", "build-system"} or (root / "setup.py").is_file()
-    return [root] if buildable else []
+    return _member_folders(root) or ([root] if _can_be_built(root) else [])
+
+
+def _can_be_built(folder: Path) -> bool:
+    """A monorepo's top pyproject.toml often holds nothing but tool settings."""
+    tables = read_pyproject(folder / "pyproject.toml").keys()
+    return bool(tables & {"project", "build-system"}) or (folder / "setup.py").is_file()
 
 
 def _in_build_order(packages: Iterable[Package]) -> tuple[Package, ...]:

@@ -1,7 +1,8 @@
 """What a package's pyproject.toml requires, with its extras and dependency groups."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product, starmap
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -10,13 +11,44 @@ from packaging.version import Version
 
 from merge_wheels import Variant
 from merge_wheels._read.requires_dist import admits_major, parse_any_need
-from wheelweld.config.project import Package
+from wheelweld.config.project import Package, Project, packages_named
 from wheelweld.config.settings import key_error
+from wheelweld.config.uv_project import uv_table
 
 
 def names_for_tests(variant: Variant) -> list[str]:
     """The extras and dependency groups that hold a package's test requirements."""
     return ["test", "tests", f"test-{variant.of_major}"]
+
+
+def groups_for_tests(package: Package, variant: Variant) -> list[tuple[Package, str]]:
+    """The dependency groups that its tests get, each with the package or repository that has it.
+
+    In a uv project that names no test requirements, they are those that `uv run` installs.
+    """
+    owners, names = [package, *filter(None, [package.top])], names_for_tests(variant)
+    groups = [(owner, name) for owner in owners for name in names]
+    is_named = any(starmap(group_requirements, groups))
+    if package.uv and not (is_named or any(declared_requirements(package, n) for n in names)):
+        groups = [(owner, name) for owner in owners for name in _default_groups(owner)]
+    return [group for group in groups if group_requirements(*group)]
+
+
+def with_packages_for_tests(project: Project, tested: Sequence[Package]) -> list[Package]:
+    """`tested`, and the project's other packages that their test requirements name."""
+    required: list[Requirement] = []
+    for package, cuda in product(tested, project.versions.cuda):
+        for name in names_for_tests(cuda.variant):
+            required += declared_requirements(package, name)
+        for owner, name in groups_for_tests(package, cuda.variant):
+            required += group_requirements(owner, name)
+    named = packages_named((requirement.name for requirement in required), project.packages)
+    return [package for package in project.packages if package in tested or package in named]
+
+
+def _default_groups(package: Package) -> list[str]:
+    names = uv_table(package.pyproject).get("default-groups", ["dev"])
+    return list(package.pyproject.get("dependency-groups", {}) if names == "all" else names)
 
 
 def declared_requirements(package: Package, extra: str = "") -> list[Requirement]:
@@ -39,6 +71,8 @@ def group_requirements(package: Package, group: str) -> list[Requirement]:
 
     def lines() -> Iterator[object]:
         for name in pending:
+            if name == "dev":
+                yield from uv_table(package.pyproject).get("dev-dependencies", [])
             for item in _entry(groups, name):
                 if not isinstance(item, dict):
                     yield item

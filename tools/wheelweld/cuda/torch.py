@@ -4,7 +4,8 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from packaging.version import Version
@@ -14,6 +15,7 @@ from wheelweld.config.platforms import host_platform
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.gpus import NEWEST_MAJOR
+from wheelweld.environments.project_resolver import ProjectResolver
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import UnresolvableError
 from wheelweld.environments.virtual import Environment
@@ -40,6 +42,7 @@ class TorchChoice:
     cuda: Cuda | None
     build: str = ""  # as in cu134, where no other build of that major will do
     for_build: bool = True  # whether the user's build constraints hold
+    resolver: ProjectResolver = field(default_factory=ProjectResolver)
 
     def constraints(self, requirements: Iterable[str], place: Target | Environment) -> list[str]:
         """What steers the resolver to a torch that fits. No torch is fetched to find out."""
@@ -47,6 +50,10 @@ class TorchChoice:
             return []
         if isinstance(place, Environment):
             place = Target(host_platform(), place.python_version)
+        for locked, any_index in product(self.resolver.locked_versions("torch"), (False, True)):
+            release = f"torch=={Version(locked).public}"
+            with suppress(UnresolvableError):
+                return [*self._search([*lines, release], place, [], any_index=any_index), release]
         seen: list[str] = []
         # uv keeps to the first index that has torch, and each of PyTorch's has one CUDA version.
         for any_index in (False, True):
@@ -103,9 +110,9 @@ class TorchChoice:
 
         held, start, with_cpu_build = self._by_requirements(), len(seen), None
         while True:
-            with scratch_folder() as folder:
+            with scratch_folder() as folder, self.resolver.options_to_find("torch") as of_project:
                 write_text(folder / "torch.txt", "\n".join(held))
-                options = [f"--constraint={(folder / 'torch.txt').as_uri()}"]
+                options = [*of_project, f"--constraint={(folder / 'torch.txt').as_uri()}"]
                 options += ["--index-strategy=unsafe-best-match"] if any_index else []
                 try:
                     pins = resolve(
@@ -118,7 +125,8 @@ class TorchChoice:
             if not (pin := pins.get("torch")) or not pin.version or pin.version in seen[start:]:
                 return held  # its marker, its URL or an override has settled it
             version, found = Version(pin.version), list(held)
-            if any_index and pin.wheel:  # so that nothing else comes from just any index
+            # So that nothing else comes from just any index, or from one that is for torch alone.
+            if (any_index or self.resolver) and pin.wheel:
                 digest = f"#sha256={pin.wheel.sha256}" if pin.wheel.sha256 else ""
                 found.append(f"torch @ {pin.wheel.url}{digest}")
             if (version.local or "").startswith("cpu") and not self.build:

@@ -45,9 +45,10 @@ class IndexSettings:
     def fingerprint(self) -> list[tuple[str, str]]:
         """What steers the resolver besides the requirements, with the text of each file."""
         overrides = self.variables.get("UV_OVERRIDE", "").split()
+        links = self.variables.get("UV_FIND_LINKS", "").split(",")
         return [
             *sorted(item for item in self.variables.items() if _STEERING.fullmatch(item[0])),
-            *(("link", file) for file in _listing(self.variables.get("UV_FIND_LINKS", ""))),
+            *(("link", file) for file in files_at(links)),
             *(("option", option) for option in self.options),
             *(("constraints", text) for text in _texts(self.constraints)),
             *(("build constraints", text) for text in _texts(self.build_constraints)),
@@ -171,9 +172,9 @@ def _texts(locations: Iterable[str]) -> Iterator[str]:
                 pending.append(nested)
 
 
-def _listing(links: str) -> Iterator[str]:
+def files_at(links: Iterable[str]) -> Iterator[str]:
     """A folder's wheels can be built again under the same names, which an index's cannot."""
-    for link in filter(None, links.split(",")):
+    for link in filter(None, links):
         folder = path_of(link) if link.startswith("file:") else Path(link)
         for file in sorted([*folder.glob("*.whl"), *folder.glob("*.tar.gz")]):
             if file.exists():

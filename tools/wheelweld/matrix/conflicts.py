@@ -72,8 +72,9 @@ def _requirements(job: Job, mode: Mode, project: Project) -> Iterator[tuple[str,
     for package in tested:
         for name in names_for_tests(variant):
             pending.append(("", Requirement(f"{package.name}[{name}]")))
-            who = f"the group {name} of {package.name}"
-            pending += [(who, one) for one in group_requirements(package, name)]
+            for owner in filter(None, [package, package.top]):
+                who = f"the group {name} of {owner.name}"
+                pending += [(who, one) for one in group_requirements(owner, name)]
     seen, markers = set(), job.markers
     for who, requirement in pending:
         if requirement.marker and not requirement.marker.evaluate(markers):

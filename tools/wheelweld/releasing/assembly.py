@@ -58,7 +58,12 @@ class Assembly:
         # Requirements are resolved anew, or parts from caches of different ages would differ.
         policy = CachePolicy(results=False) if use_cache else NO_CACHE
         options = Options(
-            jobs=jobs, cache=policy, use_own_toolkit=False, committed_only=True, commit=commit
+            jobs=jobs,
+            cache=policy,
+            use_own_toolkit=False,
+            committed_only=True,
+            follow_uv_project=False,
+            commit=commit,
         )
         self._flow = Flow(project, options, scratch, output_dir, progress)
         self._python = find_python()

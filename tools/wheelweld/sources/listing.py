@@ -4,12 +4,14 @@ import glob
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from wheelweld.buildhooks import old_output
 from wheelweld.config.project import Package
 from wheelweld.config.settings import key_error
+from wheelweld.config.uv_project import workspace_members
 from wheelweld.git import NoRepositoryError, git, git_root
 
 COMPILED_SUFFIXES = {".pyx", ".c", ".cc", ".cpp", ".cxx", ".cu", ".rs", ".f90"}
@@ -93,9 +95,16 @@ def untracked_paths(folder: Path, *, ignored: bool) -> list[str]:
 
 
 def is_built(package: Path, file: Path) -> bool:
-    """False for the tests, docs and examples of the package in that folder."""
+    """False for the tests, docs and examples of the package in that folder, and its members."""
     inside = str(file).removeprefix(f"{package}{os.sep}")
-    return inside.partition(os.sep)[0] not in _NOT_BUILT
+    is_of_member = str(file).startswith(_members_inside(package))
+    return inside.partition(os.sep)[0] not in _NOT_BUILT and not is_of_member
+
+
+@cache
+def _members_inside(package: Path) -> tuple[str, ...]:
+    """The root of a uv workspace can be a package too."""
+    return tuple(f"{member}{os.sep}" for member in workspace_members(package) if member != package)
 
 
 def _through_links(folder: Path, use_git: bool, visiting: tuple[Path, ...]) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from wheelweld.environments.cached import CachedEnvironment
 from wheelweld.environments.installing import install_wheel_files
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.virtual import path_requirements, pinned_by_file
-from wheelweld.files import sha256
+from wheelweld.files import remove_tree, sha256
 from wheelweld.memos import cache_key
 from wheelweld.testing.testbed import HELPER_PREFIX, Testbed, Trial, install
 from wheelweld.wheels import read_metadata
@@ -38,6 +38,7 @@ def cached_testbed(
             if reason and cached.identity:
                 task += f", as {reason}"
             with progress.task(task), cached.changing(anew=bool(reason)):
+                remove_tree(testbed.fixtures)  # built against what was installed
                 if reason:
                     install(testbed, trial, uv_options=["--refresh"] if refresh else [])
                 else:
@@ -55,6 +56,7 @@ def _key(trial: Trial) -> dict[str, object]:
     return {
         "wheelweld": __version__,
         "the bindings": [trial.bindings, trial.bindings_range()],
+        "uv.lock or [tool.uv]": trial.resolver.fingerprint,
         "torch": trial.torch_requirements,
         "a package's metadata": [read_metadata(wheel).items() for wheel in trial.wheels.values()],
         "the test requirements": [

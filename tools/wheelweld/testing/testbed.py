@@ -4,20 +4,23 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.metadata import distributions
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from merge_wheels import Stamp, Variant, read_manifest, read_stamp
 from merge_wheels._read.split_set import wheels_of
 from wheelweld.config.project import Package
-from wheelweld.config.requirements import group_requirements, names_for_tests
+from wheelweld.config.requirements import group_requirements, groups_for_tests, names_for_tests
 from wheelweld.config.versions import Cuda
 from wheelweld.cuda.bindings import bindings_to_test, install_oldest_bindings
 from wheelweld.cuda.torch import TorchChoice, names_torch
+from wheelweld.environments.project_resolver import SET_BY_VARIANT, ProjectResolver
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.virtual import Environment, pinned_by_file, temporary_environment
 from wheelweld.files import write_text
@@ -40,6 +43,11 @@ class Testbed(Environment):
     def variables(self) -> dict[str, str]:
         merged = {**super().variables(), **self.settings}
         return {name: value for name, value in merged.items() if value is not None}
+
+    @property
+    def fixtures(self) -> Path:
+        """The folder in which `test-setup` runs. A cached environment must stay as it is."""
+        return (self.path.parent if self.is_cached else self.path) / "fixtures"
 
     def with_settings(self, settings: Mapping[str, str | None]) -> "Testbed":
         return replace(self, settings={**self.settings, **settings})
@@ -74,6 +82,7 @@ class Trial:
     bindings: str = "minor"  # or floor, or newest
     tested: Sequence[Package] = ()
     torch: tuple[int, ...] = ()  # the release, if a wheel has builds for single releases
+    follow_uv_project: bool = False  # or else it resolves as its users do
 
     @property
     def variant(self) -> Variant:
@@ -121,12 +130,27 @@ class Trial:
 
     @property
     def group_requirements(self) -> list[DeclaredRequirement]:
+        variant = self.cuda.variant
+        groups = dict.fromkeys(g for p in self.tested for g in groups_for_tests(p, variant))
+        # A group that is not for the tests may name those of the major that its user works with.
+        ours = {*SET_BY_VARIANT, "wheelweld", *(["torch"] if self.torch_requirements else [])}
         return [
-            DeclaredRequirement(f"the group {name} of {package.name}", requirement)
-            for package in self.tested
-            for name in names_for_tests(self.cuda.variant)
-            for requirement in group_requirements(package, name)
+            DeclaredRequirement(f"the group {name} of {owner.name}", self._sourced(requirement))
+            for owner, name in groups
+            for requirement in group_requirements(owner, name)
+            if name in names_for_tests(variant) or canonicalize_name(requirement.name) not in ours
         ]
+
+    def _sourced(self, requirement: Requirement) -> Requirement:
+        """No user installs a group, so its helper from a path or git is never the index's."""
+        name = canonicalize_name(requirement.name)
+        if self.follow_uv_project or name in (*SET_BY_VARIANT, *(p.name for p in self.wheels)):
+            return requirement
+        return ProjectResolver(self.tested, self.variant).with_direct_url(requirement)
+
+    @cached_property
+    def resolver(self) -> ProjectResolver:
+        return ProjectResolver([*self.wheels] if self.follow_uv_project else [], self.variant)
 
     def bindings_range(self, pin: SpecifierSet | None = None) -> SpecifierSet | None:
         """The bindings to install, within another package's `pin`. None for no bindings."""
@@ -159,12 +183,16 @@ def install(
     has_torch: bool = False,
 ) -> list[DeclaredRequirement]:
     """Install the trial's torch, bindings and wheels, and `more`. Returns what was asked for."""
-    if not has_torch and (torch := trial.torch_requirements):
+    resolver, torch = trial.resolver, [] if has_torch else trial.torch_requirements
+    if torch:
         # On its own and first, because its pins decide what the rest may be.
-        choice = TorchChoice(f"the trial of {trial.variant}", trial.cuda, for_build=False)
+        choice = TorchChoice(
+            f"the trial of {trial.variant}", trial.cuda, for_build=False, resolver=resolver
+        )
         uv_options = [*uv_options, *choice.options(torch, testbed)]
         with choice.explaining(torch):
-            testbed.install(torch, *uv_options, purpose=f"install torch for {trial.variant}")
+            purpose = f"install torch for {trial.variant}"
+            resolver.install(testbed, torch, *uv_options, sets_torch=True, purpose=purpose)
         installed = distributions(name="torch", path=[str(testbed.site_packages)])
         needs = (Requirement(line) for one in installed for line in one.requires or ())
         bindings_pin = pin_on(needs, "cuda-bindings")
@@ -184,7 +212,14 @@ def install(
         wanted.append("pytest")
     asked = [*declared_by("the job", wanted), *asked]
     lines = (str(declared.requirement) for declared in asked)
-    testbed.install(lines, *uv_options, purpose=f"install under CUDA {trial.cuda.major}")
+    resolver.install(
+        testbed,
+        [*lines, *torch],
+        *uv_options,
+        wheels=trial.files,
+        sets_torch=bool(torch),
+        purpose=f"install under CUDA {trial.cuda.major}",
+    )
     return asked
 
 

@@ -14,6 +14,7 @@ from merge_wheels import Variant
 from wheelweld.checking.findings import majors_of
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
+from wheelweld.config.requirements import with_packages_for_tests
 from wheelweld.config.versions import Cuda
 from wheelweld.console import Progress
 from wheelweld.cuda.devices import Gpu, find_gpus
@@ -67,7 +68,9 @@ class Fitter:
         released = self.options.released
         return [
             package
-            for package in self.project.with_siblings(packages)
+            for package in self.project.with_siblings(
+                with_packages_for_tests(self.project, packages)
+            )
             if package in packages
             or (package.serves(job.variant) and (package.name in released or not released))
         ]

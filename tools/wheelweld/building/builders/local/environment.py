@@ -1,5 +1,6 @@
 """A build environment: the build requirements, the siblings among them, and the hooks."""
 
+from functools import partial
 from pathlib import Path
 
 from wheelweld.building.builder import BuildRequest
@@ -26,7 +27,7 @@ class BuildEnvironment:
         self._request = request
         self._python = python
         self._constraints_file = build_dir.scratch / "constraints.txt"
-        self._torch = TorchChoice(request.label, request.cuda)
+        self._torch = TorchChoice(request.label, request.cuda, resolver=request.resolver)
 
     def create(self) -> None:
         Environment.create(self.venv.path, self._python)
@@ -90,17 +91,27 @@ class BuildEnvironment:
         for_torch = self._torch.constraints(requirements, self.venv)
         constraints = [*map(pinned_by_file, wheels), *for_torch]
         write_text(self._constraints_file, "".join(f"{line}\n" for line in constraints))
-        options = ["--exact", "--constraint", self._constraints_file.as_uri()]
+        options = ["--exact", f"--constraint={self._constraints_file.as_uri()}"]
         if for_torch and not any("triton" in line.lower() for line in requirements):
             options += self._without_triton()
         if upgrade:
             options.append("--upgrade")
         purpose = f"install the build requirements of {self._request.label}"
+        install = partial(
+            self._request.resolver.install,
+            self.venv,
+            requirements,
+            *options,
+            wheels=wheels,
+            sets_torch=bool(for_torch),
+            purpose=purpose,
+            for_build=True,
+        )
         with self._torch.explaining(requirements), naming_local_wheels(wheels):
-            self.venv.install(requirements, *options, purpose=purpose, for_build=True)
+            install()
             # uv takes these for unchanged unless their pyproject.toml is newer.
             if again := [f"--reinstall-package={name}" for name in self.by_path()]:
-                self.venv.install(requirements, *options, *again, purpose=purpose, for_build=True)
+                install(*again)
 
     def _without_triton(self) -> list[str]:
         """torch requires it, and imports without it. A build that misses it runs again with it."""
