@@ -6,7 +6,7 @@ import pytest
 
 from support.projects import write
 from wheelweld.errors import UsageError
-from wheelweld.testing.choosing import choose_tests
+from wheelweld.testing.choosing import choose_tests, verbosity_of
 
 
 @pytest.fixture
@@ -52,10 +52,37 @@ def test_what_is_chosen(root, cwd, targets, for_pytest, expected):
     assert found == {name: [f"{root}/{t}" for t in tests] for name, tests in expected.items()}
 
 
-def test_the_paths_of_pytests_options_are_from_where_the_user_stands(root):
-    choice = choose_tests([], ["--ignore", A, "-q", "--junitxml=out.xml", "-k", "ci"], root)
-    wanted = ["--ignore", str(root / A), "-q", f"--junitxml={root / 'out.xml'}", "-k", "ci"]
-    assert (choice.pytest_arguments, choice.tests) == (wanted, {})
+@pytest.mark.parametrize(
+    ("line", "for_pytest", "packages"),
+    [
+        (f"--ignore {A} -q --junitxml=out.xml -k ci", None, ["one", "two"]),
+        ("-xk one --cov one --maxfail 1 --tb short --a-plugins ci", None, ["one", "two"]),
+        (f"-x {A} -k two", "-x -k two", ["one"]),
+        (f"--lf {A}::test --pdb", "--lf --pdb", ["one"]),
+        ("--lf two -m 'not gpu'", "--lf -m 'not gpu'", ["two"]),
+        ("--lf packages/one/tests", "--lf", ["one"]),
+    ],
+)
+def test_pytests_options_stand_anywhere_and_hold_where_the_user_stands(
+    root, line, for_pytest, packages
+):
+    choice = choose_tests(shlex.split(line), [], root)
+    assert [package.name for package in choice.packages] == packages
+    for suite in choice.suites.values():
+        assert (suite.arguments, suite.cwd) == (shlex.split(for_pytest or line), root)
+
+
+def test_a_printed_id_can_be_deselected(root):
+    choice = choose_tests(["one", "--deselect", f"{A}::a", f"--deselect={A}::b"], [], root)
+    (suite,) = choice.suites.values()
+    assert suite.arguments == ["--deselect", "tests/test_a.py::a", "--deselect=tests/test_a.py::b"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"), [("-xvv", 2), ("--quiet -k v", -1), ("-v -q", 0), ("-kv -rv", 0)]
+)
+def test_the_verbosity_is_pytests(line, expected):
+    assert verbosity_of(line.split()) == expected
 
 
 def test_a_misspelt_file_is_refused_before_anything_is_built(root):

@@ -1,10 +1,11 @@
-"""Running git on a checkout, without writing to it."""
+"""Running git on a checkout without writing to it, and keeping our output out of its way."""
 
 import os
 from pathlib import Path
 
 from wheelweld import process
 from wheelweld.errors import WheelweldError
+from wheelweld.files import write_text
 
 # A git hook sets these to aim every git command at its own repository.
 _LOCATION = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -16,6 +17,13 @@ class NoRepositoryError(WheelweldError):
 
 def git_root(folder: Path) -> Path | None:
     return next((p for p in (folder, *folder.parents) if (p / ".git").exists()), None)
+
+
+def make_ignored_folder(folder: Path) -> None:
+    """Make a folder for output, which git ignores unless it holds something else already."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if git_root(folder.resolve()) and not any(folder.iterdir()):
+        write_text(folder / ".gitignore", "# Written by wheelweld.\n*\n")
 
 
 def without_git_location() -> dict[str, str]:

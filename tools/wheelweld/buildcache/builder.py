@@ -23,6 +23,7 @@ from wheelweld.buildcache.workers import Workers
 from wheelweld.buildhooks.journal import COMMAND, Invocation
 from wheelweld.buildhooks.locks import wait_until_idle
 from wheelweld.buildhooks.store.inputs import Inputs
+from wheelweld.building.build_progress import output_of
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
 from wheelweld.building.builders.local.attempts import Attempt, until_complete
 from wheelweld.building.builders.local.builder import LocalBuilder
@@ -101,7 +102,8 @@ class CachedBuilder:
                 self._progress.note(f"{label}: up to date")
                 self._unchanged = record.observed.outside
             else:
-                with self._progress.task(f"{label}: {reason}"):
+                output = output_of(request, build_dir.log, build_dir.journal)
+                with self._progress.task(f"{label}: {reason}", output):
                     record, steps_run = self._patch_or_build(context, record, key)
                     record.save(build_dir.record)
                 self._unchanged = None

@@ -11,7 +11,7 @@ import re
 DELIVERY_RECORD = ".wheelweld-built"  # in an output folder, the wheels that builds put there
 NEVER_SOURCE = re.compile(
     r"\.(git|hg|svn|nox|tox|eggs|pixi|\w+_cache)|__pycache__|.*\.egg-info|.*\.py[co]|"
-    rf"\..*\.sw[a-p]|.*~|\.#.*|{re.escape(DELIVERY_RECORD)}"
+    rf"\..*\.sw[a-p]|.*~|\.#.*|\.coverage(\..*)?|{re.escape(DELIVERY_RECORD)}"
 )
 _LIBRARY = re.compile(r".*\.(so(\.\d+)*|a|lib|dll|pyd|dylib|cubin|fatbin)")
 _OBJECT = re.compile(r".*\.(o|obj|gch|pch)")

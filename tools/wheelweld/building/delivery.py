@@ -22,6 +22,7 @@ from wheelweld.config.targets import Target
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
 from wheelweld.files import move_into, write_text
+from wheelweld.git import make_ignored_folder
 
 _TAIL = 2**16  # a zip ends in its directory, which has each member's CRC
 
@@ -33,6 +34,7 @@ def deliver(
 
     A record in the folder says which files are wheelweld's. No other file is ever removed.
     """
+    make_ignored_folder(output_dir)
     delivered = [move_into(wheel, output_dir) for wheel in wheels]
     record_file = output_dir / DELIVERY_RECORD
     before = _read_record(record_file)

@@ -8,8 +8,9 @@ from importlib import import_module
 
 from merge_wheels import MergeError
 from wheelweld import __version__, secrets
+from wheelweld.cli.parsing import CommandParser
 from wheelweld.cli.report import print_refusal
-from wheelweld.console import PlainProgress, inert, masked_output
+from wheelweld.console import PlainProgress, Progress, inert, masked_output
 from wheelweld.environments.cleaning import finish_with_cache, size_limit
 from wheelweld.environments.outer_environment import restore_outer_environment
 from wheelweld.errors import WheelweldError
@@ -36,7 +37,9 @@ def make_parser(configured: Iterable[str] = COMMANDS) -> argparse.ArgumentParser
     parser.add_argument("--version", action="version", version=f"wheelweld {__version__}")
     debug_help = "show the traceback of an error"
     parser.add_argument("--debug", action="store_true", help=debug_help)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", parser_class=CommandParser
+    )
     for name, summary in COMMANDS.items():
         # An abbreviated flag would become ambiguous, and break, when a later release adds one.
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -70,7 +73,7 @@ def _run(argv: Sequence[str]) -> int:
         try:
             return int(args.run(args))
         finally:
-            finish_with_cache(PlainProgress())
+            finish_with_cache(Progress() if vars(args).get("quiet") else PlainProgress())
     except (WheelweldError, MergeError, OSError) as error:
         # The merger prints its own refusals, with each fault apart.
         printed = args.command == "merge" and isinstance(error, MergeError)

@@ -9,7 +9,13 @@ from wheelweld.buildcache.builder import local_builder
 from wheelweld.buildcache.workers import Workers
 from wheelweld.building.flow import Build, BuiltWheel, build
 from wheelweld.cli.github import step_summary
-from wheelweld.cli.options import add_build_options, build_options
+from wheelweld.cli.options import (
+    add_build_options,
+    add_targets,
+    add_verbosity_options,
+    build_options,
+    verbosity,
+)
 from wheelweld.cli.report import print_json
 from wheelweld.cli.watch import Round, Selection, watch
 from wheelweld.config.project import select_packages
@@ -21,7 +27,9 @@ _HEADER = ("package", "majors", "size", "time", "wheel")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    add_targets(parser)
     add_build_options(parser)
+    add_verbosity_options(parser)
     parser.add_argument("-o", "--output-dir", type=Path, metavar="DIR", help="default: dist/")
     parser.add_argument(
         "--name", help="the project name of the result, if the builds are NAME-cu12 and NAME-cu13"
@@ -35,13 +43,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.watch:
-        watch(partial(_select, args), partial(_round, args), as_json=args.json)  # until Ctrl-C
-    progress = stderr_progress()
+        watch(partial(_select, args), partial(_round, args), verbosity(args), as_json=args.json)
+    progress = stderr_progress(verbosity(args))
     wheels = _build(args, progress)
     header, rows = _table(wheels)
     step_summary("wheelweld build", header, rows)
     if args.json:
         print_json(_document(wheels))
+    if args.json or verbosity(args) < 0:
         return 0
     for wheel in wheels:
         # What the merger did is news only when something was built.

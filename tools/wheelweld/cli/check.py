@@ -20,6 +20,8 @@ _CHARACTERS_SHOWN = 2000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    # In this order, since --against and --since take every wheel that follows them.
+    parser.usage = "%(prog)s WHEEL [WHEEL ...] [options]"
     parser.add_argument(
         "wheels", nargs="+", type=Path, metavar="WHEEL", help="a wheel, or a folder of wheels"
     )
@@ -43,10 +45,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--cuda",
-        nargs="+",
-        action="extend",
+        action="append",
         type=_variant,
-        metavar="MAJOR",
+        metavar="MAJOR ...",
         help="the majors that each wheel must hold (default: those of the versions file)",
     )
     parser.add_argument("--json", action="store_true", help="print the reports as JSON")

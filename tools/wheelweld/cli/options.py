@@ -1,6 +1,7 @@
 """The arguments that the commands which build share."""
 
 import argparse
+from functools import partial
 
 from wheelweld.building.spec import NO_CACHE, REFRESH, CachePolicy, Options
 from wheelweld.config.settings import TOOLCHAINS
@@ -8,15 +9,28 @@ from wheelweld.config.versions import Versions
 from wheelweld.environments.pythons import find_pythons
 
 
-def add_build_options(parser: argparse.ArgumentParser, targets: str = "PACKAGE|PATH") -> None:
+def add_targets(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("targets", nargs="*", metavar="PACKAGE|PATH", help="default: every package")
+    parser.set_defaults(rest="targets")
+
+
+def add_verbosity_options(parser: argparse.ArgumentParser) -> None:
+    add = partial(parser.add_argument, action="count", default=0)
+    add("-v", "--verbose", help="show the build backend's output as it comes")
+    add("-q", "--quiet", help="show only errors")
+
+
+def verbosity(args: argparse.Namespace) -> int:
+    return int(args.verbose - args.quiet)
+
+
+def add_build_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("targets", nargs="*", metavar=targets, help="default: every package")
     add(
         "--cuda",
-        nargs="+",
-        action="extend",
+        action="append",
         default=[],
-        metavar="X.Y",
+        metavar="X.Y ...",
         help="the toolkits to build against; a bare major means that of the versions file, and "
         "cu12torch2.10 that one against this torch alone",
     )

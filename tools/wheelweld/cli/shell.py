@@ -6,9 +6,15 @@ import signal
 import subprocess
 from pathlib import Path
 
-from wheelweld.cli.options import add_compile_options, build_options
+from wheelweld.cli.options import (
+    add_compile_options,
+    add_targets,
+    add_verbosity_options,
+    build_options,
+    verbosity,
+)
 from wheelweld.config.project import select_packages
-from wheelweld.console import PlainProgress, stderr_progress
+from wheelweld.console import stderr_progress
 from wheelweld.environments.cache import keep_across_exec
 from wheelweld.environments.cleaning import finish_with_cache
 from wheelweld.errors import UsageError
@@ -20,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "cuda", nargs=1, metavar="MAJOR", help="as in 12 or cu12torch2.10, or a toolkit X.Y"
     )
-    parser.add_argument("targets", nargs="*", metavar="PACKAGE|PATH", help="default: every package")
+    add_targets(parser)
     parser.add_argument(
         "--python",
         nargs=1,
@@ -29,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="default: the one that runs wheelweld",
     )
     add_compile_options(parser)
+    add_verbosity_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -36,8 +43,9 @@ def run(args: argparse.Namespace) -> int:
     if args.python == ["all"]:
         raise UsageError("a shell has one Python", fix="give its version or its path")
     options = build_options(args, project.versions)
-    launch = prepare_shell(project, packages, options, args.shell_argv, stderr_progress())
-    finish_with_cache(PlainProgress(), but=("testbeds", "toolkits"))
+    progress = stderr_progress(verbosity(args))
+    launch = prepare_shell(project, packages, options, args.shell_argv, progress)
+    finish_with_cache(progress, but=("testbeds", "toolkits"))
     if os.name != "nt":  # where exec would not wait for the program
         keep_across_exec()
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec passes that on

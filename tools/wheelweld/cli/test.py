@@ -15,17 +15,25 @@ from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.cli.report import print_json
 from wheelweld.cli.watch import Round, Selection, watch
+from wheelweld.config.requirements import with_packages_for_tests
 from wheelweld.console import Progress, format_table, stderr_progress
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError, suggest
-from wheelweld.testing.choosing import choose_tests
+from wheelweld.testing.checkout import runs_in_checkout
+from wheelweld.testing.choosing import choose_tests, verbosity_of
 from wheelweld.testing.flow import PackageOutcome, try_wheels
 
 _HEADER = ("package", "python", "major", "torch", "bindings", "modules", "tests")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_build_options(parser, targets="PACKAGE|PATH|TEST")
+    parser.usage = "%(prog)s [options] [PACKAGE|PATH|TEST ...] [pytest's options]"
+    parser.epilog = (
+        "All other options are pytest's, and so is all that follows --. -v also shows the build "
+        "backend's output as it comes, and -q hides wheelweld's progress."
+    )
+    parser.set_defaults(rest="arguments", passes_on=True)
+    add_build_options(parser)
     parser.add_argument(
         "--under",
         type=_variant,
@@ -38,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_split_arguments,
         default=[],
         metavar="ARGUMENTS",
-        help="more arguments for pytest, as in --pytest='-x -k stream'",
+        help="more arguments for pytest, as one word",
     )
 
 
@@ -54,9 +62,11 @@ def _split_arguments(text: str) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
+    verbosity = verbosity_of(args.arguments)
+    args.quiet = verbosity < 0
     if args.watch:
-        watch(partial(_select, args), partial(_round, args), as_json=args.json)
-    _, outcomes = _test(args, stderr_progress())
+        watch(partial(_select, args), partial(_round, args), verbosity, as_json=args.json)
+    _, outcomes, _ = _test(args, stderr_progress(verbosity))
     several = len({outcome.python for outcome in outcomes}) > 1
     shown = {"python": several, "torch": any(outcome.variant.torch for outcome in outcomes)}
     header = [key for key in _HEADER if shown.get(key, True)]
@@ -65,20 +75,21 @@ def run(args: argparse.Namespace) -> int:
     document = _document(outcomes)
     if args.json:
         print_json(document)
-    else:
+    elif not (args.quiet and document["ok"]):
         print(format_table(header, rows))
     return 0 if document["ok"] else 1
 
 
 def _select(args: argparse.Namespace) -> Selection:
-    choice = choose_tests(args.targets, args.pytest, Path.cwd())
-    return choice.project, choice.packages
+    choice = choose_tests(args.arguments, args.pytest, Path.cwd())
+    return choice.project, with_packages_for_tests(choice.project, choice.packages)
 
 
 def _test(
     args: argparse.Namespace, progress: Progress, workers: Workers | None = None
-) -> tuple[list[BuiltWheel], list[PackageOutcome]]:
-    choice = choose_tests(args.targets, args.pytest, Path.cwd())
+) -> tuple[list[BuiltWheel], list[PackageOutcome], list[Path]]:
+    """With the files that pytest wrote."""
+    choice = choose_tests(args.arguments, args.pytest, Path.cwd())
     project, suites = choice.project, choice.suites
     majors, under = [cuda.major for cuda in project.versions.select(args.cuda)], args.under
     if under and under.major not in majors:
@@ -86,15 +97,20 @@ def _test(
     options = build_options(args, project.versions)
     with scratch_folder() as folder:
         builder = local_builder(project, options, progress, workers)
-        built = build(project, choice.packages, folder, options, builder, progress)
+        packages = with_packages_for_tests(project, choice.packages)
+        built = build(project, packages, folder, options, builder, progress)
         variants = sorted({variant for wheel in built for variant in wheel.variants})
         if under and under.torch and variants and not any(map(under.fits, variants)):
             raise UsageError(f"{under} is not built", fix=suggest("", map(str, variants)))
-        return built, try_wheels(built, project, options, progress, under=under, suites=suites)
+        with runs_in_checkout(notes_writes=args.watch) as runs:
+            outcomes = try_wheels(
+                built, project, options, progress, under=under, suites=suites, runs=runs
+            )
+            return built, outcomes, runs.written
 
 
 def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Round:
-    built, outcomes = _test(args, progress, workers)
+    built, outcomes, written = _test(args, progress, workers)
     args.refresh = False  # once is enough
     several = len({outcome.python for outcome in outcomes}) > 1
     verdicts = []
@@ -103,7 +119,7 @@ def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Ro
             where = f"{outcome.variant} {outcome.python}" if several else outcome.variant
             verdicts.append(f"{outcome.package} {where} {outcome.tests}")
     discovered = [file for wheel in built for file in wheel.discovered]
-    return Round(", ".join(verdicts), _document(outcomes), discovered)
+    return Round(", ".join(verdicts), _document(outcomes), discovered, written)
 
 
 def _document(outcomes: Sequence[PackageOutcome]) -> dict[str, object]:

@@ -23,14 +23,15 @@ Selection = tuple[Project, Sequence[Package]]
 class Round(NamedTuple):
     summary: str
     document: Mapping[str, object]  # as `--json` prints it
-    discovered: Sequence[
-        Path
-    ] = ()  # the files of the checkout that the builds read, beyond their source
+    # The files of the checkout that the builds read, beyond their source.
+    discovered: Sequence[Path] = ()
+    written: Sequence[Path] = ()  # reports, which must not start the next round
 
 
 def watch(
     select: Callable[[], Selection],
     work: Callable[[Progress, Workers], Round],
+    verbosity: int,
     *,
     as_json: bool,
 ) -> NoReturn:
@@ -47,12 +48,16 @@ def watch(
             try:
                 project, packages = select()
                 settings = [project.root / "pyproject.toml", project.versions.file]
-                watcher.follow(project.with_siblings(packages), filter(None, settings))
-                done = work(Progress() if saved else stderr_progress(), workers)
+                followed = project.with_siblings(packages)
+                settings += [file for p in followed if p.uv for file in p.uv.files]
+                watcher.follow(followed, filter(None, settings))
+                is_shown = verbosity > 0 or not saved
+                done = work(stderr_progress(verbosity) if is_shown else Progress(), workers)
             except (WheelweldError, OSError) as error:
                 print(inert(f"error: {error}"), file=sys.stderr, flush=True)
                 done = Round("failed", {"ok": False, "error": str(error)})
             watcher.follow_also(done.discovered)
+            watcher.ignore(done.written)
             seconds = time.monotonic() - started
             line = f"round {number}{_cause(saved)}: {done.summary} ({seconds:.1f} s)"
             print(json.dumps(done.document) if as_json else inert(line), flush=True)

@@ -58,6 +58,7 @@ class Settings:
     toolchain: str = MACHINE
     waive: Mapping[str, str] = field(default_factory=dict)
     test_paths: tuple[str, ...] | None = None
+    test_setup: str | tuple[str, ...] = ()
     skip_imports: tuple[str, ...] = ()
     cuda_majors: tuple[int, ...] | None = None
     wheel_name: str | None = None
@@ -100,6 +101,7 @@ _KINDS: dict[str, _Kind] = {
         lambda v: isinstance(v, dict) and all(map(_is_text, v.values())),
     ),
     "test-paths": _STRINGS,
+    "test-setup": ("a command", lambda v: _is_text(v) or _STRINGS[1](v)),
     "skip-imports": _STRINGS,
     "cuda-majors": (
         "a list of numbers, such as [13]",

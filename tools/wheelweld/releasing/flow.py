@@ -21,6 +21,7 @@ from wheelweld.console import Progress
 from wheelweld.environments import programs
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError, combined
+from wheelweld.git import make_ignored_folder
 from wheelweld.releasing import folder, machine, pypi, record, verification
 from wheelweld.releasing.assembly import Assembly
 from wheelweld.releasing.cython_abi import verify_cython_abi
@@ -234,6 +235,7 @@ def _try_and_deliver(
         commit=spec.commit,
         snapshot=spec.snapshot,
     )
+    make_ignored_folder(output_dir)
     folder.unseal(output_dir)
     for distribution in found:
         if distribution.path.parent.resolve() != output_dir.resolve():

@@ -23,6 +23,7 @@ class Watcher:
         self._packages: list[Package] = []
         self._settings: list[Path] = []
         self._discovered: set[Path] = set()
+        self._ignored: dict[Path, int | None] = {}  # each with the date that a round gave it
         self._files: set[Path] = set()
         self._folders: set[Path] = set()  # those that are gone too, as they may come back
         self._watched: set[Path] = set()
@@ -42,6 +43,11 @@ class Watcher:
     def follow_also(self, files: Iterable[Path]) -> None:
         """Those of the checkout that a build has read, beyond its package's source."""
         self._discovered.update(files)
+
+    def ignore(self, paths: Iterable[Path]) -> None:
+        """Files that a round has written. A later save of one counts again."""
+        self._ignored |= {path: _date_of(path) for path in paths}
+        self._files = set(filter(self._counts, self._files))
 
     def wait(self) -> list[Path]:
         """The files that were saved, added or removed since the last call, once there are some."""
@@ -101,8 +107,18 @@ class Watcher:
                 files.update(source_files(package.path), extra_inputs(package))
         files |= {file.resolve() for file in files if file.is_symlink()}
         self._folders |= {file.parent for file in files}
-        # Or with the output folder inside a package, each round would start the next.
-        self._files = {file for file in files if file.suffix != ".whl"}
+        self._files = set(filter(self._counts, files))
+
+    def _counts(self, file: Path) -> bool:
+        # With the output folder inside a package, each round's wheel would start the next.
+        is_a_rounds = file in self._ignored and _date_of(file) in (None, self._ignored[file])
+        return file.suffix != ".whl" and not is_a_rounds
+
+
+def _date_of(file: Path) -> int | None:
+    with suppress(OSError):
+        return file.stat().st_mtime_ns
+    return None
 
 
 def _nearest_folder(path: Path) -> Path:

@@ -1,21 +1,22 @@
-"""The packages and tests that a command line names, as pytest takes them: by path or by ID."""
+"""Reading pytest's command line, among whose tests the names of packages may stand."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wheelweld.config.project import Package, Project, find_project, select_packages
 from wheelweld.errors import UsageError
 from wheelweld.testing.suites import Suite, suite_of
 
-# pytest's options whose value may look like a test. It runs elsewhere, so paths become absolute.
-_TAKING_A_PATH = (
-    *("-c", "--config-file", "--confcutdir", "--rootdir", "--ignore", "--ignore-glob"),
-    *("--basetemp", "--junitxml", "--junit-xml", "--log-file"),
+# The options of pytest and pytest-cov whose value may look like a test or a package.
+_TAKES_A_VALUE = re.compile(
+    r"-[lqsvx]*[ckmnoprW]|--(config-file|confcutdir|rootdir|ignore|ignore-glob|deselect|basetemp|"
+    r"junit-?xml|junit-prefix|log-file|log-disable|override-ini|cov|cov-config)"
 )
-_TAKING_A_NAME = ("-k", "-m", "-p", "--deselect", "--cov")
+_SHORT_FLAGS = re.compile(r"-[lqsvx]+")
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,28 @@ class Choice:
     tests: Mapping[Path, Sequence[str]]
     """By the folder of each package of which only some are to run."""
     pytest_arguments: Sequence[str]
+    cwd: Path
 
     @property
     def suites(self) -> dict[Package, Suite]:
-        return {
-            package: suite_of(package, self.pytest_arguments, self.tests.get(package.path, ()))
-            for package in self.packages
-        }
+        return {package: self._suite(package) for package in self.packages}
+
+    def _suite(self, package: Package) -> Suite:
+        suite = suite_of(package, tests=self.tests.get(package.path, ()))
+        if not suite.paths:
+            return suite
+        # pytest can print a test's ID only if the test is under its rootdir.
+        files = (path.partition("::")[0] for path in suite.paths)
+        rootdir = Path(os.path.commonpath([package.path, *map(os.path.normpath, files)]))
+        arguments = list(_deselecting_from(rootdir, self.pytest_arguments, self.cwd))
+        return replace(suite, rootdir=rootdir, arguments=arguments, cwd=self.cwd)
 
 
-def choose_tests(targets: Sequence[str], pytest_arguments: Sequence[str], cwd: Path) -> Choice:
-    """Tests may stand among `targets`, beside packages, and among `pytest_arguments`."""
+def choose_tests(arguments: Sequence[str], quoted: Sequence[str], cwd: Path) -> Choice:
+    """`quoted` are those of `--pytest`, among which no package is named."""
     tests: defaultdict[Path, list[str]] = defaultdict(list)
+    packages: list[str] = []
+    for_pytest: list[str] = []
 
     def take_test(argument: str) -> bool:
         """Add it to `tests` if it is one, and say whether it was."""
@@ -47,35 +58,66 @@ def choose_tests(targets: Sequence[str], pytest_arguments: Sequence[str], cwd: P
             tests[package.path].append(f"{path}{colons}{inner}")
         return bool(owners)
 
-    packages = []
-    for argument in targets:
-        if _names_a_package(argument, cwd) or not take_test(argument):
+    for argument, is_positional in _read(arguments, cwd):
+        if not is_positional:
+            for_pytest.append(argument)
+        elif _names_a_package(argument, cwd):
             packages.append(argument)
-    for argument in packages:
-        file = argument.partition("::")[0]
-        if file.endswith(".py") and not _names_a_package(argument, cwd):
-            raise UsageError(f"'{file}' is no file of a package")
-    arguments = []
-    for argument, is_positional in _read(pytest_arguments, cwd):
+        elif not take_test(argument):
+            if (file := argument.partition("::")[0]).endswith(".py"):
+                raise UsageError(f"'{file}' is no file of a package")
+            packages.append(argument)
+    for argument, is_positional in _read(quoted, cwd):
         if not (is_positional and take_test(argument)):
-            arguments.append(argument)
+            for_pytest.append(argument)
     project, chosen = select_packages([*packages, *map(str, tests)], cwd)
-    return Choice(project, chosen, dict(tests), arguments)
+    if project.root in tests:  # a package at the top, whose folder stands for all of them
+        named = select_packages(packages, cwd)[1] if packages else ()
+        chosen = tuple(p for p in chosen if p.path in tests or p in named)
+    return Choice(project, chosen, dict(tests), for_pytest, cwd)
+
+
+def verbosity_of(arguments: Sequence[str]) -> int:
+    """The number of -v less that of -q."""
+    flags = "".join(filter(_SHORT_FLAGS.fullmatch, arguments))
+    more = flags.count("v") + arguments.count("--verbose")
+    return more - flags.count("q") - arguments.count("--quiet")
 
 
 def _read(arguments: Sequence[str], cwd: Path) -> Iterator[tuple[str, bool]]:
     """Each argument, and whether it is neither an option nor the value of one."""
-    if "--pyargs" in arguments:
-        yield from ((argument, False) for argument in arguments)
-        return
-    for before, argument in zip(["", *arguments], arguments, strict=False):
-        option, equals, value = argument.partition("=")
-        if before in _TAKING_A_PATH:
-            yield str(cwd / argument), False
-        elif equals and option in _TAKING_A_PATH:
-            yield f"{option}={cwd / value}", False
+    for place, argument in enumerate(arguments):
+        before = arguments[place - 1] if place else ""
+        is_a_value = _TAKES_A_VALUE.fullmatch(before) or "--pyargs" in arguments[:place]
+        if is_a_value or argument.startswith(("-", "@")):
+            yield argument, False
+        elif before.startswith("--") and "=" not in before:
+            # Only pytest knows whether a plugin's option takes a value.
+            yield argument, _names_a_package(argument, cwd) or _holds_tests(argument, cwd)
         else:
-            yield argument, not argument.startswith("-") and before not in _TAKING_A_NAME
+            yield argument, True
+
+
+def _holds_tests(argument: str, cwd: Path) -> bool:
+    name, colons, _ = argument.partition("::")
+    if not (name and os.path.exists(path := cwd / name)):
+        return False
+    if not path.is_dir():
+        return bool(colons) or path.suffix == ".py"
+    is_of_a_package = _owners(path.resolve()) or (path / "pyproject.toml").is_file()
+    return bool(is_of_a_package) and any(path.rglob("*.py"))
+
+
+def _deselecting_from(rootdir: Path, arguments: Sequence[str], cwd: Path) -> Iterator[str]:
+    """pytest prints an ID from the current folder, and --deselect wants it from the rootdir."""
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        value = argument.removeprefix("--deselect=")
+        name, colons, inner = value.partition("::")
+        if (value != argument or before == "--deselect") and os.path.exists(cwd / name):
+            moved = Path(os.path.relpath((cwd / name).resolve(), rootdir)).as_posix()
+            yield f"{argument.removesuffix(value)}{moved}{colons}{inner}"
+        else:
+            yield argument
 
 
 def _names_a_package(argument: str, cwd: Path) -> bool:

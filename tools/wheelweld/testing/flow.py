@@ -12,6 +12,8 @@ from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
 from wheelweld.testing.cached import cached_testbed
+from wheelweld.testing.checkout import Runs, prefer_installed
+from wheelweld.testing.fixtures import with_fixtures
 from wheelweld.testing.imports import import_wheel
 from wheelweld.testing.suites import Suite, SuiteRun, run_suite
 from wheelweld.testing.testbed import Testbed, Trial, fresh_testbed, install, stamps_of
@@ -59,8 +61,9 @@ def exercise(
         progress.note(note)
     runs = {}
     for suite in suites:
+        ready = with_fixtures(suite, testbed, trial, progress)
         progress.note(f"{variant}: testing {suite.name}")
-        runs[suite.name] = run_suite(testbed, suite)
+        runs[suite.name] = run_suite(testbed, ready)
     return Outcome(bindings, modules, runs, notes)
 
 
@@ -82,24 +85,37 @@ def try_wheels(
     *,
     under: Variant | None = None,
     suites: Mapping[Package, Suite] | None = None,
+    runs: Runs | None = None,
 ) -> list[PackageOutcome]:
     """One trial for each Python and each variant, or `under` one, each in its cached testbed."""
-    suites, found = suites or {}, []
-    for python in options.pythons:
-        wheels = _wheels_for(python, built, options)
-        if len(options.pythons) > 1:
+    suites, found, several = suites or {}, [], len(options.pythons) > 1
+    planned = [
+        (python, trial)
+        for python in options.pythons
+        for trial in trials_of(_wheels_for(python, built, options), project, options, [*suites])
+        if not under or under.fits(trial.variant)
+    ]
+    to_run = [package for _, trial in planned for package in trial.tested if suites[package].paths]
+    for place, (python, trial) in enumerate(planned):
+        if several and (place == 0 or planned[place - 1][0] != python):
             progress.note(f"Python {python.version}")
-        for trial in trials_of(wheels, project, options, tested=list(suites)):
-            if under and not under.fits(trial.variant):
-                continue
-            with cached_testbed(
-                trial, python, progress, use="test", refresh=not options.cache.results
-            ) as bed:
-                outcome = exercise(bed, trial, [suites[p] for p in trial.tested], progress)
-            for package, modules in outcome.modules.items():
-                tests = outcome.runs[package.name].verdict if package in suites else "not run"
-                where = python.version, trial.variant, outcome.bindings
-                found.append(PackageOutcome(package.name, *where, len(modules), tests))
+        label = f"{trial.variant}-{python.tag}" if several else trial.variant.label
+        refresh = not options.cache.results
+        with cached_testbed(trial, python, progress, use="test", refresh=refresh) as testbed:
+            chosen = [suites[package] for package in trial.tested]
+            if runs:
+                prefer_installed(testbed, trial)
+                for index, suite in enumerate(chosen):
+                    if suite.paths:
+                        del to_run[0]
+                        chosen[index] = runs.prepare(suite, testbed, trial, label, later=to_run)
+            outcome = exercise(testbed, trial, chosen, progress)
+        for package, modules in outcome.modules.items():
+            run = outcome.runs.get(package.name)
+            if runs and run:
+                runs.record(label, package, run)
+            where, tests = (python.version, trial.variant, outcome.bindings), run and run.verdict
+            found.append(PackageOutcome(package.name, *where, len(modules), tests or "not run"))
     return found
 
 
@@ -120,6 +136,10 @@ def trials_of(
         if serving := {w.package: w.path for w in built if w.package.serves(cuda.variant)}:
             # A toolkit at CUDA_PATH may be of another minor than the versions file's.
             toolkits = (stamp.toolkit for stamp in stamps if stamp.cuda_major == cuda.major)
-            as_built = replace(cuda, toolkit=max(toolkits, key=Version, default=cuda.toolkit))
-            trial = Trial(serving, as_built, tested=[p for p in tested if p in serving])
+            minor = max(toolkits, key=Version, default=cuda.minor_release)
+            as_built = cuda if minor == cuda.minor_release else replace(cuda, toolkit=minor)
+            own = [package for package in tested if package in serving]
+            trial = Trial(
+                serving, as_built, tested=own, follow_uv_project=options.follow_uv_project
+            )
             yield from trial.for_each_torch()

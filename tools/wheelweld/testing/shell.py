@@ -4,27 +4,21 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from wheelweld.buildcache.builder import local_builder
 from wheelweld.building.flow import build
-from wheelweld.building.spec import BuildSpec, Options
-from wheelweld.building.toolkits import Toolkits
+from wheelweld.building.spec import Options
 from wheelweld.config.project import Package, Project
+from wheelweld.config.requirements import with_packages_for_tests
 from wheelweld.console import Progress
-from wheelweld.cuda.toolkit import Toolkit
-from wheelweld.cuda.variables import toolkit_variables
-from wheelweld.environments.pythons import Python
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError
-from wheelweld.files import write_text
 from wheelweld.sources.components import components_of
 from wheelweld.testing.cached import cached_testbed
+from wheelweld.testing.checkout import prefer_installed
 from wheelweld.testing.entering import changes_inside, write_entrance
 from wheelweld.testing.flow import trials_of
-from wheelweld.testing.programs import INSTALLED_FIRST
-from wheelweld.testing.testbed import Testbed, Trial
-from wheelweld.wheels import modules_in
+from wheelweld.testing.toolkit import compiling_with, toolkit_for
 
 
 @dataclass(frozen=True)
@@ -47,14 +41,17 @@ def prepare_shell(
         options = replace(options, cuda=[*options.cuda, cuda.torch_variants[-1].label])
     with scratch_folder() as folder:
         builder = local_builder(project, options, progress)
-        built = build(project, packages, folder, options, builder, progress)
+        needed = with_packages_for_tests(project, packages)
+        built = build(project, needed, folder, options, builder, progress)
         *_, trial = trials_of(built, project, options, tested=packages)
-        toolkit = _toolkit(project, trial, python, options, progress)
+        *_, last = trial.wheels
+        components = frozenset[str]().union(*map(components_of, trial.wheels))
+        toolkit = toolkit_for(last, trial, python.version, components, progress)
         with cached_testbed(
             trial, python, progress, use="shell", refresh=not options.cache.results
         ) as testbed:
-            _prefer_installed(testbed, trial)
-            testbed = _compiling_with(toolkit, testbed.with_toolkit(toolkit.root))
+            prefer_installed(testbed, trial)
+            testbed = compiling_with(toolkit, testbed)
             testbed = testbed.with_settings(trial.selector_variables)
             if not command:
                 entrance = write_entrance(testbed, testbed.path.parent, trial.variant)
@@ -63,30 +60,3 @@ def prepare_shell(
     if not (program := shutil.which(command[0], path=variables["PATH"])):
         raise UsageError(f"there is no program '{command[0]}' in the environment or on PATH")
     return Launch([program, *command[1:]], variables)
-
-
-def _toolkit(
-    project: Project, trial: Trial, python: Python, options: Options, progress: Progress
-) -> Toolkit:
-    """As for the build of the last package, with the components that any of them needs."""
-    *_, last = trial.wheels
-    components = frozenset[str]().union(*map(components_of, trial.wheels))
-    spec = BuildSpec(last, trial.cuda.variant, python.version)
-    return Toolkits(project.versions, options, progress).toolkit(spec, components)
-
-
-def _compiling_with(toolkit: Toolkit, testbed: Testbed) -> Testbed:
-    variables = toolkit_variables(toolkit, windows=os.name == "nt")
-    for name, folders in variables.search_paths.items():
-        testbed = testbed.with_search_path(name, map(Path, folders))
-    # First again: a toolkit in /usr or in conda has a Python beside its nvcc.
-    return testbed.with_settings(variables.values).with_search_path("PATH", [testbed.scripts])
-
-
-def _prefer_installed(testbed: Testbed, trial: Trial) -> None:
-    """The user stands in the checkout, where Python would find the source with nothing compiled."""
-    modules = {m for wheel in trial.wheels.values() for m in modules_in(wheel, trial.variant)}
-    outermost = sorted(m for m in modules if m.rpartition(".")[0] not in modules)
-    helper = testbed.add_helper(INSTALLED_FIRST)
-    line = f"import {helper}; {helper}.prefer({outermost!a})\n"
-    write_text(testbed.site_packages / f"{helper}.pth", line)

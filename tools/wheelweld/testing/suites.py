@@ -4,7 +4,7 @@ import json
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +45,12 @@ class Suite:
     """The IDs of the tests to run, if not all."""
     plugins: Sequence[Path] = ()
     may_be_empty: bool = True
+    # These three are those of a package's own tests.
+    package: Package | None = None
+    rootdir: Path | None = None
+    paths: Sequence[str] = ()
+    cwd: Path | None = None  # by default an empty folder
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,37 +79,41 @@ class SuiteRun:
 
 def suite_of(package: Package, arguments: Sequence[str] = (), tests: Sequence[str] = ()) -> Suite:
     """The package's own tests, or `tests` by absolute path or ID. `arguments` go to pytest."""
-    paths = tests or _test_paths(package)
-    # The tests' folders come last on sys.path, so that it is the installed wheel that gets
-    # imported and never the source beside the tests.
-    isolated = ["--import-mode=append", "-o", "pythonpath=", f"--rootdir={package.path}"]
-    argv = [*isolated, *paths, *arguments] if paths else []
-    return Suite(package.name, argv, may_be_empty=not tests)
+    if not (paths := tests or [*map(str, _test_paths(package))]):
+        return Suite(package.name)
+    suite = Suite(package.name, arguments, may_be_empty=not tests)
+    return replace(suite, package=package, rootdir=package.path, paths=paths)
 
 
 def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
-    """Run it from an empty folder, with its output on stderr."""
-    if not suite.arguments and not suite.command:
+    """Run it with its output on stderr."""
+    if not (suite.paths or suite.arguments or suite.command):
         return SuiteRun(suite.name, {})
     plugins = [testbed.add_helper(file) for file in (PYTEST_PLUGIN, *suite.plugins)]
     with scratch_folder() as events, scratch_folder() as empty:
         write_text(events / "only.json", json.dumps(suite.only))
-        variables = testbed.variables()
+        variables = {**testbed.variables(), **suite.variables}
         variables.pop("PYTEST_CURRENT_TEST", None)
         variables |= {"WHEELWELD_TEST_EVENTS": str(events), "PYTHONDONTWRITEBYTECODE": "1"}
         if testbed.is_cached and not suite.command:
-            del variables[
-                "PYTHONDONTWRITEBYTECODE"
-            ]  # to cache pytest's own, until the plugin loads
+            # To cache pytest's own, until the plugin loads.
+            del variables["PYTHONDONTWRITEBYTECODE"]
         command: list[str | Path] = [testbed.python, "-m", "pytest", "-p", "no:cacheprovider"]
+        if suite.cwd:  # which `python -m` would put on sys.path
+            command = [testbed.scripts / "pytest"]
         for name in plugins:
             command += ["-p", name]
+        if suite.rootdir:
+            # The tests' folders come last on sys.path, so that it is the installed wheel that gets
+            # imported and never the source beside the tests.
+            command += ["--import-mode=append", "-o", "pythonpath=", f"--rootdir={suite.rootdir}"]
+        command += suite.paths
         command += suite.arguments
         if suite.command:
             command = [_program(suite, variables["PATH"]), *suite.command[1:]]
             named = filter(None, [variables.get("PYTEST_PLUGINS"), *plugins])
             variables["PYTEST_PLUGINS"] = ",".join(named)  # in case it runs pytest
-        status = process.run_aloud(command, cwd=empty, env=variables)
+        status = process.run_aloud(command, cwd=suite.cwd or empty, env=variables)
         return _read_events(suite, status, events)
 
 

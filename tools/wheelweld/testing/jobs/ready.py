@@ -13,7 +13,6 @@ from wheelweld.matrix.jobs import Job
 from wheelweld.matrix.keys import PER_THREAD_VARIABLE
 from wheelweld.testing.flow import Modules, exercise
 from wheelweld.testing.jobs.installing import Installation, Installer, Layer
-from wheelweld.testing.jobs.junit import copy_report, write_suite_report
 from wheelweld.testing.jobs.lock import Lock
 from wheelweld.testing.jobs.verdict import (
     KnownFailures,
@@ -22,6 +21,7 @@ from wheelweld.testing.jobs.verdict import (
     match_known_failures,
     prove,
 )
+from wheelweld.testing.junit import copy_report, write_suite_report
 from wheelweld.testing.suites import WHOLE_SUITE, Failure, Suite, SuiteRun, suite_of
 from wheelweld.testing.testbed import Testbed, Trial, fresh_testbed
 

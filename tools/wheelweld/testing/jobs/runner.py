@@ -14,6 +14,7 @@ from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python
 from wheelweld.errors import WheelweldError
 from wheelweld.files import copy_into, remove_tree
+from wheelweld.git import make_ignored_folder
 from wheelweld.matrix.jobs import Job
 from wheelweld.testing.entering import write_entrance
 from wheelweld.testing.jobs.blame import Run, assign_blame
@@ -25,10 +26,10 @@ from wheelweld.testing.jobs.fitting import (
     wheel_of,
 )
 from wheelweld.testing.jobs.installing import locked_wheels
-from wheelweld.testing.jobs.junit import write_job_report
 from wheelweld.testing.jobs.lock import LOCK_FILE, Lock, read_lock, write_lock
 from wheelweld.testing.jobs.ready import ReadyJob
 from wheelweld.testing.jobs.result import RESULTS_FOLDER, JobFolder, Result
+from wheelweld.testing.junit import write_job_report
 from wheelweld.testing.suites import WHOLE_JOB
 from wheelweld.testing.testbed import files_of
 
@@ -83,6 +84,7 @@ class JobRunner:
             result.blame.earlier = earlier.verdict
             if good := earlier.last_good():
                 read_lock(good.path)
+        make_ignored_folder(folder.path.parent)
         folder.start_afresh(replayed, good)
 
     def _replayed(self, job: Job) -> JobFolder | None:
@@ -160,5 +162,5 @@ class JobRunner:
         cache = NO_CACHE if self.fitter.options.no_cache else CachePolicy()
         options = Options(pythons=[python], cache=cache)
         builder = local_builder(project, options, self.progress)
-        built = build(project, packages, self.scratch, options, builder, self.progress)
+        built = build(project, own, self.scratch, options, builder, self.progress)
         return {wheel.package: wheel.path for wheel in built if wheel.package in own}

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+CHECKOUT_PLUGIN = Path(__file__).with_name("checkout_plugin.py")
 INSTALLED_FIRST = Path(__file__).with_name("installed_first.py")
 NUMBA_CUDA_PLUGIN = Path(__file__).with_name("numba_cuda_plugin.py")
 PYTEST_PLUGIN = Path(__file__).with_name("pytest_plugin.py")

@@ -7,11 +7,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from wheelweld import files, process
+from wheelweld.building.build_progress import output_of
 from wheelweld.building.builder import Artifact, BuildRequest
 from wheelweld.building.builders.local.attempts import Attempt, until_complete
 from wheelweld.building.builders.local.build_dir import BuildDir
@@ -37,11 +39,10 @@ class LocalBuilder:
 
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
         toolchain, reason = self.toolchain_for(request), "--no-cache was given"
-        with (
-            temporary_entry(toolchain.python) as folder,
-            self._progress.task(f"{request.label}: {reason}"),
-        ):
+        with temporary_entry(toolchain.python) as folder, ExitStack() as stack:
             build_dir = BuildDir(folder)
+            output = output_of(request, build_dir.log, build_dir.journal)
+            stack.enter_context(self._progress.task(f"{request.label}: {reason}", output))
 
             def run(attempt: Attempt) -> Artifact:
                 context = BuildContext(request, toolchain, build_dir, attempt)

@@ -1,8 +1,9 @@
-"""JUnit files with secrets masked: pytest's, the job's as a whole, and a suite command's."""
+"""JUnit files with secrets masked: pytest's, a job's, a suite command's, and several as one."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 from wheelweld.files import write_text
@@ -26,12 +27,50 @@ def write_job_report(report: Path, job_id: str, facts: Mapping[str, str], error:
 
 
 def write_suite_report(report: Path, job_id: str, run: SuiteRun) -> None:
-    suite = ElementTree.Element("testsuite", name=job_id)
+    _write(report, _suite_of(run, job_id))
+
+
+def _suite_of(run: SuiteRun, name: str) -> ElementTree.Element:
+    suite = ElementTree.Element("testsuite", name=name)
     for test, outcome in run.tests.items():
         case = ElementTree.SubElement(suite, "testcase", classname=run.name, name=test)
         if outcome in _TAGS:
             ElementTree.SubElement(case, _TAGS[outcome], message=outcome)
-    _write(report, suite)
+    return _count(suite)
+
+
+class RunReport(NamedTuple):
+    """What one of the runs of `wheelweld test` has left."""
+
+    package: str
+    label: str  # of its variant
+    rootdir: Path  # from the top of the checkout
+    file: Path
+    run: SuiteRun | None = None
+
+
+def join_reports(reports: Sequence[RunReport], target: Path, error: str = "") -> None:
+    """A test suite for each run. A class's name starts with the variant, and then its path."""
+    root = ElementTree.Element("testsuites", name="wheelweld test")
+    for report in reports:
+        try:
+            suites = list(ElementTree.parse(report.file).getroot().iter("testsuite"))
+        except (FileNotFoundError, ElementTree.ParseError):  # pytest died
+            suites = [_suite_of(report.run, "")] if report.run else []
+        for suite in suites:
+            suite.set("name", f"{report.package} {report.label}")
+            for case in suite.iter("testcase"):
+                parts = (report.label, *report.rootdir.parts, case.get("classname"))
+                case.set("classname", ".".join(filter(None, parts)))
+                if file := case.get("file"):
+                    case.set("file", (report.rootdir / file).as_posix())
+        root.extend(suites)
+    if error:
+        root.append(suite := ElementTree.Element("testsuite", name="wheelweld"))
+        case = ElementTree.SubElement(suite, "testcase", classname="wheelweld", name="test")
+        ElementTree.SubElement(case, "error", message=error.splitlines()[0]).text = error
+        _count(suite)
+    _write_masked(target, root)
 
 
 def copy_report(source: Path, report: Path) -> None:
@@ -42,12 +81,16 @@ def copy_report(source: Path, report: Path) -> None:
         write_text(report, mask(source.read_text("utf-8", "replace")))
 
 
-def _write(report: Path, suite: ElementTree.Element) -> None:
+def _count(suite: ElementTree.Element) -> ElementTree.Element:
     counted = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for name, tag in counted.items():
         suite.set(name, str(len(list(suite.iter(tag)))))
+    return suite
+
+
+def _write(report: Path, suite: ElementTree.Element) -> None:
     root = ElementTree.Element("testsuites")
-    root.append(suite)
+    root.append(_count(suite))
     _write_masked(report, root)
 
 

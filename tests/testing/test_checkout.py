@@ -1,0 +1,133 @@
+"""`wheelweld test` as one pytest in the checkout."""
+
+import json
+import queue
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from uv import find_uv_bin
+
+from support.git import commit_all, git
+from support.projects import Wheelweld, copy_project, edit, write
+from support.watching import watching
+from wheelweld.config.project import load_package
+from wheelweld.files import sha256
+from wheelweld.git import make_ignored_folder
+from wheelweld.testing.checkout import originals_of
+from wheelweld.testing.junit import RunReport, join_reports
+from wheelweld.testing.suites import SuiteRun
+
+slow = pytest.mark.tier("slow")
+FAILING = "libs/native/tests/test_native.py::test_name"
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    root = copy_project(tmp_path / "a workspace", "uv-workspace")
+    lock = [find_uv_bin(), "lock", "-q", "-Psix==1.16.0", "--python", sys.executable]
+    subprocess.run(lock, cwd=root, check=True)
+    commit_all(root)
+    return root
+
+
+@slow
+def test_a_workspace_is_tested_as_by_one_pytest(workspace, tmp_path):
+    wheelweld = Wheelweld(tmp_path)
+
+    def test(*arguments, status):
+        return wheelweld.run("test", "--dev", *arguments, cwd=workspace, status=status)
+
+    reports = "--junitxml", "out.xml", "--cov", "native", "--cov-report=xml", "--cov-fail-under=100"
+    said = test(*reports, status=1).stderr
+    assert re.findall(r"^FAILED (\S+)", said, re.M) == [FAILING]
+    assert "\nlibs/native/src/native/__init__.py:6: ValueError" in said
+    assert "Required test coverage of 100% reached" in said
+    cases = ElementTree.parse(workspace / "out.xml").iter("testcase")
+    assert {f"{c.get('classname')}.{c.get('name')}": len(c) for c in cases} == {
+        "cu12.libs.native.tests.test_native.test_name": 1,
+        "cu12.libs.native.tests.test_native.test_requirements": 0,
+        "cu13.libs.native.tests.test_native.test_name": 0,
+        "cu13.libs.native.tests.test_native.test_requirements": 0,
+    }
+    (measured,) = ElementTree.parse(workspace / "coverage.xml").iter("class")
+    assert measured.get("filename") == "libs/native/src/native/__init__.py"
+    assert measured.get("line-rate") == "1"  # though each major misses a line
+    left = git(workspace, "status", "--short").split()[1::2]
+    assert left == [".coverage", "coverage.xml", "out.xml"]
+
+    assert "= 1 failed in" in test("--lf", "native", "--under=12", status=1).stderr
+    done = test("-q", FAILING, "--under", "13", "-pno:cacheprovider", "--strict-config", status=0)
+    assert (done.stdout, done.stderr.splitlines()[1][:8]) == ("", "1 passed")
+
+
+FIXTURE = """
+import ctypes, os, pathlib
+
+def test_fixture():
+    built = ctypes.CDLL(pathlib.Path(__file__).with_name("fixture.so"))
+    assert built.major() == int(os.environ["WHEELWELD_CUDA_MAJOR"])
+"""
+
+
+@slow
+def test_test_setup_builds_the_fixtures_under_each_major(sample, tmp_path):
+    source = "#include <cuda.h>\nint major(void) { return CUDA_VERSION / 1000; }"
+    rule = "fixture.so: fixture.c\n\tcc -shared -fPIC -o $@ $<\n"
+    files = {"tests/fixture.c": source, "tests/Makefile": rule, "tests/test_it.py": FIXTURE}
+    project, wheelweld = write(sample("pure"), files), Wheelweld(tmp_path)
+    setting = '[tool.wheelweld]\nper-major = true\ntest-setup = "make -C tests"\n[project]'
+    edit(project / "pyproject.toml", "[project]", setting)
+    results = json.loads(wheelweld.run("test", "--json", cwd=project).stdout)["results"]
+    assert [result["tests"] for result in results] == ["passed", "passed"]
+    assert not list(project.rglob("*.so"))
+
+    edit(project / "tests/fixture.c", "/ 1000", "/ 100")
+    said = wheelweld.run("test", "--under=12", cwd=project, status=1).stderr
+    assert "\ntests/test_it.py:5: AssertionError" in said
+    assert "FAILED tests/test_it.py::test_fixture - " in said
+
+    write(project, {"tests/fixture.c": "#error broken"})
+    said = wheelweld.run("test", "--under=12", cwd=project, status=1).stderr
+    assert re.search(r"(?s)test-setup exited with status 2 under cu12:.*#error broken", said)
+
+
+@slow
+def test_what_a_round_writes_does_not_start_the_next(sample, tmp_path):
+    test = "def test_it(): open('written.txt', 'w').close()"
+    project = write(sample("pure"), {"tests/test_it.py": test})
+    arguments = "test", "--cuda=13", "--junitxml=out.xml"
+    with watching(Wheelweld(tmp_path), *arguments, cwd=project) as rounds:
+        assert rounds.line().startswith("round 1: pure cu13 passed")
+        write(project, {"tests/test_it.py": f"{test}; 1 / 0"})
+        assert rounds.line().startswith("round 2, tests/test_it.py: pure cu13 failed")
+        with pytest.raises(queue.Empty):
+            rounds.line(timeout=3)
+
+
+def test_an_installed_file_is_traced_to_the_checkouts(tmp_path):
+    names = ["src/demo/__init__.py", "src/demo/sub/__init__.py", "tests/demo/__init__.py"]
+    write(tmp_path, dict.fromkeys(names, "") | {"src/demo/version.py": "unset"})
+    members = ["demo.cu12/__init__.py", "demo.cu13/sub/__init__.py", "demo.cu12/version.py"]
+    digests = dict.fromkeys(members, sha256(tmp_path / names[0]))
+    found = originals_of(digests, load_package(tmp_path), sorted(tmp_path.rglob("*.py"))[::-1])
+    assert dict(found) == {members[0]: tmp_path / names[0], members[1]: tmp_path / names[1]}
+
+
+def test_a_run_that_died_and_an_error_are_in_the_junit_report(tmp_path):
+    died = SuiteRun("demo", {"test_a.py::test": "failed"})
+    run = RunReport("demo", "cu12", tmp_path.relative_to(tmp_path), tmp_path / "none.xml", died)
+    join_reports([run], tmp_path / "out.xml", "cu13 does not import")
+    suites = ElementTree.parse(tmp_path / "out.xml").getroot()
+    counts = [(suite.get("name"), suite.get("failures"), suite.get("errors")) for suite in suites]
+    assert counts == [("demo cu12", "1", "0"), ("wheelweld", "0", "1")]
+
+
+def test_git_ignores_an_output_folder_unless_it_is_the_users(tmp_path):
+    commit_all(write(tmp_path, {"theirs/kept": ""}))
+    for name in ("ours", "theirs"):
+        make_ignored_folder(tmp_path / name)
+        (tmp_path / name / "new.whl").touch()
+    assert git(tmp_path, "status", "--short") == "?? theirs/new.whl\n"
