@@ -70,6 +70,21 @@ def version_in(location):
     return subprocess.check_output([python_for(13), "-c", script], cwd=location, text=True).strip()
 
 
+def editable(package, major, **options):
+    """Installs it, and gives a function that runs code there and returns all that was printed."""
+    site = package.parent / f"site-{major}"
+    with WheelFile(build(package, major, "editable", **options)) as wheel:
+        wheel.extractall(site)
+
+    def run(code, *flags):
+        script = f"import site; site.addsitedir({str(site)!r}); {code}"
+        command = [environment(), *flags, "-c", script]
+        done = subprocess.run(command, cwd=package, capture_output=True, text=True)
+        return (done.stdout + done.stderr).strip()
+
+    return run
+
+
 def requirements_of(wheel):
     with zipfile.ZipFile(wheel) as archive:
         metadata = message_from_bytes(archive.read("probe-1.0.dist-info/METADATA"))
@@ -157,16 +172,48 @@ def test_switching_majors_in_one_tree_is_never_stale(package):
 @pytest.mark.filterwarnings("ignore:Editable installation")
 @pytest.mark.tier("slow")
 @pytest.mark.oldest
-def test_an_editable_build_leaves_no_module_of_the_other_major(package):
+def test_editable_installs_for_two_majors_share_one_tree(package):
     bystander = write(package, {"vendored.abi3.so": "not ours"}) / "vendored.abi3.so"
-    build(package, 13, "editable", local=False)
-    assert version_in(package) == "13050"
-    assert list(package.glob("only13.*.so"))
+    newest = editable(package, 13, local=False)
+    assert newest("import probe, only13; print(probe.VERSION)") == "13050"
+    (binary,) = package.glob("probe.*.so")
+    by_path = f"import ctypes; ctypes.CDLL({str(binary)!r}); print('loaded')"
+    assert newest(by_path) == "loaded"
 
-    assert "cuda-bindings>=12.9.4,<13" in requirements_of(build(package, 12, "editable"))
-    assert version_in(package) == "12090"
+    older = editable(package, 12)
+    assert "cuda-bindings>=12.9.4,<13" in requirements_of(next(package.parent.glob("*-12/*.whl")))
+    where = "import probe; print(probe.VERSION, probe.__file__)"
+    assert (older(where), newest(where)) == (f"12090 {binary}", f"13050 {binary}")
+    assert newest("import only13; print(only13.VERSION)") == "13050"
+    assert "ModuleNotFoundError" in older("import only13")
+    assert older(by_path) == "loaded"
+    assert "is now that of another CUDA major: install probe again" in newest(by_path)
+
+    binary.touch()  # as by `build_ext --inplace`, for a major that nothing tells
+    assert "may be for another CUDA major" in older(where)
+    assert newest(where, "-Wignore") == f"13050 {binary}"
+
+    edit(package / "setup.py", '["only13"]', "[]")
+    build(package, 13, "editable")
     assert not list(package.glob("only13.*.so"))
     assert bystander.exists()
+
+
+@pytest.mark.filterwarnings("ignore:Editable installation")
+@pytest.mark.tier("slow")
+def test_an_editable_install_refuses_the_bindings_of_another_major(package):
+    run = editable(package, 13)
+    (package.parent / "site-13/cuda_bindings-12.9.4.dist-info").mkdir()
+    assert "for CUDA 13, and is installed beside cuda_bindings-12.9.4:" in run("import probe")
+
+
+def test_the_metadata_has_the_bindings_and_compiles_nothing(package, tmp_path):
+    edit(package / "probe.c", "#include <cuda.h>", "#error compiled")
+    (tmp_path / "out").mkdir()
+    hook = "prepare_metadata_for_build_wheel", str(tmp_path / "out")
+    name = call(package, *hook, python=python_for(12), CUDA_PATH=toolkit(12))
+    metadata = message_from_bytes((tmp_path / "out" / name / "METADATA").read_bytes())
+    assert set(metadata.get_all("Requires-Dist")) == {"packaging", "cuda-bindings>=12.9.4,<13"}
 
 
 @pytest.mark.tier("slow")
@@ -203,6 +250,17 @@ def seen_by(package):
 def test_an_in_tree_backend_keeps_its_own_requirements(in_tree):
     asked = asked_for(in_tree, python=python_for(12), CUDA_PATH=toolkit(12))
     assert asked == ["for-cuda-12", "cuda-bindings==12.9.*"]
+
+
+def test_a_backend_with_no_metadata_hook_builds_only_once(in_tree, tmp_path):
+    options = {"python": python_for(12), "CUDA_PATH": toolkit(12)}
+    name = call(in_tree, "prepare_metadata_for_build_wheel", str(tmp_path), **options)
+    assert "cuda-bindings>=12.9.4,<13" in (tmp_path / name / "METADATA").read_text()
+    (in_tree / "seen.json").unlink()
+    arguments = str(tmp_path / "dist"), None, str(tmp_path / name)
+    wheel = tmp_path / "dist" / call(in_tree, "build_wheel", *arguments, **options)
+    assert requirements_of(wheel) == {"cuda-bindings>=12.9.4,<13"}
+    assert not (in_tree / "seen.json").exists()
 
 
 def test_an_in_tree_backend_may_ask_setuptools_before_there_is_a_toolkit(in_tree):

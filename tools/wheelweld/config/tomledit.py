@@ -108,13 +108,12 @@ def _sorted(value: object) -> object:
 
 
 def _put(table: Any, key: Any, value: object) -> None:
-    if isinstance(value, dict):
-        value, entries = tomlkit.inline_table(), value
-        value.update(entries)
+    if isinstance(value, list) and key in table:
+        _update_array(table[key], value)
+        return
+    value = _inline(value)
     if value is None:
         del table[key]
-    elif isinstance(value, list) and key in table:
-        _update_array(table[key], value)
     elif isinstance(table, Table) and key not in table:
         _append(table, key, value)
     elif isinstance(value, str) and (isinstance(key, int) or key in table):
@@ -129,7 +128,22 @@ def _update_array(array: Any, wanted: list[object]) -> None:
     for index in reversed(range(len(array))):
         if array[index] not in wanted:
             del array[index]
-    array.extend([item for item in wanted if item not in array])
+    array.extend([_inline(item) for item in wanted if item not in array])
+
+
+def _inline(value: object) -> object:
+    """tomlkit would give each table a header. A list of them gets a line for each."""
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update(value)
+        return table
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        array = tomlkit.array()
+        for item in value:
+            array.add_line(_inline(item), indent="  ")
+        array.add_line(indent="")
+        return array
+    return value
 
 
 def _append(table: Table, key: str, value: object) -> None:

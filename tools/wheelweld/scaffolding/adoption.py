@@ -1,6 +1,7 @@
 """A package's copy of the build backend, and the parts of its pyproject.toml that go with it."""
 
 import ast
+import os
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -13,6 +14,7 @@ from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.project import Package, Project
 from wheelweld.config.settings import key_error
 from wheelweld.config.tomledit import TomlEdit
+from wheelweld.config.uv_project import LOCK_FILE, uv_table
 from wheelweld.config.versions import Cuda, admits_python
 from wheelweld.cuda.kernels import architectures_for
 from wheelweld.cuda.toolkit import (
@@ -34,6 +36,12 @@ _MAJORS_COMMENT = "written by `wheelweld init --refresh`, from ci/versions.yml"
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 # A static requirement of one of these would win over the one that matches the toolkit.
 _CHOSEN_BY_MAJOR = {"cuda-bindings", "cuda-python", "cuda-toolkit"}
+# A list of cache keys takes the place of these, which are uv's own.
+_UV_CACHE_KEYS = [
+    *({"file": name} for name in ("pyproject.toml", "setup.py", "setup.cfg")),
+    {"dir": "src"},
+]
+_CHOOSING_THE_MAJOR = ("CUDA_PATH", "CUDA_HOME", "WHEELWELD_BUILD_CUDA_MAJOR")
 
 
 def uses_backend(package: Package) -> bool:
@@ -52,6 +60,7 @@ def adopt(project: Project, package: Package, *, overwrite: bool) -> list[Change
     edit.set(("build-system", "requires"), requires)
     edit.set(("build-system", "build-backend"), BACKEND_FILE.stem)
     edit.set(("build-system", "backend-path"), _backend_path(package))
+    _set_cache_keys(edit, project, package)
     edit.set((*_SETTINGS, "build-backend"), system.get("build-backend", _DEFAULT_BACKEND))
     # A sibling stays a build requirement, which plain pip then resolves beside the toolkit's.
     if moved := [line for line in dropped if _name(line) in package.siblings]:
@@ -72,6 +81,7 @@ def refresh(project: Project, package: Package, *, overwrite: bool) -> list[Chan
     edit = TomlEdit(package.pyproject_file)
     edit.set(("build-system", "backend-path"), _backend_path(package))
     _set_majors(edit, project, package)
+    _set_cache_keys(edit, project, package)
     if not edit.changed:
         pyproject = Change(edit.path, Outcome.UNCHANGED)
     elif overwrite:
@@ -125,6 +135,22 @@ def _set_majors(edit: TomlEdit, project: Project, package: Package) -> None:
         edit.remove((*_MAJORS, key))
     for key, value in table.items():
         edit.set((*_MAJORS, key), value)
+
+
+def _set_cache_keys(edit: TomlEdit, project: Project, package: Package) -> None:
+    """Or uv would keep the build that it made for another major."""
+    uv, own = package.uv, uv_table(package.pyproject)
+    if uv and uv.settings and not (own or uv.is_workspace):
+        return  # a [tool.uv] here would hide those settings from a uv that runs in this folder
+    roots = [uv.root] if uv and uv.is_workspace else [package.path, project.root]
+    locks = (Path(os.path.relpath(root / LOCK_FILE, package.path)) for root in dict.fromkeys(roots))
+    wanted = [{"file": lock.as_posix()} for lock in locks]
+    wanted += [{"env": name} for name in _CHOOSING_THE_MAJOR]
+    keys = own.get("cache-keys", _UV_CACHE_KEYS)
+    if not isinstance(keys, list):
+        raise key_error(package.pyproject_file, "cache-keys", "cache-keys must be a list")
+    if missing := [key for key in wanted if key not in keys]:
+        edit.set(("tool", "uv", "cache-keys"), [*keys, *missing])
 
 
 def _copy(package: Package, overwrite: bool) -> Change:

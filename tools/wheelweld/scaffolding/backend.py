@@ -2,11 +2,10 @@
 
 Written by `wheelweld init`. Do not edit it: `wheelweld init --refresh` replaces it.
 
-The major is that of CUDA_PATH. With none, it is that of the environment, or else the newest in
-[tool.wheelweld.majors], and the toolkit comes from NVIDIA's wheels. The work is done by the
-`build-backend` named in [tool.wheelweld].
+Under `uv sync` the major is that of uv.lock. Otherwise it is that of CUDA_PATH. With none, it is
+that of the environment, or else the newest in [tool.wheelweld.majors], and the toolkit comes from
+NVIDIA's wheels. The work is done by the `build-backend` named in [tool.wheelweld].
 A frontend calls each hook in a process of its own, so nothing here restores what it changes.
-There are no metadata hooks: the frontend reads the wheel instead, and Cython runs only once.
 """
 
 import base64
@@ -14,6 +13,7 @@ import configparser
 import gzip
 import hashlib
 import importlib.metadata
+import inspect
 import io
 import os
 import pkgutil
@@ -45,6 +45,8 @@ _NAMES_BINDINGS = re.compile(
 _OF_AN_ADD_ON = re.compile(
     r"(?:nvidia/\w+|cutensor|cuquantum|cusparselt)/(include|lib)(?:64)?/(.+)"
 )
+_BINARY = r".*\.(so(\.\d+)*|pyd|dll|cubin|fatbin|ptx)"
+_UV_PROJECT_COMMANDS = ("add", "export", "lock", "remove", "run", "sync", "tree", "version")
 _Settings = dict[str, Any] | None
 
 
@@ -60,29 +62,32 @@ def get_requires_for_build_sdist(config_settings: _Settings = None) -> list[str]
     return _Build("sdist", config_settings).requirements()
 
 
+def prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: _Settings = None
+) -> str:
+    return _Build("wheel", config_settings).prepare_metadata(metadata_directory)
+
+
+def prepare_metadata_for_build_editable(
+    metadata_directory: str, config_settings: _Settings = None
+) -> str:
+    return _Build("editable", config_settings).prepare_metadata(metadata_directory)
+
+
 def build_wheel(
     wheel_directory: str, config_settings: _Settings = None, metadata_directory: str | None = None
 ) -> str:
-    build = _Build("wheel", config_settings)
-    with build.run(wheel_directory) as (wheel, output):
-        _add_requirements(wheel, output, build.run_time_requirements)
-    return wheel.name
+    return _Build("wheel", config_settings).build(wheel_directory, metadata_directory)
 
 
 def build_editable(
     wheel_directory: str, config_settings: _Settings = None, metadata_directory: str | None = None
 ) -> str:
-    build, before = _Build("editable", config_settings), _modules_in_tree()
-    with build.run(wheel_directory) as (wheel, output):
-        _add_requirements(wheel, output, build.run_time_requirements)
-    _remove_leftover_modules({path for path, _ in _modules_in_tree() - before})
-    return wheel.name
+    return _Build("editable", config_settings).build(wheel_directory, metadata_directory)
 
 
 def build_sdist(sdist_directory: str, config_settings: _Settings = None) -> str:
-    with _Build("sdist", config_settings).run(sdist_directory) as (sdist, output):
-        _free_of_major(sdist, output)
-    return sdist.name
+    return _Build("sdist", config_settings).build(sdist_directory)
 
 
 class _Build:
@@ -103,8 +108,15 @@ class _Build:
 
         asked = os.environ.get(_MAJOR_VARIABLE)
         self.toolkit, declared = _local_toolkit()
-        self.prepared = bool(asked and self.toolkit)  # by wheelweld, in a copy of the source
-        self.major = declared.partition(".")[0] or asked or _default_major(majors, kind)
+        lock = _uv_lock(kind)
+        # By wheelweld, in a copy of the source.
+        self.prepared = bool(asked and self.toolkit) and lock is None
+        locked = _locked_release(lock or {}, majors)
+        self.is_locked = bool(locked)
+        if locked and not asked and declared.partition(".")[0] != str(locked[0]):
+            self.toolkit, declared = None, ""
+        wanted = asked or (str(locked[0]) if locked else _default_major(majors, kind))
+        self.major = declared.partition(".")[0] or wanted
         if asked and asked != self.major:
             cause = f"{_MAJOR_VARIABLE} is {asked}, but {self.toolkit} is CUDA {declared}"
             _fail(cause, f"unset {_MAJOR_VARIABLE}")
@@ -114,6 +126,8 @@ class _Build:
                 "point CUDA_PATH at such a toolkit, or unset it to have one fetched",
             )
         self.entry = majors.get(self.major, {})
+        if locked and str(locked[0]) == self.major and not declared:
+            self.entry = _fitting_bindings(self.entry, locked)
         self.version: str = declared or self.entry["version"]
         self.build_bindings = f"cuda-bindings=={self.version}.*"
         self.uses_bindings = next(iter(majors.values())).get("bindings", True)
@@ -122,6 +136,10 @@ class _Build:
             "bindings-floor", self.major if self.prepared else f"{self.version}.0"
         )
         self.run_time_bindings = f"cuda-bindings>={floor},<{int(self.major) + 1}"
+        if lock is not None:  # which holds for every machine, and makes the choice itself
+            oldest, newest = min(majors, key=int), max(majors, key=int)
+            floor = majors[oldest].get("bindings-floor", oldest)
+            self.run_time_bindings = f"cuda-bindings>={floor},<{int(newest) + 1}"
         self.backend_name = settings["build-backend"]
         os.environ[_MAJOR_VARIABLE] = self.major
         # wheelweld has applied these tables to a build that it prepared.
@@ -141,7 +159,10 @@ class _Build:
             # setuptools would run setup.py, which needs the very things that are being asked for.
             setuptools = pkgutil.resolve_name("setuptools.build_meta:_BuildMetaBackend")
             setuptools.run_setup = lambda *args, **kwargs: None
-        own = [*(hook(self.config_settings) if hook else []), *self.build_requires]
+        return [*(hook(self.config_settings) if hook else []), *self._requirements_of_major()]
+
+    def _requirements_of_major(self) -> list[str]:
+        own = list(self.build_requires)
         if "nvcc" in self.entry and not self.toolkit:
             own.append(self.entry["nvcc"])
         if self.uses_bindings:
@@ -160,38 +181,105 @@ class _Build:
             return []
         return [f"{self.run_time_bindings}; {marker}" for marker in dict.fromkeys(markers)]
 
+    def prepare_metadata(self, directory: str) -> str:
+        with self._set_up() as scratch:
+            if hook := getattr(self._backend(), f"prepare_metadata_for_build_{self.kind}", None):
+                os.environ.pop("CYTHON_FORCE_REGEN", None)  # the build will run Cython anyway
+                name: str = hook(directory, self.config_settings)
+                file = Path(directory, name, "METADATA")
+                file.write_bytes(self._with_requirements(file.read_bytes()))
+                return name
+            # Only a wheel can tell. It stays beside its metadata, for `build` to hand over.
+            with zipfile.ZipFile(self._build(scratch, scratch / "wheel")) as wheel:
+                name = _metadata_in(wheel).partition("/")[0]
+                wheel.extractall(directory, [n for n in wheel.namelist() if n.startswith(name)])
+            shutil.move(scratch / "wheel", Path(directory, f"{name}.cuda-{self.version}"))
+            return name
+
+    def build(self, directory: str, metadata_directory: str | None = None) -> str:
+        beside_metadata = Path(f"{metadata_directory}.cuda-{self.version}")
+        if kept := [*beside_metadata.glob("*.whl")]:
+            os.makedirs(directory, exist_ok=True)
+            return Path(shutil.copy(kept[0], directory)).name
+        with self._set_up() as scratch:
+            return self._build(scratch, directory).name
+
     @contextmanager
-    def run(self, directory: str) -> Iterator[tuple[Path, Path]]:
-        """Yield what the package's backend built, and where to write its finished form."""
-        kind = self.kind
-        if self.uses_bindings:
-            self._check_bindings()
+    def _set_up(self) -> Iterator[Path]:
+        """Point this process at the toolkit, and yield a scratch folder."""
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
             scratch = Path(name)
+            if self.is_locked:
+                self._catch_up_with_lock(scratch / "site")
+            if self.uses_bindings:
+                self._check_bindings()
             if not self.prepared:
                 toolkit = self.toolkit or self._join_toolkit(scratch / "cuda")
                 if _join_add_ons([*self.static_requires, *self.build_requires], scratch / "more"):
                     _put_add_ons_on_search_paths(scratch / "more")
                 _put_on_search_paths(toolkit, with_cccl="cccl" in self.entry["toolkit"])
-                if "architectures" in self.entry and kind != "sdist":
-                    self._check_nvcc()
+                if "architectures" in self.entry and self.kind != "sdist":
                     os.environ.setdefault("CUDAARCHS", self.entry["architectures"])
             if _tree_saw_another(self.major) or not self.prepared:
                 self._reuse_nothing(scratch)
-            if not (hook := getattr(self._backend(), f"build_{kind}", None)):
-                _fail(f"{self.backend_name} has no build_{kind}", "use a backend that has")
-            (scratch / "built").mkdir()
-            built = scratch / "built" / hook(str(scratch / "built"), self.config_settings)
-            yield built, scratch / built.name
-            os.makedirs(directory, exist_ok=True)
-            shutil.move(scratch / built.name, Path(directory, built.name))
+            yield scratch
+
+    def _build(self, scratch: Path, directory: str | Path) -> Path:
+        kind = self.kind
+        if "architectures" in self.entry and kind != "sdist" and not self.prepared:
+            self._check_nvcc()
+        if not (hook := getattr(self._backend(), f"build_{kind}", None)):
+            _fail(f"{self.backend_name} has no build_{kind}", "use a backend that has")
+        before = _binaries_in_tree() if kind == "editable" else {}
+        (scratch / "built").mkdir()
+        built = scratch / "built" / hook(str(scratch / "built"), self.config_settings)
+        finished = scratch / built.name
+        if kind == "sdist":
+            _free_of_major(built, finished)
+        else:
+            more = self._editable_files(built, before) if kind == "editable" else {}
+            _finish_wheel(built, finished, self._with_requirements, more)
+        os.makedirs(directory, exist_ok=True)
+        return Path(shutil.move(finished, Path(directory, built.name)))
+
+    def _with_requirements(self, metadata: bytes) -> bytes:
+        for requirement in self.run_time_requirements(metadata.decode("utf-8", "replace")):
+            metadata = _add_field(metadata, f"Requires-Dist: {requirement}")
+        return metadata
+
+    def _editable_files(self, wheel: Path, before: dict[str, int]) -> dict[str, bytes]:
+        """A copy of each binary that the build put in the tree, and the hook that loads it."""
+        built = dict(sorted(_binaries_in_tree().items() - before.items()))
+        _record_editable(self.major, built)
+        with zipfile.ZipFile(wheel) as archive:
+            installed = [name for name in archive.namelist() if re.fullmatch(_BINARY, name)]
+        module = f"_wheelweld_editable_{wheel.name.partition('-')[0].replace('.', '_')}"
+        facts = os.path.realpath("."), self.major, self.uses_bindings, [*built], installed
+        lines = ["from __future__ import annotations", inspect.getsource(_keep_to_major)]
+        lines += [f"_keep_to_major(__file__, *{facts!a})", ""]
+        return {
+            f"{module}.pth": f"import {module}\n".encode(),
+            f"{module}.py": "\n".join(lines).encode(),
+            **{f"{module}.binaries/{name}": Path(name).read_bytes() for name in built},
+        }
 
     def _backend(self) -> Any:
         return pkgutil.resolve_name(self.backend_name)
 
+    def _catch_up_with_lock(self, site: Path) -> None:
+        """A uv that has just locked builds in the environment that it made before that."""
+        needed = {"cuda-bindings": self.uses_bindings, "cuda-toolkit": not self.toolkit}
+        found = (_installed(name) for name, is_needed in needed.items() if is_needed)
+        if all(f"{version}.".startswith(f"{self.version}.") for version in found):
+            return
+        install = [os.environ["UV"], "pip", "install", "--python", sys.executable, "--target"]
+        if subprocess.call([*install, str(site), *self._requirements_of_major()]):
+            _fail(f"cannot install what CUDA {self.version} needs", "run the command again")
+        sys.path.insert(0, str(site))
+        _prepend({"PYTHONPATH": [str(site)]})
+
     def _check_bindings(self) -> None:
-        installed = importlib.metadata.distributions(name="cuda-bindings")
-        found = next((bindings.version for bindings in installed), "none")
+        found = _installed("cuda-bindings")
         if not f"{found}.".startswith(f"{self.version}."):
             _fail(
                 f"CUDA {self.version} needs {self.build_bindings}; the build has {found}",
@@ -249,9 +337,19 @@ class _Build:
         ):
             os.environ["SKBUILD_BUILD_DIR"] = f"{build_dir}/cuda-{self.version}"
 
+        if self.backend_name == "mesonpy" and self.kind == "editable":  # which imports from there
+            given = dict(self.config_settings or {})
+            usual = f"build/{sysconfig.get_config_var('SOABI') or sys.implementation.cache_tag}"
+            build_dir = given.pop("builddir", None) or given.get("build-dir", usual)
+            self.config_settings = given | {"build-dir": f"{build_dir}/cuda-{self.version}"}
+
 
 def _fail(cause: str, fix: str = "run `wheelweld init --refresh`") -> NoReturn:
     raise SystemExit(f"error: {cause}\n  fix: {fix}")
+
+
+def _installed(name: str) -> str:
+    return next((found.version for found in importlib.metadata.distributions(name=name)), "none")
 
 
 def _label(major: str) -> str:
@@ -268,6 +366,65 @@ def _as_text(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[prefix + key] = value if isinstance(value, str | list) else str(value).lower()
     return flat
+
+
+def _uv_lock(kind: str) -> dict[str, Any] | None:
+    """None unless uv works on a project that locks this package. Empty before the first lock."""
+    if "UV" not in os.environ or sys.argv[0] != "-c":  # as uv alone calls a hook
+        return None
+    arguments = _frontend_arguments()
+    commands = (word for word in arguments if word in (*_UV_PROJECT_COMMANDS, "build", "pip"))
+    is_for_project = next(commands, "") in _UV_PROJECT_COMMANDS if arguments else kind == "editable"
+    if not is_for_project:
+        return None
+    here = Path.cwd().resolve()
+    for file in filter(Path.is_file, (folder / "uv.lock" for folder in (here, *here.parents))):
+        lock = tomllib.loads(file.read_text("utf-8"))
+        sources = (package.get("source", {}) for package in lock.get("package", []))
+        folders = (source.get("editable") or source.get("directory") for source in sources)
+        if any((file.parent / folder).resolve() == here for folder in filter(None, folders)):
+            return lock
+    return {} if kind == "editable" else None
+
+
+def _frontend_arguments() -> list[str]:
+    """uv tells a backend neither its command nor the extras. Empty where the system does not."""
+    with suppress(OSError):
+        return os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes()).split("\0")[1:]
+    return []
+
+
+def _locked_release(lock: dict[str, Any], majors: dict[str, Any]) -> tuple[int, ...] | None:
+    """The oldest (major, minor) of the locked bindings, or else the major of its toolkit or torch.
+
+    Conflicting extras can lock several majors. Then an argument such as `--extra cu12` decides.
+    """
+    patterns = {
+        "cuda-bindings": r"^(\d+)\.(\d+)",
+        "cuda-toolkit": r"^(\d+)",
+        "torch": r"\+cu(\d\d)",
+    }
+    for name, pattern in patterns.items():
+        versions = (p.get("version", "") for p in lock.get("package", []) if p["name"] == name)
+        matches = [match for version in versions if (match := re.search(pattern, version))]
+        matches = [match for match in matches if match[1] in majors]
+        if len({match[1] for match in matches}) > 1:
+            named = re.findall(r"\bcu(?:da)?-?(\d\d)", " ".join(_frontend_arguments()))
+            matches = [match for match in matches if match[1] in named[:1]]
+        if matches:
+            return min(tuple(map(int, match.groups())) for match in matches)
+    return None
+
+
+def _fitting_bindings(entry: dict[str, Any], locked: tuple[int, ...]) -> dict[str, Any]:
+    """The table's entry, or one for the minor of the locked bindings if that is below the floor."""
+    floor = entry.get("bindings-floor", entry["version"]).split(".")[:2]
+    if len(locked) < 2 or not entry.get("bindings", True) or locked >= tuple(map(int, floor)):
+        return entry
+    version = ".".join(map(str, locked))
+    pins = entry.keys() & {"toolkit", "nvcc"}
+    older = {key: re.sub(r"[<>=~].*", f"=={version}.*", entry[key]) for key in pins}
+    return entry | older | {"version": version}
 
 
 def _default_major(majors: dict[str, Any], kind: str) -> str:
@@ -391,27 +548,115 @@ def _tree_saw_another(major: str) -> bool:
     return any(mark.name != _label(major) for mark in _HISTORY.glob(_label("*")))
 
 
-def _modules_in_tree() -> set[tuple[Path, int]]:
-    """Each compiled module that this Python could import from the source tree, and its date."""
-    suffixes = (sysconfig.get_config_var("EXT_SUFFIX"), ".abi3.so")
-    modules: list[Path] = []
+def _binaries_in_tree() -> dict[str, int]:
+    """The date of each by its path, less build folders, environments and other projects."""
+    marks = {"pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt", "build.ninja", "pyproject.toml"}
+    found: dict[str, int] = {}
     for folder, subfolders, names in os.walk("."):
-        if "pyvenv.cfg" in names or folder == os.path.join(".", "build"):
+        if folder == os.path.join(".", "build"):  # setuptools' strict mode imports from there
+            subfolders[:] = [name for name in subfolders if name.startswith("__editable__")]
+        elif folder != "." and marks.intersection(names):
             subfolders.clear()
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        modules += [Path(folder, name) for name in names if name.endswith(suffixes)]
-    return {(module, module.lstat().st_mtime_ns) for module in modules}
+        else:
+            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+            files = (Path(folder, name) for name in names if re.fullmatch(_BINARY, name))
+            found |= {file.as_posix(): file.stat().st_mtime_ns for file in files if file.is_file()}
+    return found
 
 
-def _remove_leftover_modules(built: set[Path]) -> None:
-    """Remove what the last editable build put in the tree and this one did not replace."""
-    record = _HISTORY / f"editable{sysconfig.get_config_var('EXT_SUFFIX')}.txt"
+def _record_editable(major: str, built: dict[str, int]) -> None:
+    """What the last build for this major and Python made, and this one did not, is removed."""
+    record = _HISTORY / f"editable-{_label(major)}{sysconfig.get_config_var('EXT_SUFFIX')}.txt"
     earlier = record.read_text("utf-8").splitlines() if record.exists() else []
-    for module, _ in _modules_in_tree():
-        if str(module) in earlier and module not in built:
-            module.unlink()
+    for name, date in _binaries_in_tree().items():
+        if f"{date} {name}" in earlier and name not in built:
+            os.remove(name)
     with suppress(OSError):
-        record.write_text("\n".join(map(str, built)), "utf-8")
+        record.write_text("".join(f"{date} {name}\n" for name, date in built.items()), "utf-8")
+
+
+def _keep_to_major(
+    hook: str, tree: str, major: str, uses_bindings: bool, built: list[str], installed: list[str]
+) -> None:
+    """Runs as Python starts, in the environment of an editable install, with nothing else of ours.
+
+    Installs for two majors write their binaries to the same paths of the tree. When one has
+    replaced those that this one `built`, this one loads the copies that came with it.
+    """
+    import os
+    import sys
+    from importlib.machinery import ExtensionFileLoader
+
+    site, history = os.path.realpath(os.path.dirname(hook)), os.path.join(tree, "build/wheelweld")
+    project = os.path.basename(hook)[len("_wheelweld_editable_") : -len(".py")]
+    fix = f"install {project} again, as with `uv sync --reinstall-package {project}` or pip"
+
+    def records() -> dict[str, bool]:
+        """Each editable build's record, and whether it is of this major."""
+        names = os.listdir(history) if os.path.isdir(history) else []
+        ours = f"editable-cu{major}."
+        return {name: name.startswith(ours) for name in names if name.startswith("editable-")}
+
+    def is_shared() -> bool:
+        return set(records().values()) != {True}
+
+    def are_ours(names: list[str]) -> set[bool | None]:
+        """None for a file that no install has built."""
+        known: dict[str, bool] = {}
+        for record, is_ours in records().items():
+            with open(os.path.join(history, record), encoding="utf-8") as lines:
+                known |= dict.fromkeys(lines.read().splitlines(), is_ours)
+        paths = {name: os.path.join(tree, name) for name in names}
+        dates = {n: os.stat(path).st_mtime_ns for n, path in paths.items() if os.path.exists(path)}
+        return {known.get(f"{date} {name}") for name, date in dates.items()}
+
+    def name_in(folder: str, path: str) -> str:
+        return os.path.realpath(path).removeprefix(folder + os.sep).replace(os.sep, "/")
+
+    def file_for(path: str) -> str:
+        name = name_in(tree, path)
+        if uses_bindings and (name in built or name_in(site, path) in installed):
+            for entry in os.listdir(site):
+                if entry.startswith("cuda_bindings-") and entry[14:].partition(".")[0] != major:
+                    cause = f"{project} was built for CUDA {major}, and is installed beside {entry}"
+                    raise ImportError(f"{cause.removesuffix('.dist-info')}: {fix}")
+        if os.path.isabs(name) or not is_shared():
+            return path
+        if name not in built:
+            if are_ours([name]) == {False}:
+                raise ModuleNotFoundError(f"{path} was built for another CUDA major alone")
+            return path
+        if (origins := are_ours(built)) == {True}:
+            return path
+        if None in origins:
+            import warnings
+
+            cause = f"the binaries in {tree} may be for another CUDA major"
+            warnings.warn(f"{cause}, so those of the last install are used: {fix}", stacklevel=1)
+        return os.path.join(hook.removesuffix(".py") + ".binaries", name)
+
+    def create_module(loader: Any, spec: Any) -> Any:
+        origin, spec.origin = spec.origin, file_for(spec.origin)
+        try:
+            module = create(loader, spec)
+        finally:
+            is_a_copy, spec.origin = spec.origin != origin, origin
+        if is_a_copy:
+            module.__file__ = origin  # it may look for its data from there
+        return module
+
+    def refuse_by_path(event: str, arguments: tuple[Any, ...]) -> None:
+        """A library or a kernel that is opened by its path cannot be redirected."""
+        if event in ("ctypes.dlopen", "open") and isinstance(arguments[0], (str, os.PathLike)):
+            path = os.fsdecode(arguments[0])
+            is_loaded = event != "open" or path.endswith((".cubin", ".fatbin", ".ptx"))
+            if is_loaded and (name := name_in(tree, path)) in built and are_ours([name]) == {False}:
+                raise OSError(f"{path} is now that of another CUDA major: {fix}")
+
+    create = ExtensionFileLoader.create_module
+    ExtensionFileLoader.create_module = create_module  # type: ignore[method-assign, assignment]
+    if built and is_shared():
+        sys.addaudithook(refuse_by_path)
 
 
 def _add_field(metadata: bytes, field: str) -> bytes:
@@ -421,17 +666,28 @@ def _add_field(metadata: bytes, field: str) -> bytes:
     return metadata[: version.end()] + field.encode() + version[1] + metadata[version.end() :]
 
 
-def _add_requirements(wheel: Path, output: Path, wanted: Callable[[str], list[str]]) -> None:
+def _metadata_in(wheel: zipfile.ZipFile) -> str:
+    return next(n for n in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n))
+
+
+def _finish_wheel(
+    wheel: Path, output: Path, edit_metadata: Callable[[bytes], bytes], more: dict[str, bytes]
+) -> None:
+    def row(name: str, data: bytes) -> bytes:
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
+        field = '"{}"'.format(name.replace('"', '""')) if "," in name else name
+        return b"%s,sha256=%s,%d" % (field.encode(), digest, len(data))
+
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(output, "w") as target:
-        name = next(n for n in source.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", n))
-        metadata = source.read(name)
-        for requirement in wanted(metadata.decode("utf-8", "replace")):
-            metadata = _add_field(metadata, f"Requires-Dist: {requirement}")
-        digest = base64.urlsafe_b64encode(hashlib.sha256(metadata).digest()).rstrip(b"=")
-        row = b"%s,sha256=%s,%d" % (name.encode(), digest, len(metadata))
+        name = _metadata_in(source)
+        metadata = edit_metadata(source.read(name))
         record = name.removesuffix("METADATA") + "RECORD"
         old_row = re.compile(rb"^%s,[^\r\n]*" % re.escape(name.encode()), re.M)
-        changed = {name: metadata, record: old_row.sub(row, source.read(record))}
+        rows = b"".join(row(*file) + b"\n" for file in more.items())
+        rows += old_row.sub(row(name, metadata), source.read(record))
+        changed = {name: metadata, record: rows}
+        for added, data in more.items():
+            target.writestr(added, data)
         for member in source.infolist():
             target.writestr(member, changed.get(member.filename) or source.read(member))
 

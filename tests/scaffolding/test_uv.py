@@ -1,0 +1,121 @@
+"""uv's own commands on a project that `wheelweld init` has set up."""
+
+import os
+import subprocess
+import sys
+import tomllib
+
+import pytest
+from uv import find_uv_bin
+
+from support.adopted import init
+from support.projects import copy_project, edit, write
+from wheelweld.scaffolding import backend
+
+VERSIONS = "cuda:\n  12: {toolkit: 12.9.1}\n  13: {toolkit: 13.5.1}"
+MAJORS = (
+    "import native, importlib.metadata as m; print(native.MAJOR, m.version('cuda-bindings')[:2])"
+)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    root = write(copy_project(tmp_path, "uv-workspace"), {"ci/versions.yml": VERSIONS})
+    edit(
+        root / "libs/native/pyproject.toml", "dynamic", 'dependencies = ["cuda-bindings"]\ndynamic'
+    )
+    return root
+
+
+def uv(root, *arguments, **variables):
+    unset = ("CUDA_PATH", "CUDA_HOME", "VIRTUAL_ENV", "UV_CONSTRAINT")
+    inherited = {name: value for name, value in os.environ.items() if name not in unset}
+    env = inherited | {"UV_PYTHON": sys.executable, "UV_NO_DEV": "1"} | variables
+    command = [find_uv_bin(), *arguments]
+    done = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.tier("slow")
+@pytest.mark.oldest
+def test_uv_locks_either_major_and_builds_for_it(workspace):
+    assert init(workspace) == 0
+    other = write(workspace / "cuda", {"include/cuda.h": "#define CUDA_VERSION 13050\n"})
+    uv(workspace, "lock", "-Pcuda-bindings==12.9.*", CC="false", CUDA_PATH=str(other))
+    assert uv(workspace, "run", "python", "-c", MAJORS, CUDA_PATH=str(other)) == "12 12"
+    uv(workspace, "lock", "--check")
+    uv(workspace, "lock", "-Pcuda-bindings==13.0.3", CC="false")  # older than the floor
+    assert uv(workspace, "run", "python", "-c", MAJORS) == "13 13"
+
+
+@pytest.mark.tier("slow")
+def test_of_a_lock_with_both_majors_the_extra_decides(workspace):
+    extras = """[project.optional-dependencies]
+cu12 = ["cuda-bindings==12.9.*"]
+cu13 = ["cuda-bindings==13.*"]
+[tool.uv]
+conflicts = [[{extra = "cu12"}, {extra = "cu13"}]]
+[dependency-groups]"""
+    edit(workspace / "pyproject.toml", "[dependency-groups]", extras)
+    assert init(workspace) == 0
+    assert uv(workspace, "run", "--extra=cu12", "python", "-c", MAJORS) == "12 12"
+
+
+@pytest.mark.parametrize(
+    ("locked", "arguments", "expected"),
+    [
+        ("six 1.0", "sync", None),
+        ("cuda-bindings 13.5.1, cuda-bindings 13.4.0, torch 2.9.0+cu128", "sync", (13, 4)),
+        ("torch 2.9.0+cu128", "sync", (12,)),
+        ("cuda-bindings 12.9.4, cuda-bindings 13.0.3", "sync --group cuda12", (12, 9)),
+        ("cuda-bindings 12.9.4, cuda-bindings 13.0.3", "sync", None),
+        ("cuda-bindings 14.0.0", "sync", None),
+    ],
+)
+def test_the_locked_release(monkeypatch, locked, arguments, expected):
+    monkeypatch.setattr(backend, "_frontend_arguments", arguments.split)
+    packages = [dict(zip(("name", "version"), p.split(), strict=True)) for p in locked.split(",")]
+    assert backend._locked_release({"package": packages}, {"12": {}, "13": {}}) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kind", "follows"),
+    [
+        ("-q run wheelweld build", "wheel", True),
+        ("pip install -e .", "editable", False),
+        ("build", "wheel", False),
+        ("", "editable", True),
+        ("", "wheel", False),
+    ],
+)
+def test_only_uvs_project_commands_follow_the_lock(tmp_path, monkeypatch, arguments, kind, follows):
+    lock = "[[package]]\nname = 'a'\nsource = {editable = 'a'}"
+    monkeypatch.chdir(write(tmp_path, {"uv.lock": lock, "a/pyproject.toml": ""}) / "a")
+    monkeypatch.setenv("UV", "uv")
+    monkeypatch.setattr(sys, "argv", ["-c"])
+    monkeypatch.setattr(backend, "_frontend_arguments", arguments.split)
+    assert backend._uv_lock(kind) == (tomllib.loads(lock) if follows else None)
+
+
+def cache_keys(package):
+    tools = tomllib.loads((package / "pyproject.toml").read_text())["tool"]
+    return [value for key in tools.get("uv", {}).get("cache-keys", []) for value in key.values()]
+
+
+def test_the_users_own_cache_keys_stay(workspace):
+    package = workspace / "libs/native"
+    edit(
+        package / "pyproject.toml",
+        "[project]",
+        "[tool.uv]\ncache-keys = [{file = '*.c'}]\n[project]",
+    )
+    assert init(workspace) == 0
+    assert cache_keys(package)[:3] == ["*.c", "../../uv.lock", "CUDA_PATH"]
+    assert init(workspace, "--check") == 0
+
+
+def test_no_table_is_added_that_would_hide_the_repositorys_index(tmp_path):
+    package = copy_project(tmp_path / "packages/demo", "c-module")
+    assert init(write(tmp_path, {"uv.toml": "index-url = 'https://example.org/simple'"})) == 0
+    assert cache_keys(package) == []
