@@ -11,6 +11,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 from ..observation import (
@@ -58,8 +59,17 @@ class Inputs(NamedTuple):
         """What was there before the processes ran, among the paths for which `counts` is true."""
         made = {path for path, was_there in seen.written.items() if not was_there}
 
+        # A compiler looks for thousands of headers in the same few folders.
+        @cache
+        def is_made(path: str) -> bool:
+            return path in made or (bool(path) and is_made(_parent(path)))
+
+        @cache
+        def is_missing(folder: str) -> bool:
+            return bool(folder) and describe(folder, unobserved(folder)) == MISSING
+
         def is_input(path: str) -> bool:
-            return counts(path) and path not in made and made.isdisjoint(_parents(path))
+            return counts(path) and path not in made and not is_made(_parent(path))
 
         files = {}
         for path, was in seen.read.items():
@@ -73,7 +83,10 @@ class Inputs(NamedTuple):
             if path in files or path in seen.written or not is_input(path):
                 continue
             if description == MISSING:
-                looks[outermost_missing(path)] = MISSING
+                # One entry stands for all that a search tried below a folder that is not there.
+                while is_missing(_parent(path)):
+                    path = _parent(path)
+                looks[path] = MISSING
             elif not (description == FOLDER and path in implied):
                 looks[path] = description if dates_matter else kind_in(description)
         listings = {}
@@ -185,17 +198,12 @@ def has_signature(path: str, was: list[int]) -> bool:
     return signature(status)[:compared] == was[:compared]
 
 
-def outermost_missing(path: str) -> str:
-    """One entry then stands for all that a search tried below a folder that is not there."""
-    for folder in _parents(path):
-        if describe(folder, unobserved(folder)) != MISSING:
-            break
-        path = folder
-    return path
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0]
 
 
 def _parents(path: str) -> Iterable[str]:
-    while path := path.rpartition("/")[0]:
+    while path := _parent(path):
         yield path
 
 

@@ -11,7 +11,7 @@ from ... import memos
 from .. import journal, settings
 from ..cuda_releases import are_installed
 from ..journal import Invocation
-from ..observation import Observation
+from ..observation import Observation, describe, kind_in, unobserved
 from .inputs import Inputs, file_digest
 
 _MANIFEST = "manifest"
@@ -65,9 +65,8 @@ def manifest_of(
     if seen.native:  # which the guards have to see each time
         return None
     folders = set(env.get("PATH", "").split(os.pathsep))
-    names = {
-        os.path.basename(p) for p in (*seen.looked, *seen.read) if os.path.dirname(p) in folders
-    }
+    met = (path.rpartition("/") for path in (*seen.looked, *seen.read))
+    names = {name for folder, _, name in met if folder in folders}
     return Manifest(
         inputs,
         {name: _which(name, env) for name in sorted(names)},
@@ -127,7 +126,12 @@ class Step:
 
 
 def _which(name: str, env: Mapping[str, str]) -> str | None:
-    return shutil.which(name, path=env.get("PATH"))
+    """As `shutil.which`, whose calls would each stop for the observer."""
+    for folder in env.get("PATH", os.defpath).split(os.pathsep):
+        path = os.path.join(folder, name)
+        if kind_in(describe(path, unobserved(path))).endswith("program"):
+            return path
+    return None
 
 
 def _restore_outputs(folder: str, outputs: dict[str, str]) -> bool:
