@@ -15,8 +15,9 @@ from wheel.wheelfile import WheelFile
 from support import wine
 from support.adopted import init
 from support.cache import environment
-from support.projects import copy_project, edit, write
+from support.projects import Wheelweld, copy_project, edit, why_the_backend_ran, write
 from wheelweld.config.settings import read_pyproject
+from wheelweld.wheels import read_metadata
 
 TOOLKITS = {12: ("12.9", "12.9.1", "cuda_runtime"), 13: ("13.5", "13.5.1", "cu13")}
 
@@ -361,3 +362,16 @@ def test_on_windows_the_toolkits_wheels_reach_the_compilers_search_paths(package
     assert requirements_of(wheel) == {"packaging", "cuda-bindings>=13.0.3,<14"}
     with WheelFile(wheel) as archive:
         archive.extractall(package / "verified")
+
+
+@pytest.mark.tier("slow")
+def test_an_edit_under_wheelweld_runs_no_backend_and_the_merge_adds_the_bindings(package, tmp_path):
+    wheelweld = Wheelweld(tmp_path)
+    wheelweld.build(package, "--dev")
+    edit(package / "probe.c", "CUDA_VERSION)", "CUDA_VERSION + 1)")
+    built = wheelweld.build(package, "--dev")
+    assert (built.evaluate("probe.VERSION", "probe"), why_the_backend_ran(wheelweld)) == (
+        13051,
+        None,
+    )
+    assert "cuda-bindings>=13.0.3,<14" in read_metadata(built.wheel).get_all("Requires-Dist")

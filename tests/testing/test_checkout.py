@@ -44,6 +44,7 @@ def test_a_workspace_is_tested_as_by_one_pytest(workspace, tmp_path):
     said = test(*reports, status=1).stderr
     assert re.findall(r"^FAILED (\S+)", said, re.M) == [FAILING]
     assert "\nlibs/native/src/native/__init__.py:6: ValueError" in said
+    assert re.findall(r"- (native under \w+) -", said) == ["native under cu12"]
     assert "Required test coverage of 100% reached" in said
     cases = ElementTree.parse(workspace / "out.xml").iter("testcase")
     assert {f"{c.get('classname')}.{c.get('name')}": len(c) for c in cases} == {

@@ -230,6 +230,10 @@ class _Build:
             self._check_nvcc()
         if not (hook := getattr(self._backend(), f"build_{kind}", None)):
             _fail(f"{self.backend_name} has no build_{kind}", "use a backend that has")
+        if kind == "wheel" and self.prepared and "_WHEELWELD_WILL_MERGE" in os.environ:
+            # The merge requires the bindings. A wheel that is written twice cannot be patched.
+            name: str = hook(str(directory), self.config_settings)
+            return Path(directory, name)
         before = _binaries_in_tree() if kind == "editable" else {}
         (scratch / "built").mkdir()
         built = scratch / "built" / hook(str(scratch / "built"), self.config_settings)

@@ -8,6 +8,8 @@ from wheelweld.cuda.add_ons import search_paths as search_paths_of_add_ons
 from wheelweld.cuda.toolkit import Toolkit
 
 MAJOR_VARIABLE = "WHEELWELD_BUILD_CUDA_MAJOR"
+# Tells the build backend that `init` writes to leave the bindings' requirement to the merge.
+WILL_BE_MERGED = {"_WHEELWELD_WILL_MERGE": "1"}
 # gcc and clang search these after a package's -I and -isystem, and before /usr/local/include.
 # A folder that is also given with -I or in CPATH, as nvcc gives its own, is searched here alone.
 _SYSTEM_HEADER_VARIABLES = ("C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")

@@ -68,6 +68,7 @@ class Runs:
         self._reports[label, package] = RunReport(package.name, label, rootdir, own / "junit.xml")
         members = (name for wheel in trial.files for name in member_digests(wheel))
         settings = {
+            "name": f"{package.name} under {label}",
             "package": str(package.path),
             "originals": self._originals(testbed, trial),
             "installed": sorted({name.partition("/")[0] for name in members}),

@@ -39,7 +39,7 @@ def with_fixtures(suite: Suite, testbed: Testbed, trial: Trial, progress: Progre
     # The tests run without the toolkit on their search path.
     compiling = compiling_with(toolkit, testbed)
     compiling = compiling.with_search_path("LD_RUN_PATH", toolkit.library_dirs)
-    variables = compiling.variables() | {"WHEELWELD_BUILD_CUDA_MAJOR": str(trial.cuda.major)}
+    variables = compiling.variables()
     label = f"{trial.variant}: test-setup of {package.name}"
     with scratch_folder() as folder, progress.task(label, Output(label, folder / "log")):
         _update_copy(files, testbed.fixtures)

@@ -65,10 +65,13 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_terminal_summary(config: pytest.Config) -> None:
-    """pytest would name the file of this run alone."""
+def pytest_terminal_summary(terminalreporter: Any, exitstatus: int, config: pytest.Config) -> None:
+    if not _FOLDER:
+        return
+    if exitstatus == pytest.ExitCode.TESTS_FAILED:  # with -q, nothing else tells the runs apart
+        terminalreporter.write_sep("-", _SETTINGS["name"])
     for plugin in config.pluginmanager.get_plugins():
-        if _FOLDER and type(plugin).__name__ == "LogXML":
+        if type(plugin).__name__ == "LogXML":  # which would name the file of this run alone
             vars(plugin)["logfile"] = os.fsdecode(Path(_FOLDER, "junit-target").read_bytes())
 
 

@@ -32,7 +32,7 @@ from wheelweld.cuda.add_ons import join_add_ons
 from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.local import TOOLKIT_VARIABLES
 from wheelweld.cuda.toolkit import Toolkit
-from wheelweld.cuda.variables import toolkit_variables
+from wheelweld.cuda.variables import WILL_BE_MERGED, toolkit_variables
 from wheelweld.environments.containers import ENGINES, find_engine
 from wheelweld.environments.index_settings import index_settings
 from wheelweld.environments.installed import Installed
@@ -225,7 +225,7 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     after += [f'{name}="$_WHEELWELD_{name}{separator}${name}"' for name in searched]
     after += [f'{name}="$_WHEELWELD_CONSTRAINTS ${name}"' for name in _CONSTRAINT_VARIABLES]
     searched.pop("PATH", None)  # it would replace the container's, and cibuildwheel's own
-    passed |= ours.values | searched
+    passed |= ours.values | searched | WILL_BE_MERGED
     passed["_WHEELWELD_CONSTRAINTS"] = (seen_at / "constraints.txt").as_uri()
     passed |= _DEFAULT_VARIABLES | jobs | (inputs.kernels.defaults() if inputs.kernels else {})
     if inputs.in_container:

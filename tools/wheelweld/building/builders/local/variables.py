@@ -14,7 +14,7 @@ from wheelweld.building.builders.local.build_dir import BuildDir
 from wheelweld.building.hook_setup import HOOKS_MODULE, build_folder_variables
 from wheelweld.building.one_version import version_variables
 from wheelweld.building.toolchain import Toolchain
-from wheelweld.cuda.variables import toolkit_variables
+from wheelweld.cuda.variables import WILL_BE_MERGED, toolkit_variables
 from wheelweld.environments.virtual import Environment
 from wheelweld.git import without_git_location
 
@@ -52,7 +52,7 @@ def build_variables(
             windows=toolchain.is_for_windows,
             add_ons=build_dir.add_ons if build_dir.add_ons.exists() else None,
         )
-        variables |= of_toolkit.values
+        variables |= of_toolkit.values | WILL_BE_MERGED
         for name, folders in of_toolkit.search_paths.items():
             _prepend(variables, name, folders)
     if toolchain.programs:
