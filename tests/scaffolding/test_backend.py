@@ -364,14 +364,16 @@ def test_on_windows_the_toolkits_wheels_reach_the_compilers_search_paths(package
         archive.extractall(package / "verified")
 
 
+@pytest.mark.filterwarnings("ignore:Editable installation")
 @pytest.mark.tier("slow")
-def test_an_edit_under_wheelweld_runs_no_backend_and_the_merge_adds_the_bindings(package, tmp_path):
-    wheelweld = Wheelweld(tmp_path)
+def test_an_edit_under_wheelweld_runs_no_backend_and_the_merge_adds_the_bindings(
+    cython_package, tmp_path
+):
+    package, wheelweld = cython_package, Wheelweld(tmp_path)
+    build(package, 12, "editable")  # whose module then lies beside the source
     wheelweld.build(package, "--dev")
-    edit(package / "probe.c", "CUDA_VERSION)", "CUDA_VERSION + 1)")
+    edit(package / "probe.pyx", "CUDA_VERSION)", "CUDA_VERSION + 1)")
     built = wheelweld.build(package, "--dev")
-    assert (built.evaluate("probe.VERSION", "probe"), why_the_backend_ran(wheelweld)) == (
-        13051,
-        None,
-    )
+    assert built.evaluate("probe.VERSION", "probe") == [13, 13051]
+    assert not why_the_backend_ran(wheelweld)
     assert "cuda-bindings>=13.0.3,<14" in read_metadata(built.wheel).get_all("Requires-Dist")

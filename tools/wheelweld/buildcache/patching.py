@@ -18,6 +18,7 @@ from wheelweld.buildhooks.journal import SCANNED, CommandLine
 from wheelweld.buildhooks.observation import FOLDER
 from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.buildhooks.worker_protocol import NEEDS_BACKEND, PACK, SCAN, Task
+from wheelweld.building.builders.local.attempts import missed_files
 from wheelweld.building.journal import Journal
 from wheelweld.files import sha256
 from wheelweld.memos import cache_key, serialize
@@ -168,7 +169,7 @@ class _Patch:
             statuses, tasks = self._run(worker, tasks), []
             journal, log = self._context.journal(), os.fsdecode(self._dir.log.read_bytes())
             _require(NEEDS_BACKEND not in statuses, f"a step cannot run alone:\n{log}")
-            _require_no_new_inputs(journal, record)
+            _require_no_new_inputs(journal, record, self._graph)
             same = scans.items() <= dict(journal.entries[SCANNED]).items()
             _require(same, "a cimport, include or `# distutils:` line has changed")
             if any(statuses):
@@ -247,10 +248,13 @@ def _make_way_for(action: Action) -> None:
             os.makedirs(folder, exist_ok=True)
 
 
-def _require_no_new_inputs(journal: Journal, record: BuildRecord) -> None:
-    reports = journal.mirror_reports
+def _require_no_new_inputs(journal: Journal, record: BuildRecord, graph: BuildGraph) -> None:
     _require(not (journal.why_uncacheable or journal.unobservable), "a step is not observed whole")
-    _require(not any(r.read or r.held_back for r in reports), "a step needs another file")
+    # An editable install's module in the checkout is not missed: the build makes its own.
+    has_read_more = any(report.read for report in journal.mirror_reports)
+    _require(
+        not (has_read_more or missed_files(journal, graph.written)), "a step needs another file"
+    )
     _require(not any(seen.git_commands for seen in journal.observations), "a step asks git")
     same = journal.tools_used().releases.items() <= record.tools_used.releases.items()
     _require(same, "a step uses another part of CUDA")

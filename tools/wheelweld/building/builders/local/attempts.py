@@ -1,7 +1,7 @@
 """Running a build again, where what was observed shows that it lacked a file or was disturbed."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -79,7 +79,7 @@ def _next_attempt(
         reason = f"{names(outputs)} is the output of an earlier build, so it runs again without"
         return replace(attempt, hidden=(*attempt.hidden, *outputs), allowed=allowed), reason
     # After an error in the package's own code, an old binary must not take the new one's place.
-    wanted = _wanted(journal)
+    wanted = missed_files(journal)
     if request.committed_only:  # No commit can hold an empty folder, so a clone lacks it too.
         wanted = [path for path in wanted if not _is_empty_folder(path)]
     if wanted and (failure is None or failure.may_lack_a_file):
@@ -100,10 +100,11 @@ def _next_attempt(
     return None
 
 
-def _wanted(journal: Journal) -> list[str]:
+def missed_files(journal: Journal, made_before: Iterable[str] = ()) -> list[str]:
     """What was held back as old output, and the build did not make for itself."""
     reports = journal.mirror_reports
     made = {name for report in reports for name in report.made_names}
+    made.update(map(old_output.output_name, made_before))
     held_back = {path for report in reports for path in report.held_back}
     return sorted(
         path
