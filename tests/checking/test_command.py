@@ -35,7 +35,7 @@ def test_text_names_the_code_the_file_and_the_fix(faulty, capsys):
         f"{faulty.name}: 1 finding",
         f"  absolute-rpath: {EXT}: looks for libraries in '/opt/lib', "
         "which depends on the build machine",
-        "    fix: use a path from $ORIGIN, or drop it with `patchelf --remove-rpath`",
+        "    fix: use a path from $ORIGIN, or drop it, as `build --repair` and `release` do",
         f"{sound.name}: ok",
     ]
     assert "| absolute-rpath |" in Path("summary.md").read_text()

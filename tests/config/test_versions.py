@@ -42,6 +42,11 @@ def test_the_shape_of_cuda_python_and_cupy(tmp_path):
     assert with_floor.cuda[0] == Cuda(12, "12.9.1", "12.9.6")
 
 
+def test_with_no_majors_listed_they_are_the_default_ones(tmp_path):
+    versions = load(tmp_path, "python: [3.11]")
+    assert (versions.cuda, versions.pythons) == (Versions().cuda, ("3.11",))
+
+
 def test_a_new_major_is_one_entry(tmp_path):
     versions = load(tmp_path, OURS.replace("python:", "  14: {toolkit: 14.0.0}\npython:"))
     assert [cuda.major for cuda in versions.select([])] == [12, 13, 14]

@@ -140,6 +140,16 @@ def test_installed_bindings_are_not_imported(tmp_path, free):
     assert site.run(None, WHICH, env=driver(tmp_path, "13.0")) == "12"
 
 
+def test_the_toolkit_that_an_extra_installed_ranks_above_the_newest_build(tmp_path, free):
+    site = installed(tmp_path, free)
+    (site.folder / "nvidia").mkdir()
+    assert site.run(None, WHICH) == "13"
+    (site.folder / "cuda_toolkit-12.9.2.0.dist-info").mkdir()
+    assert site.run(None, WHICH) == "12"
+    install_torch(site.folder, "13.0")
+    assert site.run(None, WHICH) == "13"
+
+
 def test_the_toolkits_stub_is_no_driver(tmp_path, free):
     assert installed(tmp_path, free).run(None, WHICH, env=driver(tmp_path, "12.0", 34)) == "13"
 

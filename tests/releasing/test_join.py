@@ -211,6 +211,7 @@ def test_a_tag_stands_for_one_clean_commit(repo):
     repo.commit = commit_all(repo.root)
     repo.all_parts()
     assert "HEAD is not the commit that has the tag 'v1.0'" in repo.refusal("--tag", "v1.0")
+    assert "HEAD is not the commit that has the tag 'v1.0'" in repo.refusal()
 
 
 @pytest.mark.skipif(HERE != "linux-x86_64", reason="the wheels are for linux-64")

@@ -132,6 +132,12 @@ def test_skipping_is_offered_for_a_module_that_waits_for_torch(testbed, tmp_path
 
 
 @needs_compiler
+def test_a_symbol_that_nothing_has_is_not_to_be_skipped(testbed, tmp_path):
+    files = {f"demo/_ext{SUFFIX}": elf(imports="cudaGetErrorName")}
+    assert refusal(testbed, tmp_path, files).fix.startswith("link the library that has cudaGet")
+
+
+@needs_compiler
 @pytest.mark.tier("slow")
 def test_each_module_that_turns_the_gil_back_on_is_named(tmp_path):
     python = conda_env("python", "python=3.14", "python-freethreading") / "bin/python"

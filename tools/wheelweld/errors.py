@@ -41,11 +41,11 @@ class _SeveralError(WheelweldError):
 
 def combined(errors: Iterable[WheelweldError]) -> WheelweldError:
     """One error that reports each distinct one of `errors`, under one heading."""
-    distinct = list({str(part): part for error in errors for part in _parts_of(error)}.values())
+    distinct = list({str(part): part for error in errors for part in parts_of(error)}.values())
     return distinct[0] if len(distinct) == 1 else _SeveralError(distinct)
 
 
-def _parts_of(error: WheelweldError) -> list[WheelweldError]:
+def parts_of(error: WheelweldError) -> list[WheelweldError]:
     """A list whose message was added to stays whole, or the addition would be lost."""
     if isinstance(error, _SeveralError) and str(error) == error.args[0]:
         return error.parts

@@ -64,7 +64,7 @@ def merge_requirements(
     linked = ((s.variant.of_major, text) for s in stamps for text in _toolkit_requirements(s))
     for variant, text in dict.fromkeys(linked):
         merged.append(_under_variant(parse_need(text), variant))
-        notes.append(f"for the libraries that {variant} links: '{merged[-1].text}'")
+        notes.append(f"added '{merged[-1].text}', for the libraries that {variant} links")
         extras.append(variant.label)
 
     if not floors:

@@ -32,7 +32,7 @@ def is_on_pypi(variant: Variant) -> bool:
 
 def torch_notes(builds: Sequence[Input]) -> Iterator[str]:
     for need in torch_needs(builds):
-        yield f"for what the binaries take from torch: '{need.text}'"
+        yield f"added '{need.text}', for what the binaries take from torch"
     if unknown := [b.variant for b in builds if b.torch.cxx_abi and not b.variant.torch]:
         yield (
             f"warning: torch's C++ ABI is used by {list_variants(unknown)}, and nothing says of "

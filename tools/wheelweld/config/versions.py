@@ -117,8 +117,10 @@ def load_versions(path: Path) -> Versions:
         top = _among_foreign_keys(root, _TOP_KEYS)
         majors = _read_build_and_previous(section)
     else:
-        top = root.mapping(known=_TOP_KEYS, required=["cuda"])
-        majors = [_read_major(key, entry) for key, entry in top["cuda"].mapping().items()]
+        top = root.mapping(known=_TOP_KEYS)
+        majors = list(Versions.cuda)
+        if section:
+            majors = [_read_major(key, entry) for key, entry in section.mapping().items()]
     if not majors:
         raise top["cuda"].error("no CUDA major is listed", "add one, as in `13: {toolkit: 13.0.2}`")
     return Versions(

@@ -27,7 +27,7 @@ from wheelweld.config.settings import SYSROOT
 from wheelweld.config.targets import Target
 from wheelweld.console import Progress
 from wheelweld.environments.pythons import Python, find_python
-from wheelweld.errors import WheelweldError
+from wheelweld.errors import WheelweldError, combined, parts_of
 from wheelweld.releasing import sdists
 from wheelweld.releasing.builders import builder_for
 from wheelweld.sources.components import looks_compiled
@@ -114,9 +114,11 @@ class Assembly:
         try:
             yield
         except WheelweldError as error:
-            if package.settings.sdist:
-                sdists.blame(error, package, self._left_out[package])
-            raise
+            if not package.settings.sdist:
+                raise
+            for part in (parts := parts_of(error)):
+                sdists.blame(part, package, self._left_out[package])
+            raise combined(parts) from error.__cause__
 
     def _build_wheels(self, package: Package, targets: Sequence[Target]) -> None:
         per_major = self._flow.inputs.is_per_major(package)

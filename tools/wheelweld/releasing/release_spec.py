@@ -73,6 +73,8 @@ class ReleaseSpec:
             return []
         released = {name: version for name, version in versions.items() if name in self.released}
         faults = list(_version_faults(self.project, released, self.tags))
+        if not self.tags:
+            faults += _tagged_elsewhere(self.project, released)
         return faults + list(checkout_faults(self.project, self.commit, self.tags))
 
     def written_versions(self) -> dict[str, Version]:
@@ -136,6 +138,20 @@ def _version_faults(
                 fix=f"{_how_to_release(project, package, Version(version.base_version))}; "
                 "or pass --snapshot for a set that will not be published",
             )
+
+
+def _tagged_elsewhere(
+    project: Project, versions: Mapping[str, Version]
+) -> Iterator[WheelweldError]:
+    """For a HEAD with no tag. Its files would pass for those of the commit that has one."""
+    for name in _git(project, "tag").split():
+        with suppress(WheelweldError):
+            tag = read_tag(project, name)
+            if any(versions.get(package.name) == tag.version for package in tag.packages):
+                yield WheelweldError(
+                    f"HEAD is not the commit that has the tag '{name}'",
+                    fix="give HEAD a new version and tag, or pass --snapshot for a trial",
+                )
 
 
 def _how_to_release(project: Project, package: Package, version: Version) -> str:

@@ -121,6 +121,10 @@ def _fix_for(error: str, names: list[str], otherwise: str) -> str:
             return "link cudart_static, or load the runtime before the module, with cuda-pathfinder"
     if (symbol := _ABSENT_SYMBOL.match(error)) and matches(symbol[1], TORCH_SYMBOLS):
         return f"it takes that from torch: if it is only imported once torch is loaded, {skip}"
+    if symbol:
+        return (
+            f"link the library that has {symbol[1]}; `wheelweld check` lists all that are missing"
+        )
     return "" if absent else otherwise
 
 

@@ -10,6 +10,7 @@ from .machine import (
     has_open_kernel_module,
     imported_bindings,
     installed_bindings,
+    installed_toolkit,
     loaded_torch_cuda,
     major_of,
     release_of,
@@ -159,6 +160,8 @@ def _wishes(
         yield major_of(bindings), f"cuda-bindings {bindings} is in use"
     yield major_of(torch), f"torch is built for CUDA {torch}"
     yield major_of(bindings), f"cuda-bindings {bindings} is installed"
+    toolkit = installed_toolkit()
+    yield major_of(toolkit), f"cuda-toolkit {toolkit} is installed"
     for major in sorted(builds, reverse=True):
         if not hardware.gpus_too_old_for(major):
             yield major, "it is the newest that can run here"

@@ -87,15 +87,27 @@ def installed_bindings() -> "str | None":
         folder = next(on_import_path("cuda", "bindings"), None)
         if folder is None:
             return None
-        for name in os.listdir(os.path.dirname(os.path.dirname(folder))):
-            if name.startswith("cuda_bindings-") and name.endswith(".dist-info"):
-                return name.removeprefix("cuda_bindings-").removesuffix(".dist-info")
+        if version := _recorded_version("cuda_bindings", os.path.dirname(os.path.dirname(folder))):
+            return version
         if any(on_import_path("cuda.py")):
             return None  # which is the user's own, and not for us to run
     try:
         return imported_bindings()
     except Exception:
         return None
+
+
+def installed_toolkit() -> "str | None":
+    """The version of cuda-toolkit. pip leaves an earlier major's libraries behind, but not that."""
+    sites = map(os.path.dirname, on_import_path("nvidia"))
+    return next(filter(None, (_recorded_version("cuda_toolkit", site) for site in sites)), None)
+
+
+def _recorded_version(project: str, site: str) -> "str | None":
+    for name in os.listdir(site):
+        if name.startswith(f"{project}-") and name.endswith(".dist-info"):
+            return name.removeprefix(f"{project}-").removesuffix(".dist-info")
+    return None
 
 
 def wheel_folders(major: int) -> "Iterator[str]":

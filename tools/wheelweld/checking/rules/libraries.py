@@ -102,7 +102,7 @@ def absolute_rpaths(subject: Subject) -> Iterator[Finding]:
                     Code.ABSOLUTE_RPATH,
                     member,
                     f"looks for libraries in '{entry}', which depends on {what}",
-                    "use a path from $ORIGIN, or drop it with `patchelf --remove-rpath`",
+                    "use a path from $ORIGIN, or drop it, as `build --repair` and `release` do",
                 )
 
 
