@@ -1,6 +1,7 @@
 import pytest
 
 from support.audits import PYD, SO, WINDOWS, elf, findings, make_wheel, pe
+from support.tiny_c import compile_library
 from wheelweld.checking.flow import check
 from wheelweld.errors import UsageError, WheelweldError
 
@@ -73,6 +74,19 @@ def test_linux_symbols(tmp_path):
         "with_driver_too_new": "needs base_close, not exported by libbase.so",
         "global_lookup_too_new": "needs base_close, not exported by any library",
     }
+
+
+@pytest.mark.parametrize(("binding", "is_reported"), [("weak", False), ("used", True)])
+def test_inline_code_does_not_make_a_namespace_the_providers(tmp_path, binding, is_reported):
+    """As with librmm, which includes the headers of a logger that is in a third wheel."""
+    source = f"__attribute__(({binding})) void _ZN6logger5levelEv(void) {{}}"
+    provider = make_wheel(tmp_path, {"base/libbase.so": compile_library(source)}, name="base")
+    files = {
+        f"demo/_ext{SO}": elf("libbase.so", "liblogger.so", imports="_ZN6logger5flushEv"),
+        "demo/__init__.py": "import base; base.load_library()",
+    }
+    wheel = make_wheel(tmp_path, files, requires=["base", "logger"])
+    assert bool(messages(wheel, provider)) is is_reported
 
 
 def test_a_provider_for_another_platform_is_refused(tmp_path):

@@ -51,6 +51,8 @@ class Binary:
     needed: tuple[str, ...]
     imports: tuple[Import, ...]
     exports: frozenset[str]
+    # Weak definitions among them: the copies of inline functions and templates that it uses.
+    weak_exports: frozenset[str] = frozenset()
     soname: str | None = None
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
@@ -121,6 +123,11 @@ def _read_elf(path: Path) -> Binary | None:
             ),
             exports=frozenset(
                 name for name, binding, defined in symbols if defined and binding != _LOCAL
+            ),
+            weak_exports=frozenset(
+                name
+                for name, binding, defined in symbols
+                if defined and binding not in (_LOCAL, _GLOBAL)
             ),
             soname=next(iter(values("soname")), None),
             rpath=tuple(entry for text in values("rpath") if text for entry in text.split(":")),

@@ -133,7 +133,9 @@ def _elf_imports(
     wanted = {s for s in wanted if not any(s in lib.exports for lib in searched.values())}
     unread = [name for name in needed if name not in reached and not _versions_symbols(name)]
     if wanted and (unread or not linked):
-        families = {_family(symbol) for lib in searched.values() for symbol in lib.exports}
+        # Whoever includes a library's headers has weak symbols in that library's namespace.
+        own = (symbol for lib in searched.values() for symbol in lib.exports - lib.weak_exports)
+        families = set(map(_family, own))
         wanted = {symbol for symbol in wanted if _family(symbol) in families - {None}}
     if wanted:
         where = some(list(linked)) or "any library"
