@@ -6,6 +6,9 @@ list(APPEND CMAKE_IGNORE_PREFIX_PATH / /usr /usr/local /usr/X11R6 /usr/pkg /opt)
 list(APPEND CMAKE_SYSTEM_PREFIX_PATH "$ENV{WHEELWELD_SYSROOT}/usr")
 # Or the length of the build folder's path would show in the binaries.
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# Files are installed as in the manylinux image, whatever this machine's distribution does.
+list(APPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}/cmake_modules")
+set(CMAKE_INSTALL_SO_NO_EXE 0)
 
 if(DEFINED ENV{WHEELWELD_CROSS_PROCESSOR})
   set(CMAKE_SYSTEM_NAME Linux)
