@@ -67,10 +67,17 @@ def value_of(expression, wheels, site, major):
     return subprocess.check_output(command, cwd=site, env=variables, text=True).strip()
 
 
-@pytest.mark.tier("docker")
-def test_it_is_released_from_the_checkout(wheelweld, root, index, tmp_path):
-    variables = {"CIBW_MANYLINUX_X86_64_IMAGE": stand_in_image()}
-    result = json.loads(wheelweld.run("release", "-j2", "--json", cwd=root, env=variables).stdout)
+@pytest.mark.parametrize(
+    "builder",
+    [
+        pytest.param("sysroot", marks=pytest.mark.tier("slow")),
+        pytest.param("cibuildwheel", marks=pytest.mark.tier("docker")),
+    ],
+)
+def test_it_is_released_from_the_checkout(wheelweld, root, index, tmp_path, builder):
+    variables = {} if builder == "sysroot" else {"CIBW_MANYLINUX_X86_64_IMAGE": stand_in_image()}
+    done = wheelweld.run("release", "--builder", builder, "-j2", "--json", cwd=root, env=variables)
+    result = json.loads(done.stdout)
     assert result["complete"]
     base, top = (root / "dist/release" / entry["file"] for entry in result["files"])
     assert read_metadata(top).get_all("Requires-Dist") == [

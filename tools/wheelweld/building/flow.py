@@ -12,7 +12,7 @@ from merge_wheels import Stamp, Variant, merge, stamp_wheel
 from merge_wheels._editing import replace_metadata_fields, stamp_for_merge
 from wheelweld.building import binary_guards, guards, sibling_names
 from wheelweld.building.binaries import Binary, cached_binaries
-from wheelweld.building.builder import Artifact, Builder, BuildRequest
+from wheelweld.building.builder import Artifact, Builder, BuildRequest, PureWheelError
 from wheelweld.building.delivery import deliver
 from wheelweld.building.diagnosis import BuildFailedError
 from wheelweld.building.floors import settle_floor
@@ -240,6 +240,8 @@ class Flow:
             del self._builds[spec]
         if any(isinstance(error, NeedsEachMajorError) for error in errors.values()):
             raise NeedsEachMajorError
+        if errors and all(isinstance(error, PureWheelError) for error in errors.values()):
+            raise next(iter(errors.values()))  # the caller knows it by its class
         if errors:
             ours = [error for error in errors.values() if isinstance(error, WheelweldError)]
             raise combined(ours) if ours else next(iter(errors.values()))
