@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from support.index import serve_index
 from support.projects import Wheelweld, edit, write
 from support.wheels import make_wheel
 
@@ -39,6 +40,27 @@ def test_constraints_and_links_hold(wheelweld, sample, tmp_path):
     assert word_of(wheelweld.build(project, env=env)) == "v1"
     offer(tmp_path, "1", "built again")
     assert word_of(wheelweld.build(project, env=env)) == "built again"
+
+
+@pytest.mark.tier("slow")
+@pytest.mark.oldest
+def test_a_refresh_sees_new_releases_and_installs_old_ones_from_uvs_cache(
+    wheelweld, sample, tmp_path
+):
+    project, downloads = sample("needs-helper"), []
+    del wheelweld.variables["PIP_NO_INDEX"], wheelweld.variables["PIP_FIND_LINKS"]
+    offer(tmp_path, "1", "v1")
+    with serve_index(tmp_path / "links", downloads=downloads) as url:
+        wheelweld.variables["UV_DEFAULT_INDEX"] = url
+        wheelweld.build(project)
+        (unpacked,) = (tmp_path / "uv").glob("archive-*/*/helper.py")
+        before, downloads[:] = unpacked.stat().st_ino, []
+        wheelweld.build(project, "--refresh")
+        # uv reads the metadata from the wheel, as this index does not offer it apart.
+        assert sum(path.endswith(".whl") for path in downloads) <= 1
+        assert next(wheelweld.cache.rglob("site-packages/helper.py")).stat().st_ino == before
+        offer(tmp_path, "2", "v2")
+        assert word_of(wheelweld.build(project, "--refresh")) == "v2"
 
 
 @pytest.mark.parametrize(

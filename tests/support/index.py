@@ -18,10 +18,11 @@ def forget_index_settings(monkeypatch):
 
 
 @contextmanager
-def serve_index(folder, login=None, tamper=False, prefix="", files_at="files"):
+def serve_index(folder, login=None, tamper=False, prefix="", files_at="files", downloads=None):
     """Yield its URL. With `login` ("user:password") it wants that; `tamper` lists false hashes.
 
     It answers only under the path `prefix`, and has its files in the folder `files_at` there.
+    Given a list as `downloads`, it lets its answers be cached, and notes each path that it sends.
     """
 
     def listing(project):
@@ -45,11 +46,13 @@ def serve_index(folder, login=None, tamper=False, prefix="", files_at="files"):
             body = body if admitted else b""
             self.send_header("Content-Type", "text/html" if kind == "simple" else "application/zip")
             self.send_header("Content-Length", str(len(body)))
-            self.send_header("Cache-Control", "no-store")
+            self.send_header("Cache-Control", "no-store" if downloads is None else "max-age=600")
             self.end_headers()
             return body
 
         def do_GET(self):
+            if downloads is not None:
+                downloads.append(self.path)
             self.wfile.write(self.do_HEAD())
 
         def log_message(self, *_):

@@ -51,7 +51,7 @@ def fill_environment(
         with cached.changing(anew=anew):
             if anew:
                 environment.add_hooks()
-            environment.install(static + dynamic, upgrade=anew)
+            environment.install(static + dynamic, refresh=anew)
             siblings = sibling_digests(context.request, environment.venv.installed())
             cached.filled_from.update(
                 static=static_key, dynamic=memos.cache_key(dynamic), siblings=siblings

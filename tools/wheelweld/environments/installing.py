@@ -15,6 +15,7 @@ from packaging.utils import canonicalize_name
 
 from wheelweld import secrets
 from wheelweld.environments.uv import UnreadableCacheError, run_uv
+from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
 
 # A line of `--dry-run`, as in " + demo @ file:///demo-1-py3-none-any.whl" or " - numpy==2.3.0".
@@ -35,10 +36,10 @@ def install_into(
         command = ("pip", "install", f"--python={python}", *arguments, "--", *requirements)
         return run_uv(*command, purpose=purpose, for_build=for_build, with_stderr=with_stderr)
 
-    # uv keeps an unpacked copy of each wheel that it installs, and each edit makes a new wheel. So
-    # those that are given by file go in first, without the cache, and then count as installed.
-    if any("file:" in argument for argument in (*requirements, *options)):
+    if "--refresh" in options or any("file:" in text for text in (*requirements, *options)):
         changes = _CHANGE.findall(run(*options, "--dry-run", with_stderr=True))
+        # uv keeps an unpacked copy of each wheel that it installs, and each edit makes a new wheel.
+        # So those that are given by file go in first, with no cache, and then count as installed.
         wheels = {name: name + rest for _, name, rest in changes if WHEEL_FILE.match(rest)}
         if wheels:
             # Removals come first, since one may take a file that a new wheel has too.
@@ -49,7 +50,18 @@ def install_into(
                 return
             done = {"--reinstall", *(f"--reinstall-package={name}" for name in wheels)}
             options = [option for option in options if option not in done]
-    install_verified(site_packages, lambda *more: run(*options, *more), only_links=True)
+
+    def install(*more: str) -> None:
+        if "--refresh" in options and not more:
+            # The dry run has read the index anew, and many mirrors would send each wheel again.
+            # Offline, --upgrade refreshes only the wheels of folders, which may have been rebuilt.
+            others = (option for option in options if option != "--refresh")
+            with suppress(WheelweldError):  # as when uv's cache lacks one
+                run(*others, "--offline", "--upgrade")
+                return
+        run(*options, *more)
+
+    install_verified(site_packages, install, only_links=True)
 
 
 def install_wheel_files(python: Path, requirements: Iterable[str], *, purpose: str) -> None:

@@ -84,7 +84,7 @@ def _run_backend(context: BuildContext) -> Path:
     backend, environment = Backend(context, partial(_run_hook, context)), context.environment
     environment.create()
     static = backend.static_requires()
-    environment.install(static, upgrade=True)
+    environment.install(static, refresh=True)
     if dynamic := backend.dynamic_requires():
         environment.install(static + dynamic)
     environment.verify()

@@ -38,7 +38,7 @@ class BuildEnvironment:
         for name, text in hook_files().items():
             write_text(site_packages / name, text)
 
-    def install(self, requirements: list[str], *, upgrade: bool = False) -> None:
+    def install(self, requirements: list[str], *, refresh: bool = False) -> None:
         """Have it hold these and what they need, and nothing else."""
         toolkit = self._request.toolkit
         # A backend may ask for the bindings, where the sources do not name them.
@@ -49,7 +49,7 @@ class BuildEnvironment:
                 self.create()
             return
         try:
-            self._run_uv(requirements, upgrade=upgrade)
+            self._run_uv(requirements, refresh=refresh)
         except UnresolvableError as error:
             if toolkit and "cuda-bindings" in str(error) and not error.fix:
                 error.fix = (
@@ -85,7 +85,7 @@ class BuildEnvironment:
                 fix="remove whatever overrides its version, such as UV_OVERRIDE",
             )
 
-    def _run_uv(self, requirements: list[str], *, upgrade: bool) -> None:
+    def _run_uv(self, requirements: list[str], *, refresh: bool) -> None:
         # As constraints, siblings are installed only if required, and then from these very files.
         wheels = self._request.sibling_wheels
         for_torch = self._torch.constraints(requirements, self.venv)
@@ -94,8 +94,8 @@ class BuildEnvironment:
         options = ["--exact", f"--constraint={self._constraints_file.as_uri()}"]
         if for_torch and not any("triton" in line.lower() for line in requirements):
             options += self._without_triton()
-        if upgrade:
-            options.append("--upgrade")
+        if refresh:
+            options.append("--refresh")
         purpose = f"install the build requirements of {self._request.label}"
         install = partial(
             self._request.resolver.install,
