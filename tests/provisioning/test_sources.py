@@ -56,6 +56,8 @@ def test_links_are_followed_but_not_round_in_circles(tmp_path):
         ("from cuda.bindings.nvrtc cimport nvrtcProgram", "nvrtc"),
         ('cdef extern from "<cuda_runtime_api.h>":', "crt cccl"),
         ("#include <cuda/tma>", "crt cccl"),
+        ("#include <crt/host_config.h>", "crt cccl"),
+        ("#include <nccl.h>", "crt cccl"),
         ("#if __has_include(<cuda/tma>)\n#include <cuda/tma>\n#endif", ""),
         ("#  include <cublas_v2.h>", "cublas crt cccl"),
         ("#include <c10/cuda/CUDAStream.h>", "crt cccl"),

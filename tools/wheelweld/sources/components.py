@@ -25,6 +25,9 @@ _RUNTIME = ("crt", "cccl")
 _NEEDS = {
     r"cyruntime|cuda_(runtime|fp\d+|bf16|occupancy)\w*\.h": _RUNTIME,
     r"(builtin|driver|library|vector)_types\.h": _RUNTIME,
+    # What a build is seen to miss, when another project's header has included the runtime's.
+    r"crt/[\w.]+": _RUNTIME,
+    r"(nccl|cudnn|cudss|cutensor|nvshmem)\w*\.h": _RUNTIME,
     r"(cuda/[\w/]+|nv/target|(cub|thrust)/[\w/.]+|cooperative_groups\.h|cuComplex\.h)": _RUNTIME,
     # cydriver and cyruntime include these in some releases of the bindings and not in others.
     r"cydriver|cyruntime|cudaProfiler\.h|cuda_profiler_api\.h": ("profiler",),
