@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import pytest
 
-from support.image import python_prefix, stand_in_image
+from support.image import python_prefix
 from support.projects import Wheelweld
 
 ROOT = Path(__file__).parents[2]
@@ -114,12 +114,7 @@ def test_only_wildcards_and_spacing_may_differ_from_the_page(shown, printed, mat
 
 
 @pytest.mark.tier("slow")
-def test_the_reader_gets_to_a_tagged_commit_with_nothing_left_over(shell):
+def test_the_reader_gets_to_a_tagged_commit_and_a_release_that_runs_beside_the_floor(shell):
     status, printed = run(shell, "git describe --tags && git status --porcelain\n")
     assert (status, lines(printed)) == (0, ["v0.1.0"])
-
-
-@pytest.mark.tier("docker")
-def test_the_reader_gets_a_release_that_runs_beside_the_floor(shell):
-    run(shell, f"export CIBW_MANYLINUX_X86_64_IMAGE={stand_in_image()}\n")
     follow(shell, RELEASE)
