@@ -1,6 +1,7 @@
 """Time a release of one Python from an empty cache, and again after one edit.
 
-It needs Docker. Undoing the edit is an edit too, after which the bytes must be the cold run's.
+Undoing the edit is an edit too, after which the bytes must be the cold run's. With
+`--builder cibuildwheel` it needs Docker.
 """
 
 import argparse
@@ -10,12 +11,17 @@ from typing import NamedTuple
 
 from generated import generate, timed, wheelweld, work_folder, write_module
 
+from wheelweld.building.builders.sysroot.pythons import oldest_system_python
+from wheelweld.config.platforms import host_platform
+from wheelweld.config.settings import BUILDERS, SYSROOT
+from wheelweld.config.targets import Target
 from wheelweld.config.versions import Versions
-from wheelweld.console import format_table
+from wheelweld.console import Progress, format_table
 from wheelweld.cuda.toolkit import provide_toolkit
 
 # A container is no child of ours, so its CPU time is read from a control group of its own.
 GROUP = "wheelweldbenchmark.slice"
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 class Run(NamedTuple):
@@ -32,12 +38,11 @@ def container_seconds() -> float:
     return 0
 
 
-def release(project: Path, output: Path) -> Run:
-    python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    command = wheelweld("release", "--python", python, "-o", output)
+def release(project: Path, builder: str, output: Path) -> Run:
+    command = wheelweld("release", "--builder", builder, "--python", PYTHON, "-o", output)
     engine, before = f"docker; create_args: --cgroup-parent={GROUP}", container_seconds()
     here = timed(command._replace(cwd=project, variables={"CIBW_CONTAINER_ENGINE": engine}))
-    if not (inside := container_seconds() - before):
+    if not (inside := container_seconds() - before) and builder != SYSROOT:
         sys.exit("the containers' CPU time cannot be read: Docker must run on this Linux machine")
     return Run(here.wall, here.cpu + inside, {w.name: w.read_bytes() for w in output.glob("*.whl")})
 
@@ -45,17 +50,20 @@ def release(project: Path, output: Path) -> Run:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--modules", type=int, default=40)
-    modules = parser.parse_args().modules
+    parser.add_argument("--builder", choices=BUILDERS, default=SYSROOT)
+    args = parser.parse_args()
     with work_folder() as work:
         for cuda in Versions().cuda:  # or the cold run would be timed on fetching them
             provide_toolkit(cuda, ["profiler"])
-        generate(project := work / "project", modules)
+        if args.builder == SYSROOT:
+            oldest_system_python(Target(host_platform(), PYTHON), Progress())
+        generate(project := work / "project", args.modules)
         (project / "MANIFEST.in").write_text("recursive-include bench *.pyx *.pxd\n")
-        cold = release(project, work / "cold")
+        cold = release(project, args.builder, work / "cold")
         write_module(project, 0, revision=1)
-        edited = release(project, work / "edited")
+        edited = release(project, args.builder, work / "edited")
         write_module(project, 0, revision=0)
-        undone = release(project, work / "undone")
+        undone = release(project, args.builder, work / "undone")
 
     same = undone.wheels == cold.wheels != edited.wheels
     wall, cpu = edited.wall / cold.wall, edited.cpu / cold.cpu

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.skipif(
 
 OWN_OPTIONS = "[tool.cibuildwheel]\nbuild-verbosity = 1\n"
 NEEDS_TORCH = '[build-system]\nrequires = ["torch>=2.9"]\n'
+TORCH_FOR_12 = '[tool.wheelweld.cu12]\nbuild-requires = ["torch"]\n'
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +56,7 @@ def target(label):
         ("[tool.wheelweld]\nbuilder = 'cibuildwheel'", "linux-64/3.12", "sysroot", "sysroot"),
         (NEEDS_TORCH, "linux-64/3.12", None, "sysroot"),
         (NEEDS_TORCH, "linux-aarch64/3.12", None, "cibuildwheel"),
+        (TORCH_FOR_12, "linux-aarch64/3.12", None, "cibuildwheel"),
     ],
 )
 def test_the_choice(tmp_path, settings, label, asked_for, chosen):

@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 
 from support.cache import conda_env
 from support.projects import PROJECTS, Wheelweld, c_module, edit, write
-from support.tiny_c import compile_library
+from support.tiny_c import compile_library, library
 from support.wheels import contents
 from wheelweld.building.builders.sysroot import pins
 from wheelweld.building.builders.sysroot.gcc import provide_gcc
@@ -200,6 +200,15 @@ def test_a_module_that_imports_only_under_a_newer_glibc_is_refused(wheelweld, sa
     refusal = wheelweld.run("release", cwd=root, status=1).stderr
     assert "undefined symbol: gettid" in refusal
     assert USE_A_CONTAINER in refusal.rpartition("fix: ")[2]
+
+
+@slow
+def test_a_ready_made_binary_is_data_for_the_other_processor(wheelweld, sample):
+    root = declare(write(sample("ready-made"), {"demo/work.bin": library("n", 0)}), ARM, X86)
+    pure, native = (entry["file"] for entry in release(wheelweld, root))
+    assert pure == "demo-1.0-py3-none-any.whl"
+    assert native.startswith("demo-1.0-py3-none-manylinux")
+    assert native.endswith("_x86_64.whl")
 
 
 @slow

@@ -15,7 +15,7 @@ extern "C" void report() {
         out << " caught " << std::uncaught_exceptions();
     }
     struct Thrower : c10::WarningHandler {
-        void process(const c10::Warning &) override { std::filesystem::file_size("/no/such/file"); }
+        void process(const c10::Warning &) override { std::filesystem::current_path("/no/such"); }
     } thrower;
     c10::WarningUtils::WarningHandlerGuard guard(&thrower);
     try {

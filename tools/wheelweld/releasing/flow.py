@@ -138,6 +138,8 @@ def _build(
         if not assembly.is_pure(package):  # which may be news: it can ship a ready-made binary
             spec, must_import = _for_this_machine(spec, [package]), True
         targets = [target for target in spec.targets if admits_python(pythons, target.python)]
+        # Or a wheel that is pure for another processor would be taken to serve this one too.
+        targets.sort(key=lambda target: target.platform != host_platform())
         for target in targets:
             has_own_python = spec.builders_of(target) == {SYSROOT}
             if must_import and target.platform == host_platform() and not has_own_python:

@@ -12,7 +12,7 @@ from wheelweld.building.builder import Artifact, Builder, BuildRequest, PureWhee
 from wheelweld.building.builders.sysroot.cxx_runtime import STATIC_REFUSAL
 from wheelweld.building.builders.sysroot.gcc import GLIBC, GLIBC_NAME, Gcc, provide_gcc
 from wheelweld.building.builders.sysroot.pythons import oldest_system_python
-from wheelweld.building.builders.sysroot.toolchains import NOT_FOR_RELEASES
+from wheelweld.building.builders.sysroot.toolchains import USERS_FLAGS
 from wheelweld.building.diagnosis import BuildFailedError
 from wheelweld.building.platform_tags import tagged_for_platform, with_installable_siblings
 from wheelweld.building.repair import repair_wheel
@@ -32,11 +32,13 @@ _NOT_BY_CROSS_COMPILING = (
 # What a failed build may have printed, and the cure. The first that matches counts.
 _FIXES = {
     re.escape(STATIC_REFUSAL): "drop -static-libstdc++, or release with `--builder cibuildwheel`",
+    r"unsupported GNU version": f"{USE_A_CONTAINER}: an older gcc",
+}
+_CROSS_FIXES = {
     r"which needs QEMU|[Cc]an ?not run test applications|exe_wrapper is needed": (
         "install QEMU's user-mode emulator (Debian: `apt-get install qemu-user`)"
     ),
     r"Exec format error|skipping incompatible|file in wrong format": _NOT_BY_CROSS_COMPILING,
-    r"unsupported GNU version": f"{USE_A_CONTAINER}: an older gcc",
 }
 _NOT_FOUND = re.compile(
     r"fatal error: \S+: No such file|cannot find -l|Could NOT find|Dependency \S+ not found"
@@ -59,30 +61,21 @@ class SysrootBuilder:
         """The wheel comes repaired, as its siblings' builds need it."""
         spec, target = request.spec, request.spec.target
         assert target
-        if unused := [
-            name for name in NOT_FOR_RELEASES if os.environ.get(name) and "PATH" not in name
-        ]:
+        if unused := list(filter(os.environ.get, USERS_FLAGS)):
             self._progress.note(f"{request.label}: a release does not use your {', '.join(unused)}")
         artifact = self._compile(request, output_dir / "unrepaired")
         _refuse_what_is_of_this_machine(request, artifact)
         if spec.is_cross:
-            _refuse_binaries_for_this_machine(request, artifact.path)
+            _refuse_binaries_for_this_machine(request, artifact)
         wheel = tagged_for_platform(spec, artifact.path, output_dir / "tagged", NO_CACHE)
         if wheel.name.endswith("-any.whl") and not self._accept_pure:
             raise PureWheelError(f"{request.label} has nothing compiled in it")
         with self._progress.task(f"{request.label}: repair"):
             gcc = provide_gcc(target.platform, self._progress)
             wheel = _repair(request, replace(artifact, path=wheel), gcc, output_dir)
-        return replace(
-            artifact,
-            path=wheel,
-            built_with={
-                **artifact.built_with,
-                PYTHON: spec.python,
-                "sysroot": f"glibc {GLIBC_NAME}",
-            },
-            importer=oldest_system_python(target, self._progress),
-        )
+        built_with = {**artifact.built_with, PYTHON: spec.python, "sysroot": f"glibc {GLIBC_NAME}"}
+        importer = oldest_system_python(target, self._progress)
+        return replace(artifact, path=wheel, built_with=built_with, importer=importer)
 
     def repair(self, request: BuildRequest, built: Artifact, output_dir: Path) -> Path:
         return built.path
@@ -93,7 +86,8 @@ class SysrootBuilder:
         try:
             return self._local.build(request, output_dir)
         except BuildFailedError as error:
-            fixes = (fix for cause, fix in _FIXES.items() if re.search(cause, error.output))
+            known = _FIXES | _CROSS_FIXES if request.spec.is_cross else _FIXES
+            fixes = (fix for cause, fix in known.items() if re.search(cause, error.output))
             missing = _IF_A_SYSTEM_LIBRARY if _NOT_FOUND.search(error.cause) else ""
             error.fix = next(fixes, error.fix or missing)
             raise
@@ -108,10 +102,10 @@ def _refuse_what_is_of_this_machine(request: BuildRequest, artifact: Artifact) -
         )
 
 
-def _refuse_binaries_for_this_machine(request: BuildRequest, wheel: Path) -> None:
+def _refuse_binaries_for_this_machine(request: BuildRequest, artifact: Artifact) -> None:
     """One that the package ships ready-made is data, as it is under any builder."""
-    shipped = set(map(os.path.basename, request.snapshot.files))
-    for path, binary in read_binaries(wheel).items():
+    shipped = set(map(os.path.basename, [*request.snapshot.files, *map(str, artifact.discovered)]))
+    for path, binary in read_binaries(artifact.path).items():
         if binary.platform == host_platform().name and os.path.basename(path) not in shipped:
             raise WheelweldError(
                 f"{request.label} holds {path}, which is for {binary.platform}",

@@ -38,9 +38,12 @@ _OF_ANOTHER_COMPILER = """
     _CONDA_PYTHON_SYSCONFIGDATA_NAME _PYTHON_HOST_PLATFORM _PYTHON_SYSCONFIGDATA_NAME
 """.split()  # noqa: SIM905
 # With these, one commit would give other binaries in another shell.
-NOT_FOR_RELEASES = """
+USERS_FLAGS = """
     CFLAGS CPPFLAGS CXXFLAGS LDFLAGS CUDAFLAGS NVCC_APPEND_FLAGS NVCC_PREPEND_FLAGS
     CUDAARCHS TORCH_CUDA_ARCH_LIST CMAKE_ARGS CMAKE_BUILD_TYPE
+""".split()  # noqa: SIM905
+# And these lead to the headers and libraries of this machine.
+_USERS_PATHS = """
     CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LD_LIBRARY_PATH LD_RUN_PATH LIBRARY_PATH
     CMAKE_PREFIX_PATH PKG_CONFIG_PATH
 """.split()  # noqa: SIM905
@@ -73,7 +76,9 @@ def why_unavailable(package: Package, target: Target) -> str | None:
     for platform in (target.platform, here):
         if pins.python_set(platform.name, target.python) not in sets:
             return f"the sysroot toolchain has no Python {target.python} for {platform.name}"
-    if target.platform != here and any(map(names_torch, package.build_requires)):
+    tables = [package.settings.of_every_variant, *package.settings.of_variant.values()]
+    requires = [*package.build_requires, *(line for t in tables for line in t.build_requires)]
+    if target.platform != here and any(map(names_torch, requires)):
         return f"{package.name} cannot be cross-compiled, as its build links this machine's torch"
     return None
 
@@ -117,7 +122,7 @@ def sysroot_toolchain(request: BuildRequest, progress: Progress) -> Toolchain:
     return replace(
         toolchain,
         variables={**toolchain.variables, **archives.REPRODUCIBLE},
-        withheld=[*toolchain.withheld, *NOT_FOR_RELEASES],
+        withheld=[*toolchain.withheld, *USERS_FLAGS, *_USERS_PATHS],
         confined_to=[str(folder.resolve()) for folder in own],
     )
 
