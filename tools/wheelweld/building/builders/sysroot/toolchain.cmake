@@ -17,6 +17,4 @@ if(DEFINED ENV{WHEELWELD_CROSS_PROCESSOR})
   # The linker searches these by itself, so they need no RPATH.
   string(REPLACE ":" ";" _wheelweld_libraries "$ENV{WHEELWELD_LIBRARY_PATH}")
   list(APPEND CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES ${_wheelweld_libraries})
-  # FindPython then asks the interpreter, through that emulator, what its modules are called.
-  set(CMAKE_POLICY_DEFAULT_CMP0190 NEW)
 endif()

@@ -139,6 +139,8 @@ def _for_cross_compiling(
         # For programs that only the build runs.
         "CC_FOR_BUILD": shlex.quote(str(native.programs / "gcc")),
         "CXX_FOR_BUILD": shlex.quote(str(native.programs / "g++")),
+        # FindPython then asks the interpreter for SOABI. The toolchain file is too late for it.
+        "CMAKE_ARGS": "-DCMAKE_POLICY_DEFAULT_CMP0190=NEW",
         "WHEELWELD_CROSS_PROCESSOR": gcc.platform.machine,
         "WHEELWELD_CROSS_EMULATOR": str(helpers / "emulator"),
         "WHEELWELD_QEMU": qemu or "",
