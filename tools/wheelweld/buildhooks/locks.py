@@ -6,7 +6,8 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from typing import BinaryIO
 
 from . import settings
 from .observation import unobserved
@@ -37,16 +38,19 @@ else:
     @contextmanager
     def job_slot() -> Iterator[None]:
         """Wait until fewer jobs run than `-j` allows, in all the builds of this command."""
-        while True:
-            for slot in settings.current().job_slots:
-                with open(slot, "ab") as stream:
-                    try:
-                        fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    except BlockingIOError:
-                        continue
-                    yield
-                    return
-            time.sleep(0.01)
+        with ExitStack() as files:
+            # Once, since each `open` stops for the observer.
+            slots = [files.enter_context(open(slot, "ab")) for slot in settings.current().job_slots]
+            while not any(map(_try_to_lock, slots)):
+                time.sleep(0.01)
+            yield
+
+    def _try_to_lock(stream: BinaryIO) -> bool:
+        try:
+            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
 
     @contextmanager
     def sole_writer(output: str) -> Iterator[None]:
