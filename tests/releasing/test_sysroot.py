@@ -2,7 +2,10 @@
 
 import io
 import json
+import os
+import shlex
 import shutil
+import signal
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -190,6 +193,34 @@ def test_what_takes_from_this_machine_is_refused(
     assert said.format(machine=machine) in refusal
     assert USE_A_CONTAINER in refusal.rpartition("fix: ")[2]
     assert not (root / "dist").exists()
+
+
+@slow
+@pytest.mark.parametrize(
+    ("platform", "said"),
+    [(X86, "needs more than a system with glibc 2.28 has"), (ARM, "which is for linux-64")],
+)
+def test_a_binary_that_the_build_copies_from_this_machine_is_refused(
+    wheelweld, sample, tmp_path, platform, said
+):
+    root = declare(sample("c-module"), platform)
+    source = write(tmp_path, {"new.c": "int gettid(void); int f(void) { return gettid(); }"})
+    subprocess.run(["cc", "-shared", "-fPIC", "new.c", "-o", "libnew.so"], cwd=source, check=True)
+    data = f"import shutil\nshutil.copy({str(source / 'libnew.so')!r}, 'data')\n"
+    data += "setup(packages=['data'], package_data={'data': ['*.so']}, "
+    edit(write(root, {"data/__init__.py": ""}) / "setup.py", "setup(", data)
+    refusal = wheelweld.run("release", cwd=root, status=1).stderr
+    assert said in refusal
+    assert USE_A_CONTAINER in refusal.rpartition("fix: ")[2]
+
+
+def test_with_no_qemu_a_test_program_stops_the_build_instead_of_failing():
+    """CMake would go on with the failure as the program's answer."""
+    emulator = shlex.quote(str(Path(pins.__file__).with_name("emulator.sh")))
+    command = ["sh", "-c", f"sh {emulator} ./probe; echo went on"]
+    done = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (-signal.SIGTERM, "")
+    assert "the build runs ./probe, which needs QEMU" in done.stderr
 
 
 @slow
