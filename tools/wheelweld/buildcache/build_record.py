@@ -44,7 +44,7 @@ def build_key(context: BuildContext, of_command: BuildKey) -> BuildKey:
         "the toolkit": request.toolkit,
         "the architectures or nvcc's compiler": (request.kernels, toolchain.nvcc_host),
         "the package's settings": request.spec.settings,
-        "--debug-info": final_compile_flags(request, toolchain, context.build_dir),
+        "the compiler's flags": final_compile_flags(request, toolchain, context.build_dir),
         "uv.lock or [tool.uv]": request.resolver.fingerprint,
     }
     return {

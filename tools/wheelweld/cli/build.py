@@ -30,9 +30,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_targets(parser)
     add_build_options(parser)
     add_verbosity_options(parser)
-    parser.add_argument("-o", "--output-dir", type=Path, metavar="DIR", help="default: dist/")
     parser.add_argument(
-        "--name", help="the project name of the result, if the builds are NAME-cu12 and NAME-cu13"
+        "-o", "--output-dir", type=Path, metavar="DIR", help="where the wheels go (default: dist/)"
+    )
+    parser.add_argument(
+        "--name", help="the merged wheel's name, if the builds are named NAME-cu12 and NAME-cu13"
     )
     parser.add_argument(
         "--import-all",

@@ -36,19 +36,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--changed-since",
         metavar="REF",
         default="",
-        help="only the packages that changed since this git ref, and their dependants",
+        help="only the packages that changed since this git ref, and their dependants; a change "
+        "outside every package, or none at all, selects them all",
     )
     parser.add_argument(
         "--runners",
         choices=("gpu", "hosted"),
         default="gpu",
-        help="hosted: put the jobs on GitHub's own runners, to be run with --no-gpu",
+        help="with hosted, put the jobs on GitHub's own runners, to be run with --no-gpu",
     )
     parser.add_argument(
         "--format",
         choices=("table", "json"),
         default="table",
-        help="json is what GitHub's strategy.matrix takes (default: %(default)s)",
+        help="with json, print what GitHub's strategy.matrix takes (default: %(default)s)",
     )
 
 

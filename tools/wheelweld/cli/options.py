@@ -10,7 +10,12 @@ from wheelweld.environments.pythons import find_pythons
 
 
 def add_targets(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("targets", nargs="*", metavar="PACKAGE|PATH", help="default: every package")
+    parser.add_argument(
+        "targets",
+        nargs="*",
+        metavar="PACKAGE|PATH",
+        help="a package's name, folder or path (default: every package)",
+    )
     parser.set_defaults(rest="targets")
 
 
@@ -31,18 +36,19 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="X.Y ...",
-        help="the toolkits to build against; a bare major means that of the versions file, and "
-        "cu12torch2.10 that one against this torch alone",
+        help="build only for these: a major such as 13, a toolkit such as 12.8, or a variant such "
+        "as cu12torch2.10",
     )
     add(
         "--python",
         action="append",
         default=[],
         metavar="VERSION|PATH|all",
-        help="may be repeated; all means the versions file's. Default: the one that runs wheelweld",
+        help="the Python to build for, or all those of ci/versions.yml; can be repeated (default: "
+        "the one that runs wheelweld)",
     )
     add_compile_options(parser)
-    add("--watch", action="store_true", help="do it again after each save, until Ctrl-C")
+    add("--watch", action="store_true", help="run again after each save, until Ctrl-C")
     add("--json", action="store_true", help="print the result as JSON")
 
 
@@ -54,9 +60,22 @@ def add_compile_options(parser: argparse.ArgumentParser) -> None:
         choices=TOOLCHAINS,
         help="on Linux, sysroot compiles with a release's gcc in place of this machine's",
     )
-    add("--repair", action="store_true", help="run auditwheel or delvewheel before the merge")
-    add("--dev", action="store_true", help="build unoptimised, and mark the version +dev")
-    add("--debug-info", action="store_true", help="keep debug information")
+    add(
+        "--repair",
+        action="store_true",
+        help="run auditwheel or delvewheel before the merge; needs the extra `repair`",
+    )
+    add(
+        "--dev",
+        action="store_true",
+        help="compile without optimisation, and add +dev to the version so that PyPI refuses the "
+        "wheel",
+    )
+    add(
+        "--debug-info",
+        action="store_true",
+        help="keep debug information, with the paths of your checkout",
+    )
     add(
         "--refresh",
         action="store_true",
@@ -70,7 +89,7 @@ def add_jobs_option(parser: argparse.ArgumentParser) -> None:
         "-j",
         "--jobs",
         type=_count,
-        help="the compilers that may run at once (default: what the cores and free memory allow)",
+        help="how many compilers may run at once (default: what the cores and free memory allow)",
     )
 
 
@@ -78,7 +97,7 @@ def add_no_cache_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-cache",
         action="store_true",
-        help="build from nothing, with no hooks inside Cython or setuptools",
+        help="reuse nothing but downloads, and run Cython and setuptools exactly as pip would",
     )
 
 

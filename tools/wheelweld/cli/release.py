@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--snapshot",
         action="store_true",
-        help="a set for testing: dev and local versions pass, and no tag is looked at",
+        help="make a set for testing, which needs no tag and may have dev or local versions",
     )
     parser.add_argument(
         "--builder",

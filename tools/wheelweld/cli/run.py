@@ -27,20 +27,46 @@ from wheelweld.testing.suites import Failure
 
 def configure(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("id", nargs="?", metavar="JOB_ID", help="as `wheelweld matrix` lists it")
     which.add_argument(
-        "--all", action="store_true", help="every job of --workflow that fits this machine"
+        "id", nargs="?", metavar="JOB_ID", help="the job, as `wheelweld matrix` lists it"
+    )
+    which.add_argument(
+        "--all", action="store_true", help="run every job of --workflow that fits this machine"
     )
     add = parser.add_argument
-    add("--workflow", help="whose jobs --all runs; a JOB_ID is by default found in any")
-    add("--mode", action="append", default=[], help="with --all: only this MODE; can be repeated")
+    add("--workflow", help="the workflow whose jobs --all runs")
+    add(
+        "--mode",
+        action="append",
+        default=[],
+        help="with --all, run only the jobs of this mode; can be repeated",
+    )
     add("--file", type=Path, help="the matrix (default: ci/test-matrix.yml)")
-    add("--wheels", type=Path, metavar="DIR", help="the merged wheels (default: build them)")
-    add("--python", metavar="PATH", help="layer the job on this interpreter and its packages")
+    add(
+        "--wheels",
+        type=Path,
+        metavar="DIR",
+        help="the folder of merged wheels to test (default: build them)",
+    )
+    add(
+        "--python",
+        metavar="PATH",
+        help="use this interpreter and its packages, such as its torch, without changing them",
+    )
     add("--no-gpu", action="store_true", help="run the CPU part of a job that needs a GPU")
-    add("--packages", default="", metavar="A,B", help="test only these (default: all)")
-    add("--replay", type=Path, metavar="DIR", help="install just what this test-results/ records")
-    add("--blame", type=Path, metavar="DIR", help="find what broke the job since these results")
+    add("--packages", default="", metavar="A,B", help="test only these packages")
+    add(
+        "--replay",
+        type=Path,
+        metavar="DIR",
+        help="install exactly what the earlier run in this test-results/ did",
+    )
+    add(
+        "--blame",
+        type=Path,
+        metavar="DIR",
+        help="find what broke the job since the good run in this test-results/",
+    )
     add("--keep", action="store_true", help="keep the job's environment, and say how to enter it")
     add_no_cache_option(parser)
     add("--json", action="store_true", help="print the result as JSON")

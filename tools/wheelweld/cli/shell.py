@@ -24,7 +24,10 @@ from wheelweld.testing.shell import prepare_shell
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s MAJOR [PACKAGE|PATH ...] [options] [-- COMMAND ...]"
     parser.add_argument(
-        "cuda", nargs=1, metavar="MAJOR", help="as in 12 or cu12torch2.10, or a toolkit X.Y"
+        "cuda",
+        nargs=1,
+        metavar="MAJOR",
+        help="a major such as 12, a toolkit such as 12.8, or a variant such as cu12torch2.10",
     )
     add_targets(parser)
     parser.add_argument(
@@ -32,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs=1,
         default=[],
         metavar="VERSION|PATH",
-        help="default: the one that runs wheelweld",
+        help="the shell's Python (default: the one that runs wheelweld)",
     )
     add_compile_options(parser)
     add_verbosity_options(parser)

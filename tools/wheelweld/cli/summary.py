@@ -23,7 +23,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the jobs' results (default: %(default)s)",
     )
     add("--workflow", help="also name the jobs of this workflow that left no result")
-    add("--runners", choices=("gpu", "hosted"), default="gpu", help="as for `wheelweld matrix`")
+    add(
+        "--runners",
+        choices=("gpu", "hosted"),
+        default="gpu",
+        help="the runners of that workflow, as given to `wheelweld matrix`",
+    )
     add("--json", action="store_true", help="print the table as JSON")
 
 

@@ -38,15 +38,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--under",
         type=_variant,
         metavar="MAJOR",
-        help="build every major as usual, but run the tests under this one alone, or under one "
-        "variant, as in cu12torch2.10",
+        help="build every variant, but test only this major or variant, such as 12 or "
+        "cu12torch2.10",
     )
     parser.add_argument(
         "--pytest",
         type=_split_arguments,
         default=[],
         metavar="ARGUMENTS",
-        help="more arguments for pytest, as one word",
+        help="more arguments for pytest, in one string",
     )
 
 

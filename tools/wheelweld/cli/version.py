@@ -12,8 +12,10 @@ from wheelweld.process import quote
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("package", metavar="PACKAGE", help="its name, or its folder's")
-    parser.add_argument("new_version", metavar="VERSION", help="such as 1.2.3 or 1.3.0.dev0")
+    parser.add_argument("package", metavar="PACKAGE", help="the package's name, or its folder's")
+    parser.add_argument(
+        "new_version", metavar="VERSION", help="the new version, such as 1.2.3 or 1.3.0.dev0"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
