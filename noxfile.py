@@ -91,6 +91,16 @@ def lint(session: nox.Session) -> None:
     session.run(find_actionlint(session), external=True)
 
 
+@nox.session(default=False, venv_backend="uv", reuse_venv=True)
+def docs(session: nox.Session) -> None:
+    """Write the tables of flags, and build the site into build/site. `-- --check` writes none."""
+    session.install(*TOOL, "--group=docs")
+    prologue = "from command_reference import table"
+    mode = "--check" if "--check" in session.posargs else "-r"
+    session.run("cog", mode, "-P", "-I", "scripts", "-p", prologue, "docs/reference/commands.md")
+    session.run("mkdocs", "build")
+
+
 def find_actionlint(session: nox.Session) -> str:
     """Its makers publish no wheel."""
     prefix = session.cache_dir.resolve() / "actionlint"

@@ -1,5 +1,5 @@
 # Where the wheels are tested. `wheelweld matrix --workflow NAME` lists the jobs, and
-# docs/matrix.md describes this file. An axis that is left out has every value of versions.yml.
+# docs/reference/matrix.md describes this file. An axis that is left out has every value of versions.yml.
 format: 1
 
 # A job sets no driver mode, so each mode needs machines of its own.

@@ -1,4 +1,4 @@
-# wheelweld's own lint and tests. The other workflows here are those that `wheelweld init` writes.
+# wheelweld's own lint, docs and tests. The other workflows here are those that `wheelweld init` writes.
 name: tool
 
 on:
@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, tests]
+        session: [lint, docs, tests]
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -38,3 +38,6 @@ jobs:
       - run: python noxfile.py -s "$SESSION"
         env:
           SESSION: ${{ matrix.session }}
+      - name: The generated tables are current
+        if: matrix.session == 'docs'
+        run: git diff --exit-code

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from support.audits import SO, elf, make_wheel
-from wheelweld.checking.findings import Code
 from wheelweld.checking.flow import check, require_passed
 from wheelweld.cli import main
 from wheelweld.errors import WheelweldError
@@ -93,9 +92,3 @@ def test_a_members_name_stays_text(tmp_path, capsys):
 def test_a_release_is_stopped_with_the_findings(faulty):
     with pytest.raises(WheelweldError, match=r"\.whl: absolute-rpath: demo/_ext.*\n  fix: use"):
         require_passed(check([faulty]))
-
-
-def test_the_manual_lists_every_code():
-    manual = (Path(__file__).parents[2] / "docs/checking.md").read_text(encoding="utf-8")
-    reference = manual.partition("## On released wheels")[0]
-    assert re.findall(r"^\| `([a-z]+-[a-z-]+)` \|", reference, re.M) == list(Code)

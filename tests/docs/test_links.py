@@ -1,10 +1,12 @@
+"""The links of the pages that are not in the site. MkDocs checks those that are."""
+
 import re
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "docs/index.md"]
 
 
 def prose(page):
@@ -33,6 +35,6 @@ def test_every_link_leads_somewhere(page):
     assert broken == []
 
 
-def test_the_readme_leads_to_every_page():
-    readme, *manual = PAGES
-    assert set(manual) - {target for target, _ in links(readme)} == set()
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/index.md"
+    assert {*ROOT.glob("docs/**/*.md")} - {target for target, _ in links(index)} == {index}

@@ -1,0 +1,5 @@
+from hello_versions.headers import version
+
+
+def report() -> str:
+    return "built for CUDA {}.{}".format(*version())
