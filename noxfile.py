@@ -74,7 +74,9 @@ def oldest(session: nox.Session) -> None:
 def run_pytest(session: nox.Session, *arguments: str) -> None:
     # The tests start wheelweld hundreds of times, and the longest files have the fewest tests.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
-    workers = ["--numprocesses=auto", "--dist=loadfile", "--no-loadscope-reorder"]
+    # They spend a third of their time waiting, for the index or the observer.
+    count = (os.cpu_count() or 1) + 1
+    workers = [f"--numprocesses={count}", "--dist=loadfile", "--no-loadscope-reorder"]
     session.run("pytest", *workers, *arguments, *session.posargs)
 
 
