@@ -20,7 +20,12 @@ def test_a_header_that_is_not_generated_yet(wheelweld, c_project):
 
 
 @pytest.mark.parametrize(
-    ("header", "fix"), [("nvrtc.h", 'fix: list "nvrtc" under'), ("cudnn.h", None)]
+    ("header", "fix"),
+    [
+        ("nvrtc.h", 'fix: list "nvrtc" under'),
+        ("cudnn.h", "fix: list NVIDIA's wheel of cudnn under `build-requires`"),
+        ("absent.h", None),
+    ],
 )
 def test_a_header_of_the_toolkit_that_the_settings_leave_out(wheelweld, c_project, header, fix):
     write(c_project, {"demo.c": c_module("1", f"#include <{header}>")})

@@ -6,13 +6,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from merge_wheels import Variant
 from wheelweld import process
 from wheelweld.buildhooks.compiler_command import Command
 from wheelweld.buildhooks.journal import Invocation
 from wheelweld.building.builder import BuildRequest, ToolsUsed
 from wheelweld.building.journal import Journal
 from wheelweld.errors import WheelweldError
-from wheelweld.sources.components import components_used_by
+from wheelweld.sources.components import ADD_ON_HEADER, components_used_by
 
 BUILT_WITHOUT_HOOKS = (
     "the build failed with wheelweld's hooks in Cython and setuptools, so it ran the plain way"
@@ -164,7 +165,10 @@ def _fixes(request: BuildRequest, said: str) -> Iterator[str]:
         yield 'list "nvcc" under `toolkit-components` in [tool.wheelweld]'
     for header in _MISSING_HEADER.findall(said):
         components = sorted(components_used_by([f"#include <{header}>"]) - {"cudart"})
-        if request.toolkit and components:
+        if request.toolkit and (library := re.fullmatch(ADD_ON_HEADER, header)):
+            table = f"[tool.wheelweld.{Variant(request.toolkit.major)}]"
+            yield f"list NVIDIA's wheel of {library[1]} under `build-requires` in {table}"
+        elif request.toolkit and components:
             names = " and ".join(f'"{component}"' for component in components)
             yield f"list {names} under `toolkit-components` in [tool.wheelweld]"
     lacked = re.search(r"No module named '(\w+)'", said)

@@ -20,6 +20,8 @@ from wheelweld.sources.scripts import script_text
 
 _COMPILING_TOOLS = {"cython", "cuda-bindings", "cuda-python", "scikit-build-core", "meson-python"}
 
+ADD_ON_HEADER = r"(nccl|cudnn|cudss|cutensor|nvshmem)\w*\.h"  # of NVIDIA's, and not in the toolkit
+
 # The components behind each header, and behind each module of cuda.bindings that includes one.
 _RUNTIME = ("crt", "cccl")
 _NEEDS = {
@@ -27,7 +29,7 @@ _NEEDS = {
     r"(builtin|driver|library|vector)_types\.h": _RUNTIME,
     # What a build is seen to miss, when another project's header has included the runtime's.
     r"crt/[\w.]+": _RUNTIME,
-    r"(nccl|cudnn|cudss|cutensor|nvshmem)\w*\.h": _RUNTIME,
+    ADD_ON_HEADER: _RUNTIME,
     r"(cuda/[\w/]+|nv/target|(cub|thrust)/[\w/.]+|cooperative_groups\.h|cuComplex\.h)": _RUNTIME,
     # cydriver and cyruntime include these in some releases of the bindings and not in others.
     r"cydriver|cyruntime|cudaProfiler\.h|cuda_profiler_api\.h": ("profiler",),
