@@ -9,6 +9,7 @@ from merge_wheels import merge
 from support.audits import SO, elf
 from support.fatbins import entry, of_entries
 from support.merging import SIMPLE, Site, make_inputs
+from support.tiny_c import needs_compiler
 from support.wheels import contents
 from wheelweld.building.distributions import read_distribution
 from wheelweld.checking.flow import check
@@ -80,6 +81,7 @@ def kernels(name, size):
     return header[:8] + struct.pack("<Q", size) + header[16:] + content
 
 
+@needs_compiler
 def test_a_wheel_over_the_limit_says_where_its_bytes_are(tmp_path):
     binary = elf() + of_entries(kernels("sm_80", 200 * 1048), kernels("sm_90", 400 * 1048))
     files = {"pkg/__init__.py": "", f"pkg/_ext{SO}": lambda major: binary + bytes([major])}

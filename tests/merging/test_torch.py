@@ -7,7 +7,8 @@ from merge_wheels import Variant, merge, read_manifest
 from merge_wheels._inspection import torch_used_by
 from support.audits import PYD, SO, WINDOWS, elf, pe
 from support.merging import Site
-from support.torches import CXX_SYMBOL, make_extension, make_torch
+from support.tiny_c import needs_compiler
+from support.torches import CXX_SYMBOL, MSVC_SYMBOL, make_extension, make_torch
 from support.wheels import contents, make_wheel
 from wheelweld.checking.flow import check
 from wheelweld.wheels import read_metadata
@@ -47,17 +48,22 @@ def test_labels(label, variant):
         ("_ZNK2at10TensorBase8data_ptrIfEEPT_v", True),
         ("_ZTVN5torch8autograd4NodeE", True),
         ("THPVariableClass", True),
-        ("?torchCheckFail@detail@c10@@YAXPEBD0I0@Z", True),
-        ("??0Error@c10@@QEAA@AEBV01@@Z", True),
         ("aoti_torch_get_dim", False),
         ("_ZNSt8ios_base4InitC1Ev", False),
     ],
 )
+@needs_compiler
 def test_the_symbols_tell_the_abi(tmp_path, symbol, is_cxx):
-    if symbol.startswith("?"):
-        built = make_wheel(tmp_path, {f"demo{PYD}": pe(f"c10.dll {symbol}")}, tag=WINDOWS)
-    else:
-        built = make_wheel(tmp_path, {f"demo{SO}": elf(imports=symbol)})
+    built = make_wheel(tmp_path, {f"demo{SO}": elf(imports=symbol)})
+    assert bool(torch_used_by(built).cxx_abi) == is_cxx
+
+
+@pytest.mark.parametrize(
+    ("symbol", "is_cxx"),
+    [(MSVC_SYMBOL, True), ("??0Error@c10@@QEAA@AEBV01@@Z", True), ("aoti_torch_get_dim", False)],
+)
+def test_the_symbols_of_a_dll_tell_the_abi(tmp_path, symbol, is_cxx):
+    built = make_wheel(tmp_path, {f"demo{PYD}": pe(f"c10.dll {symbol}")}, tag=WINDOWS)
     assert bool(torch_used_by(built).cxx_abi) == is_cxx
 
 
