@@ -81,7 +81,7 @@ def test_a_release_is_whole_verified_and_sealed(released, checkout):
         assert "setuptools" in built_with
     subprocess.run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=folder, check=True)
     assert json.loads((folder / "manifest.json").read_text())["tags"] == ["v1.0.0"]
-    assert git(checkout, "status", "--porcelain") == "?? dist/\n"
+    assert git(checkout, "status", "--porcelain") == ""  # dist/ ignores itself
 
 
 @pytest.mark.parametrize("version", PYTHONS)

@@ -16,7 +16,9 @@ from itertools import islice
 from wheelweld.checking.cython.image import Image
 
 IN_EVERY_MODULE = b"__main__"
-_NAME = re.compile(rb"(?!\d)\w+(?:\[(?:[^\0\[\]]|\[[^\0\[\]]*\])*\])?")  # as in `f[double[:]]`
+_IN_BRACKETS = rb"[^\0\[\]\x80-\xff]"
+# As in `f[double[:]]`.
+_NAME = re.compile(rb"(?!\d)\w+(?:\[(?:%s|\[%s*\])*\])?" % (_IN_BRACKETS, _IN_BRACKETS))
 _SIGNATURES = re.compile(rb"[ -~][\0 -~]*")
 _NOT_NUL = re.compile(rb"[^\0]")
 _LARGEST_TABLE = 1 << 26
