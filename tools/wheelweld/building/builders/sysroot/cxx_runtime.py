@@ -6,6 +6,7 @@ it can from the shared library, and only the newer functions from an archive.
 """
 
 import io
+import os
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
@@ -97,7 +98,8 @@ def _make_nonshared(folder: Path, programs: Path, shared: set[bytes]) -> None:
         for member in members:
             _defer_to_shared(member, shared, private)
         command: process.Command = [programs / "g++", "-O2", "-fPIC", "-xc++", "-c", "-"]
-        process.run([*command, "-o", "streams_init.o"], cwd=scratch, stdin=_STREAMS_INIT)
+        env = {"PATH": os.defpath}  # the user's CPATH and the like would reach every release
+        process.run([*command, "-o", "streams_init.o"], cwd=scratch, env=env, stdin=_STREAMS_INIT)
         archive = folder / "libstdc++_nonshared.a"
         process.run([programs / "ar", "rcsD", archive, "streams_init.o", *members], cwd=scratch)
 
