@@ -64,9 +64,10 @@ def test_a_program_may_have_an_executable_stack_and_so_may_its_libraries(tmp_pat
 def test_a_misaligned_segment_is_what_the_real_loader_refuses(tmp_path, shift):
     content = edited(library(), PT_LOAD, 8, "<Q", lambda offset: offset + shift)
     assert codes(tmp_path, {LIB: content}) == (["misaligned-segment"] if shift else [])
-    (tmp_path / "libk.so").write_bytes(content)
+    # Both cases may get one folder, and the loader would know the path from the first.
+    (file := tmp_path / f"libk{shift}.so").write_bytes(content)
     with pytest.raises(OSError, match="aligned") if shift else nullcontext():
-        ctypes.CDLL(tmp_path / "libk.so")
+        ctypes.CDLL(file)
 
 
 def test_an_old_glibc_holds_a_segment_to_its_own_alignment(tmp_path):
