@@ -28,7 +28,7 @@ def workspace(tmp_path):
 
 
 def uv(root, *arguments, **variables):
-    unset = ("CUDA_PATH", "CUDA_HOME", "VIRTUAL_ENV", "UV_CONSTRAINT")
+    unset = ("CUDA_PATH", "CUDA_HOME", "VIRTUAL_ENV", "UV_CONSTRAINT", "UV_PROJECT_ENVIRONMENT")
     inherited = {name: value for name, value in os.environ.items() if name not in unset}
     env = inherited | {"UV_PYTHON": sys.executable, "UV_NO_DEV": "1"} | variables
     command = [find_uv_bin(), *arguments]
