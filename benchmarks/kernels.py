@@ -14,6 +14,7 @@ from wheelweld.environments.virtual import Environment
 
 SAMPLES = Path(__file__).parents[1] / "tests/projects"
 KERNEL = """\
+#undef __CUDA_NO_HALF_CONVERSIONS__  // which torch defines
 #include <cuda_fp16.h>
 
 template <class T, int N> __global__ void stencil{index}(const T *in, T *out, int size) {{
