@@ -43,7 +43,9 @@ class ReleaseSpec:
         if tag:
             tags = [read_tag(project, tag)]
         else:
-            tags = _release_tags_at_head(project) if complete and not snapshot else []
+            tags = _release_tags(
+                project, _tags_at_head(project) if complete and not snapshot else []
+            )
         return cls(project, targets, complete, snapshot, tags, current_commit(project))
 
     @property
@@ -110,10 +112,10 @@ def _inputs(project: Project) -> set[Path]:
     return found.union(*(file.parents for file in found))
 
 
-def _release_tags_at_head(project: Project) -> list[Tag]:
-    """The tags of HEAD that name a version of this project's packages."""
+def _release_tags(project: Project, names: Sequence[str]) -> list[Tag]:
+    """Those of these tags that name a version of this project's packages."""
     tags = []
-    for name in _tags_at_head(project):
+    for name in names:
         with suppress(WheelweldError):
             tags.append(read_tag(project, name))
     return tags
@@ -144,14 +146,12 @@ def _tagged_elsewhere(
     project: Project, versions: Mapping[str, Version]
 ) -> Iterator[WheelweldError]:
     """For a HEAD with no tag. Its files would pass for those of the commit that has one."""
-    for name in _git(project, "tag").split():
-        with suppress(WheelweldError):
-            tag = read_tag(project, name)
-            if any(versions.get(package.name) == tag.version for package in tag.packages):
-                yield WheelweldError(
-                    f"HEAD is not the commit that has the tag '{name}'",
-                    fix="give HEAD a new version and tag, or pass --snapshot for a trial",
-                )
+    for tag in _release_tags(project, _git(project, "tag").split()):
+        if any(versions.get(package.name) == tag.version for package in tag.packages):
+            yield WheelweldError(
+                f"HEAD is not the commit that has the tag '{tag.name}'",
+                fix="give HEAD a new version and tag, or pass --snapshot for a trial",
+            )
 
 
 def _how_to_release(project: Project, package: Package, version: Version) -> str:
