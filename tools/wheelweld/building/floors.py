@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -53,7 +53,9 @@ def settle_floor(
     if request.cuda.floor:
         _require_release(project, request, stamp)
         return stamp, []
-    floor, reason = _find(request, stamp, wheel, options, progress, importer)
+    floor, reason = _find(
+        request, stamp, _Trials(request, stamp, wheel, options, progress, importer)
+    )
     note = f"the bindings floor of {stamp.variant} is {floor}, {reason}"
     return replace(stamp, bindings_floor=floor), [note]
 
@@ -78,15 +80,8 @@ def _require_release(project: Project, request: BuildRequest, stamp: Stamp) -> N
         ) from error
 
 
-def _find(
-    request: BuildRequest,
-    stamp: Stamp,
-    wheel: Path,
-    options: Options,
-    progress: Progress,
-    importer: Python | None,
-) -> tuple[str, str]:
-    """The floor and its reason. `stamp` has the toolkit's minor, and `wheel` no stamp yet."""
+def _find(request: BuildRequest, stamp: Stamp, trials: "_Trials") -> tuple[str, str]:
+    """The floor and its reason. `stamp` has the toolkit's minor."""
     assert stamp.bindings_floor
     minor, pin = stamp.bindings_floor, torchs_pin(stamp.cuda_major, stamp.toolkit)
     if pin and Version(pin) > Version(stamp.bindings or pin):
@@ -98,7 +93,7 @@ def _find(
         floor, what = candidates.popitem()
         return floor, f"{what}, as --dev tries none" + (f"; torch pins {pin}" if candidates else "")
 
-    trials, obstacles = _Trials(request, stamp, wheel, options, progress, importer), ""
+    obstacles = ""
     try:
         for floor, what in candidates.items():
             if not (obstacle := trials.obstacle(floor)):
@@ -113,60 +108,65 @@ def _find(
     return own, f"which it was built with{obstacles}"
 
 
+@dataclass(frozen=True)
 class _Trials:
     """Each compares an older release of cuda-bindings with the one that the build had."""
 
-    def __init__(
-        self,
-        request: BuildRequest,
-        stamp: Stamp,
-        wheel: Path,
-        options: Options,
-        progress: Progress,
-        importer: Python | None,
-    ) -> None:
-        self._request, self._stamp, self._wheel = request, stamp, wheel
-        self._policy, self._progress = options.cache, progress
-        is_native = request.spec.platform in (None, host_platform())
-        offered = [importer, *options.pythons] if importer and is_native else options.pythons
-        chosen = [python for python in offered if python.version == request.spec.python]
-        # The names in a release of the bindings are the same on each platform.
-        self._python = (
-            chosen[0] if chosen else find_python(request.spec.python if is_native else None)
-        )
-        self._importer = self._python if is_native else importer
+    request: BuildRequest
+    stamp: Stamp
+    wheel: Path  # with no stamp yet
+    options: Options
+    progress: Progress
+    builders_python: Python | None  # where the builder has its own to import in
+
+    @property
+    def _is_native(self) -> bool:
+        return self.request.spec.platform in (None, host_platform())
+
+    @cached_property
+    def _python(self) -> Python:
+        """It fetches the bindings, whose names are the same on each platform."""
+        wanted, offered = self.request.spec.python, self.options.pythons
+        if self.builders_python and self._is_native:
+            offered = [self.builders_python, *offered]
+        chosen = [python for python in offered if python.version == wanted]
+        return chosen[0] if chosen else find_python(wanted if self._is_native else None)
+
+    @property
+    def _importer(self) -> Python | None:
+        return self._python if self._is_native else self.builders_python
 
     @cached_property
     def reference(self) -> BindingsRelease:
-        if self._stamp.bindings:
-            return self._oldest(f"=={self._stamp.bindings}")
-        return newest_release(f"=={self._stamp.toolkit}.*", self._python)
+        if self.stamp.bindings:
+            return self._oldest(f"=={self.stamp.bindings}")
+        return newest_release(f"=={self.stamp.toolkit}.*", self._python)
 
     def obstacle(self, floor: str) -> str:
         """What keeps the wheel from working beside `floor`. Empty if nothing does."""
-        request, spec = self._request, self._request.spec
-        if Version(floor) >= Version(self._stamp.bindings or f"{self._stamp.cuda_major + 1}"):
+        request, spec = self.request, self.request.spec
+        if Version(floor) >= Version(self.stamp.bindings or f"{self.stamp.cuda_major + 1}"):
             return ""
-        if not self._importer and not floor.startswith(f"{self._stamp.toolkit}."):
+        if not self._importer and not floor.startswith(f"{self.stamp.toolkit}."):
             return f"a wheel for {spec.target} cannot be tried on this machine"
-        if not self._policy.enabled:
+        if not self.options.cache.enabled:
             return self._try(floor)
         # A trial is repeated only when something that it saw has changed.
-        wheels = [sha256(file) for file in (self._wheel, *request.sibling_wheels)]
-        given = self._stamp.bindings, spec.package.settings.skip_imports, self._python.build
+        wheels = [sha256(file) for file in (self.wheel, *request.sibling_wheels)]
+        given = self.stamp.bindings, spec.package.settings.skip_imports, self._python.build
         key = memos.cache_key(wheels, given, resolver_settings(), request.resolver.fingerprint)
         place = memos.cache_key(spec.package.path, spec.label, spec.python, spec.platform, floor)
         with locked(entry := cache_folder("floors") / place):
             obstacle = memos.load(entry / "trial.json", lambda by_key: str(by_key[key]))
-            if obstacle is None or not self._policy.results:
+            if obstacle is None or not self.options.cache.results:
                 obstacle = self._try(floor)
                 memos.save(entry / "trial.json", {key: obstacle})
         return obstacle
 
     def _try(self, floor: str) -> str:
-        with self._progress.task(f"{self._request.label}: try beside cuda-bindings {floor}"):
-            older = self._oldest(f">={floor},<{self._stamp.cuda_major + 1}")
-            if older.version == self._stamp.bindings:
+        with self.progress.task(f"{self.request.label}: try beside cuda-bindings {floor}"):
+            older = self._oldest(f">={floor},<{self.stamp.cuda_major + 1}")
+            if older.version == self.stamp.bindings:
                 return ""
             name = newer_name(self._identifiers, older, self.reference)
             # Even with such a name, the imports show whether any release will do.
@@ -177,19 +177,19 @@ class _Trials:
             return f"its code uses {name}, which is newer" if name else failure
 
     def _oldest(self, specifier: str) -> BindingsRelease:
-        return oldest_release(specifier, self._python, use_cache=self._policy.enabled)
+        return oldest_release(specifier, self._python, use_cache=self.options.cache.enabled)
 
     @cached_property
     def _identifiers(self) -> Identifiers:
-        snapshot = self._request.snapshot
+        snapshot = self.request.snapshot
         return Identifiers.of(f for f in snapshot.paths if is_built(snapshot.package.path, f))
 
     def _import_obstacle(self, floor: str, version: str, python: Python) -> str:
         """A failure counts only if it goes away beside the bindings that the build had."""
-        request, stamp = self._request, replace(self._stamp, bindings_floor=floor)
+        request, stamp = self.request, replace(self.stamp, bindings_floor=floor)
         with scratch_folder() as folder, temporary_environment(python) as environment:
             with merger_errors():  # merged, so that the selector loads the libraries that it links
-                merged = merge([stamp_wheel(self._wheel, stamp, folder / "stamped")], folder).wheel
+                merged = merge([stamp_wheel(self.wheel, stamp, folder / "stamped")], folder).wheel
             siblings = folder / "siblings.txt"
             write_text(siblings, "".join(f"{pinned_by_file(w)}\n" for w in request.sibling_wheels))
             modules = modules_in(merged, stamp.variant, request.spec.package.settings.skip_imports)
