@@ -33,6 +33,7 @@ NOT_REPEATED = (
     "tests/merging/test_properties.py",
     "tests/merging/test_python_modules.py",
     "tests/merging/test_selector.py",
+    "tests/merging/test_toolkit_libraries.py",
     "tests/merging/test_tools.py",
     "tests/packages/",
     "tests/releasing/test_join.py",
