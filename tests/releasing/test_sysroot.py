@@ -244,7 +244,11 @@ def test_a_ready_made_binary_is_data_for_the_other_processor(wheelweld, sample):
 
 @slow
 def test_a_local_build_can_ask_for_the_toolchain(wheelweld, sample):
-    root = write(sample("c-module"), {"demo.c": c_module("__GNUC__ * 1000 + __GLIBC_MINOR__")})
+    # Python's own flags have a signed integer wrap around. Without them, gcc takes this for true.
+    grows = "static volatile int most = INT_MAX;\nstatic int grows(int n) { return n + 1 > n; }"
+    source = c_module("__GNUC__ * 1000 + __GLIBC_MINOR__ + 100 * grows(most)", grows)
+    root = write(sample("c-module"), {"demo.c": source})
+    del wheelweld.variables["CFLAGS"]  # which would replace them
     with (root / "pyproject.toml").open("a") as settings:
         settings.write('[tool.wheelweld]\ntoolchain = "sysroot"\n')
     assert wheelweld.build(root).evaluate("demo.value") == 14028

@@ -17,12 +17,13 @@ from wheelweld.environments import programs
 from wheelweld.environments.pythons import Python, find_python
 from wheelweld.files import write_text
 
-# For setuptools. conda's own lead to the headers and libraries of its prefix.
+# For setuptools. conda's own lead to the headers and libraries of its prefix. Up to Python 3.11,
+# OPT is where -fwrapv is, without which signed overflow would not be as in any other build.
 _BUILD_SETTINGS = """
 build_time_vars.update(
     CC="gcc -pthread",
     CXX="g++ -pthread",
-    CFLAGS=build_time_vars["BASECFLAGS"] + " -DNDEBUG -O3 -Wall",
+    CFLAGS="{BASECFLAGS} {OPT} -O3".format_map(build_time_vars),
     CPPFLAGS="",
     LDFLAGS="",
     LDSHARED="gcc -pthread -shared",
@@ -90,7 +91,7 @@ def provide_python(target: Target, progress: Progress) -> Prefix:
         file = Prefix(draft, target.python).build_settings
         write_text(file, file.read_text(encoding="utf-8") + _BUILD_SETTINGS)
 
-    return Prefix(pins.cached(name, packages, fetch), target.python)
+    return Prefix(pins.cached(name, [packages, _BUILD_SETTINGS], fetch), target.python)
 
 
 def cross_python(own: Prefix, target: Prefix) -> Prefix:
