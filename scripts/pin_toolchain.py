@@ -1,4 +1,4 @@
-"""Choose the conda-forge packages of the sysroot builder anew, and write their hashes down."""
+"""Choose the conda-forge packages of the sysroot builder and of nvcc's gcc, and pin them anew."""
 
 import asyncio
 from collections import defaultdict
@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from rattler import BuildString, Gateway, GenericVirtualPackage, PackageName, Version, solve
 
-from wheelweld.building.builders.sysroot import pins
+from wheelweld.cuda import pins
 from wheelweld.cuda.conda_forge import channel
 
 X86, ARM = "linux-64", "linux-aarch64"
 # By the machine that it runs on, and the one that it compiles for. nvcc 12.9 takes none after 14.
 GCC = {(X86, X86): "14.3", (X86, ARM): "14.3", (ARM, ARM): "13.4"}
+# For an nvcc that rejects the machine's own. CUDA takes gcc 12 from 12.0, and 13 from 12.4.
+NVCC_HOSTS = {X86: ["11.4", "12.4", "13.4", GCC[X86, X86]], ARM: [GCC[ARM, ARM]]}
 _BOTH = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t"]
 PYTHONS = {X86: [*_BOTH, "3.15"], ARM: _BOTH}
 # gcc 7's are the oldest that manylinux_2_28 allows. conda-forge has none that old for aarch64.
@@ -25,10 +27,17 @@ class Wanted(NamedTuple):
     specs: list[str]
 
 
+def gcc_specs(target: str, version: str) -> list[str]:
+    return [f"gxx_impl_{target} {version}.*", f"sysroot_{target} 2.28.*"]
+
+
 def wanted() -> Iterator[Wanted]:
     for (host, target), version in GCC.items():
-        specs = [f"gxx_impl_{target} {version}.*", f"sysroot_{target} 2.28.*"]
-        yield Wanted(pins.gcc_set(host, target), host, specs)
+        yield Wanted(pins.gcc_set(host, target), host, gcc_specs(target, version))
+    for platform, versions in NVCC_HOSTS.items():
+        for version in versions:
+            name = pins.nvcc_host_set(platform, int(version.partition(".")[0]))
+            yield Wanted(name, platform, gcc_specs(platform, version))
     for platform, specs in RUNTIME.items():
         yield Wanted(pins.runtime_set(platform), platform, specs)
     for platform, versions in PYTHONS.items():

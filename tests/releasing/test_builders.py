@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from support.projects import write
-from wheelweld.building.builders.sysroot import pins
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.project import find_project, load_package
 from wheelweld.config.targets import Target, select_targets
 from wheelweld.config.versions import Versions
+from wheelweld.cuda import pins
 from wheelweld.errors import WheelweldError
 from wheelweld.releasing import machine
 from wheelweld.releasing.builders import builder_for

@@ -17,7 +17,7 @@ from support.cache import conda_env
 from support.projects import PROJECTS, Wheelweld, c_module, edit, write
 from support.tiny_c import compile_library, library
 from support.wheels import contents
-from wheelweld.building.builders.sysroot import pins
+from wheelweld.building.builders.sysroot import toolchains
 from wheelweld.building.builders.sysroot.gcc import provide_gcc
 from wheelweld.building.builders.sysroot.pythons import oldest_system_python
 from wheelweld.building.journal import Journal
@@ -26,6 +26,7 @@ from wheelweld.checking.system import oldest_glibc
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.targets import Target
 from wheelweld.console import Progress
+from wheelweld.cuda import pins
 from wheelweld.cuda.conda_forge import install_pinned
 from wheelweld.errors import WheelweldError
 
@@ -216,7 +217,7 @@ def test_a_binary_that_the_build_copies_from_this_machine_is_refused(
 
 def test_with_no_qemu_a_test_program_stops_the_build_instead_of_failing():
     """CMake would go on with the failure as the program's answer."""
-    emulator = shlex.quote(str(Path(pins.__file__).with_name("emulator.sh")))
+    emulator = shlex.quote(str(Path(toolchains.__file__).with_name("emulator.sh")))
     command = ["sh", "-c", f"sh {emulator} ./probe; echo went on"]
     done = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (-signal.SIGTERM, "")

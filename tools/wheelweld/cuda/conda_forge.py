@@ -56,22 +56,8 @@ def unpack_newest(specs: Sequence[str], platform: Platform, prefix: Path) -> Non
         asyncio.run(unpack())
 
 
-def install_here(specs: Sequence[str], draft: Path, prefix: Path) -> None:
-    """Install programs for this machine into `draft`, to run once that is renamed to `prefix`."""
-    from rattler import VirtualPackage, solve
-
-    async def install() -> None:
-        client, gateway = _connect()
-        machine = VirtualPackage.detect()
-        records = await solve([channel()], specs, gateway, virtual_packages=machine)
-        await _install(records, draft, prefix, client)
-
-    with _reporting():
-        asyncio.run(install())
-
-
 def install_pinned(packages: Sequence[PinnedPackage], draft: Path, prefix: Path) -> None:
-    """The same for these very files, of any platform. One with another hash is refused."""
+    """Install into `draft`, to run once that is renamed to `prefix`. A wrong hash is refused."""
     from rattler import BuildString, Channel, PackageRecord, RepoDataRecord
 
     def record(package: PinnedPackage, base_url: str) -> RepoDataRecord:

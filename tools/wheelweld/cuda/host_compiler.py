@@ -12,7 +12,6 @@ from wheelweld.console import Progress
 from wheelweld.cuda.gpus import release_of
 from wheelweld.cuda.layout import install_script
 from wheelweld.cuda.toolkit import Toolkit
-from wheelweld.environments.cache import cache_folder, made_once
 from wheelweld.errors import WheelweldError
 
 _LAUNCHER = Path(__file__).with_name("host_cxx.sh")
@@ -42,7 +41,7 @@ def host_compiler(toolkit: Toolkit, variables: Mapping[str, str], progress: Prog
                 return compiler
     gcc = _program("gcc", variables)
     if gcc and (_why_rejected(toolkit, gcc) or _glibc_is_too_new(toolkit)):
-        return str(_fetch_gcc(_newest_gcc(toolkit), progress))
+        return str(_fetch_gcc(toolkit, progress))
     return None
 
 
@@ -81,15 +80,23 @@ def _newest_gcc(toolkit: Toolkit) -> int:
     )
 
 
-def _fetch_gcc(version: int, progress: Progress) -> Path:
-    from wheelweld.cuda.conda_forge import install_here
+def _fetch_gcc(toolkit: Toolkit, progress: Progress) -> Path:
+    """The newest that is pinned, of those that the toolkit accepts."""
+    from wheelweld.cuda import pins  # few builds need these
+    from wheelweld.cuda.conda_forge import install_pinned
 
-    machine = host_platform().name
-    entry = cache_folder("toolkits") / f"gcc-{version}-{machine}"
+    newest, sets = _newest_gcc(toolkit), pins.pinned_sets()
+    names = {major: pins.nvcc_host_set(host_platform().name, major) for major in range(newest + 1)}
+    if not (major := max((major for major, name in names.items() if name in sets), default=0)):
+        raise WheelweldError(
+            f"the nvcc of CUDA {toolkit.version} needs gcc {newest} or older, "
+            "and wheelweld fetches none that old",
+            fix="install one, and name it in CUDAHOSTCXX",
+        )
+    packages = sets[names[major]]
 
-    def fetch(draft: Path) -> None:
-        with progress.task(f"nvcc rejects this machine's gcc: fetch gcc {version}"):
-            specs = [f"gxx_impl_{machine} {version}.*", f"sysroot_{machine} 2.28.*"]
-            install_here(specs, draft, entry)
+    def fetch(draft: Path, final: Path) -> None:
+        with progress.task(f"nvcc rejects this machine's gcc: fetch gcc {major}"):
+            install_pinned(packages, draft, final)
 
-    return install_script(_LAUNCHER, made_once(entry, fetch) / "g++")
+    return install_script(_LAUNCHER, pins.cached(names[major], packages, fetch) / "g++")

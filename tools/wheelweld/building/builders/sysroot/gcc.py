@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelweld.building.builders.sysroot import pins
 from wheelweld.config.platforms import Platform, host_platform
 from wheelweld.console import Progress
+from wheelweld.cuda import pins
 from wheelweld.cuda.conda_forge import install_pinned
 from wheelweld.cuda.layout import install_script
 from wheelweld.files import remove_tree, sha256, write_text

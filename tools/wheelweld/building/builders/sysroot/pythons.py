@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheelweld import process
-from wheelweld.building.builders.sysroot import pins
 from wheelweld.building.builders.sysroot.gcc import Gcc, provide_gcc
 from wheelweld.config.platforms import Platform, host_platform
 from wheelweld.config.targets import Target
 from wheelweld.console import Progress
+from wheelweld.cuda import pins
 from wheelweld.cuda.conda_forge import install_pinned
 from wheelweld.environments import programs
 from wheelweld.environments.pythons import Python, find_python

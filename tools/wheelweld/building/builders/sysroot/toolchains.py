@@ -7,7 +7,6 @@ from pathlib import Path
 from wheelweld import process
 from wheelweld.building import archives
 from wheelweld.building.builder import BuildRequest
-from wheelweld.building.builders.sysroot import pins
 from wheelweld.building.builders.sysroot.gcc import Gcc, provide_gcc
 from wheelweld.building.builders.sysroot.pythons import (
     Prefix,
@@ -20,6 +19,7 @@ from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package
 from wheelweld.config.targets import Target
 from wheelweld.console import Progress
+from wheelweld.cuda import pins
 from wheelweld.cuda.layout import install_script
 from wheelweld.cuda.torch import names_torch
 from wheelweld.environments.cache import Kind, cache_folder

@@ -1,4 +1,4 @@
-"""The conda-forge packages that make up the toolchain, in named sets, and their cache entries."""
+"""The gccs and Pythons that come from conda-forge, as named sets of packages pinned by hash."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -16,6 +16,10 @@ _LAYOUT = 1
 
 def gcc_set(host: str, target: str) -> str:
     return f"gcc-{target}" if host == target else f"gcc-{target}-on-{host}"
+
+
+def nvcc_host_set(platform: str, gcc_major: int) -> str:
+    return f"gcc{gcc_major}-{platform}"
 
 
 def python_set(platform: str, version: str) -> str:

@@ -1,0 +1,48 @@
+"""The compiler that nvcc gets. The toolkit is one header, which rejects this machine's gcc."""
+
+import os
+import sysconfig
+
+import pytest
+
+from support.projects import write
+from wheelweld.console import Progress
+from wheelweld.cuda import pins
+from wheelweld.cuda.host_compiler import host_compiler
+from wheelweld.cuda.toolkit import Toolkit
+from wheelweld.errors import WheelweldError
+
+pytestmark = pytest.mark.skipif(
+    sysconfig.get_platform() != "linux-x86_64", reason="needs Linux on x86_64"
+)
+
+
+@pytest.fixture
+def chosen(tmp_path, monkeypatch):
+    """A gcc that is fetched only lists its packages."""
+    monkeypatch.setenv("WHEELWELD_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(
+        "wheelweld.cuda.conda_forge.install_pinned",
+        lambda packages, draft, final: write(draft, {"packages": repr(packages)}),
+    )
+
+    def chosen(newest=14, **variables):
+        refusal = f"unsupported GNU version! gcc versions later than {newest} are not supported!"
+        write(tmp_path, {"include/crt/host_config.h": f"#error -- {refusal} The nvcc flag"})
+        variables = {"PATH": os.environ["PATH"], **variables}
+        return host_compiler(Toolkit(tmp_path, "13.0"), variables, Progress())
+
+    return chosen
+
+
+@pytest.mark.parametrize(("newest", "fetched"), [(12, 12), (13, 13), (14, 14), (99, 14)])
+def test_the_newest_pinned_gcc_that_nvcc_accepts_is_fetched(chosen, tmp_path, newest, fetched):
+    packages = (tmp_path / chosen(newest)).with_name("packages").read_text()
+    assert packages == repr(pins.pinned_sets()[pins.nvcc_host_set("linux-64", fetched)])
+    assert f"/gxx_impl_linux-64-{fetched}." in packages
+
+
+def test_a_toolkit_that_is_older_than_every_pinned_gcc(chosen):
+    with pytest.raises(WheelweldError, match="needs gcc 8 or older") as raised:
+        chosen(8)
+    assert "CUDAHOSTCXX" in raised.value.fix
