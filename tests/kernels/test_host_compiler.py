@@ -1,6 +1,7 @@
 """The compiler that nvcc gets. The toolkit is one header, which rejects this machine's gcc."""
 
 import os
+import shutil
 import sysconfig
 
 import pytest
@@ -46,3 +47,23 @@ def test_a_toolkit_that_is_older_than_every_pinned_gcc(chosen):
     with pytest.raises(WheelweldError, match="needs gcc 8 or older") as raised:
         chosen(8)
     assert "CUDAHOSTCXX" in raised.value.fix
+
+
+@pytest.mark.parametrize("variable", ["CUDAHOSTCXX", "NVCC_CCBIN", "CXX"])
+def test_with_the_check_off_a_named_compiler_is_still_used(chosen, variable):
+    unchecked = {"NVCC_APPEND_FLAGS": "-allow-unsupported-compiler"}
+    assert chosen(**unchecked) is None
+    assert chosen(**unchecked, **{variable: "g++"}) == shutil.which("g++")
+
+
+def test_a_folder_names_the_compiler_in_it(chosen, tmp_path):
+    compiler = write(tmp_path, {"bin/g++": "#!/bin/sh\n"}) / "bin/g++"
+    compiler.chmod(0o755)
+    assert chosen(NVCC_CCBIN=str(compiler.parent)) == str(compiler)
+
+
+@pytest.mark.parametrize("command", ["g++-99", "/nowhere/g++", "{tmp_path}/ccache g++-99"])
+def test_no_other_compiler_stands_in_for_one_that_is_missing(chosen, tmp_path, command):
+    (write(tmp_path, {"ccache": "#!/bin/sh\n"}) / "ccache").chmod(0o755)
+    with pytest.raises(WheelweldError, match=r"CUDAHOSTCXX is .*, which is not installed"):
+        chosen(CUDAHOSTCXX=command.format(tmp_path=tmp_path))

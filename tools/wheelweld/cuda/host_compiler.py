@@ -1,5 +1,6 @@
 """The C++ compiler that nvcc hands the host's half of each `.cu` file to, on Linux."""
 
+import os
 import platform
 import re
 import shutil
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wheelweld import process
+from wheelweld.buildhooks.compiler_command import LAUNCHERS
 from wheelweld.config.platforms import host_platform
 from wheelweld.console import Progress
 from wheelweld.cuda.gpus import release_of
@@ -23,32 +25,41 @@ _FIRST_GLIBC_THAT_BREAKS_12 = (2, 41)
 def host_compiler(toolkit: Toolkit, variables: Mapping[str, str], progress: Progress) -> str | None:
     """The one that the user named, or else one that nvcc accepts. None for nvcc's default, gcc."""
     flags = " ".join(variables.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
-    if "-allow-unsupported-compiler" in flags:
-        return None
+    is_checked = "-allow-unsupported-compiler" not in flags
     named = {}
     if in_flags := _NAMED_IN_FLAGS.findall(flags):
         named["nvcc's -ccbin"] = in_flags[-1]
     named |= {name: variables.get(name, "") for name in ("CUDAHOSTCXX", "NVCC_CCBIN", "CXX", "CC")}
     for origin, command in named.items():
-        if compiler := _program(command, variables):
-            if reason := _why_rejected(toolkit, compiler):
-                raise WheelweldError(
-                    f"{origin} is {command}, which the nvcc of CUDA {toolkit.version} rejects: "
-                    f"{reason}",
-                    fix="name one that it accepts, or none to have one fetched",
-                )
-            if origin != "CC":  # torch hands that one to nvcc, and nothing else does
-                return compiler
+        if not command.strip():
+            continue
+        if not (compiler := _program(command, variables)):
+            raise WheelweldError(
+                f"{origin} is {command}, which is not installed",
+                fix=f"name a compiler that is, or drop {origin}",
+            )
+        if is_checked and (reason := _why_rejected(toolkit, compiler)):
+            raise WheelweldError(
+                f"{origin} is {command}, which the nvcc of CUDA {toolkit.version} rejects: "
+                f"{reason}",
+                fix="name one that it accepts, or none to have one fetched",
+            )
+        if origin != "CC":  # torch hands that one to nvcc, and nothing else does
+            return compiler
     gcc = _program("gcc", variables)
-    if gcc and (_why_rejected(toolkit, gcc) or _glibc_is_too_new(toolkit)):
+    if is_checked and gcc and (_why_rejected(toolkit, gcc) or _glibc_is_too_new(toolkit)):
         return str(_fetch_gcc(toolkit, progress))
     return None
 
 
 def _program(command: str, variables: Mapping[str, str]) -> str | None:
-    """The compiler in a command such as `ccache g++ -m64`."""
-    programs = [argument for argument in command.split() if not argument.startswith("-")]
-    candidates = [command, *reversed(programs)]
+    """The compiler in a command such as `ccache g++ -m64`, or in a folder, which nvcc takes too."""
+    programs = [
+        argument
+        for argument in command.split()
+        if not argument.startswith("-") and os.path.basename(argument) not in LAUNCHERS
+    ]
+    candidates = [command, os.path.join(command, "g++"), *reversed(programs)]
     found = (shutil.which(name, path=variables.get("PATH")) for name in candidates)
     return next(filter(None, found), None)
 
