@@ -305,6 +305,8 @@ class Flow:
         self, spec: BuildSpec, request: BuildRequest, builder: Builder, folder: Path
     ) -> tuple[BuildRequest, Artifact]:
         """A build that is seen to lack torch, nvcc or another part of CUDA runs again with it."""
+        if request.components != self.inputs.components(spec.package):  # learned while it waited
+            request = self._request(spec)
         while True:
             try:
                 artifact = builder.build(request, folder / "built")
