@@ -47,6 +47,7 @@ class PackageSources:
         self.toolkits = Toolkits(project.versions, options, progress)
         self._project = project
         self._policy = options.cache
+        self._is_release = options.committed_only
         self._output_dir = output_dir
         self._snapshots: dict[Package, Snapshot] = {}
         self._memos: dict[Package, PackageMemo] = {}
@@ -122,6 +123,13 @@ class PackageSources:
                     memo.save(package)
         return sorted(needs)
 
+    def recall_nvcc(self, package: Package) -> None:
+        """For a release, which takes nothing else from the memo: the rest can change a wheel."""
+        memo = self._memo(package)
+        saved = PackageMemo.load(package) if self._policy.enabled else PackageMemo()
+        if saved.learned_key == memo.learned_key and "nvcc" in saved.learned:
+            memo.learned = sorted({*memo.learned, "nvcc"})
+
     def _own_components(self, package: Package) -> frozenset[str]:
         memo = self._memo(package)
         return frozenset([*memo.scanned["components"], *memo.learned]) - {TOOLKIT, TORCH, TRITON}
@@ -156,7 +164,7 @@ class PackageSources:
         )
         if memo.learned_key != saved.learned_key:
             memo.learned = []
-        if self._policy.enabled and memo != saved:
+        if self._policy.enabled and memo != saved and not self._is_release:  # it has not read it
             memo.save(package)
 
 

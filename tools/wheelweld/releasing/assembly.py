@@ -72,6 +72,10 @@ class Assembly:
         self._asked_for = builder
         self._pure_wheels: dict[Package, Distribution | None] = {}
 
+    def recall_nvcc(self, package: Package) -> None:
+        """Spare a first attempt without nvcc, if an earlier command saw it look for that."""
+        self._flow.inputs.recall_nvcc(package)
+
     def build_sdist(self, package: Package) -> Distribution:
         # A setup.py may cythonize whatever it is asked for, so this build gets a toolkit too.
         variant = self._flow.inputs.to_build(package, self._variants_of(package))[-1]

@@ -131,6 +131,9 @@ def _build(
             folder.refuse_strays(output_dir, folder.other_versions(output_dir, first))
 
     for package in spec.to_build().packages:
+        # In a container a cold release would not learn of that need, and might give other bytes.
+        if all(spec.builders_of(target) == {SYSROOT} for target in spec.targets):
+            assembly.recall_nvcc(package)
         pythons = package.requires_python
         if package.settings.sdist:
             judge(sdist := assembly.build_sdist(package))
