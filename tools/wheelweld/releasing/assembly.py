@@ -85,6 +85,7 @@ class Assembly:
         except NeedsEachMajorError:
             return self.build_sdist(package)
         source = archives.unpack_sdist(sdist.path, self._scratch / "sdists" / package.name)
+        sdists.require_backend(package, source)
         snapshot = snapshot_of_sdist(package, source)
         self._left_out[package] = sdists.left_out(self._flow.inputs.snapshot(package), snapshot)
         self._flow.inputs.substitute(package, snapshot)
