@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tracemalloc
 import zipfile
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,7 +17,7 @@ from support.tiny_c import SUFFIX, compile_library, library, needs_compiler, pro
 from support.wheels import contents, make_sdist, make_wheel
 from wheelweld.building import binaries, binary_guards
 from wheelweld.building.binaries import cached_binaries, read_binaries
-from wheelweld.building.builder import BuildRequest
+from wheelweld.building.builder import BuildRequest, ToolsUsed
 from wheelweld.building.distributions import read_distribution
 from wheelweld.building.platform_tags import tagged_for_platform
 from wheelweld.building.spec import NO_CACHE, BuildSpec, CachePolicy
@@ -255,3 +257,26 @@ def test_what_the_real_toolkits_make(judged, wheelweld, tmp_path, monkeypatch, m
         assert judged({"m.so": binary}, major) == []
         with pytest.raises(WheelweldError, match=f"of CUDA {major}"):
             judged({"m.so": binary}, other)
+
+
+@pytest.mark.parametrize(
+    ("project", "linked", "settings", "is_refused"),
+    [
+        ("nvidia-nccl-cu12", "libnccl.so.2", "", True),
+        ("nvidia-nccl-cu13", "libnccl.so.2", "", False),
+        ("nvidia-nccl", "libnccl.so.2", "", False),
+        ("nvidia-nccl-cu12", "libother.so", "", False),
+        ("nvidia-nccl-cu12", "libnccl.so.2", "waive.wrong-major = 'it is meant'", False),
+    ],
+)
+def test_an_add_on_of_another_major_may_lend_only_its_headers(
+    tmp_path, package_with, project, linked, settings, is_refused
+):
+    cuda = Cuda(13, "13.5.1")
+    spec = BuildSpec(package_with(settings), cuda.variant, PYTHON)
+    request = SimpleNamespace(spec=spec, cuda=cuda, label=spec.label)
+    held = read_binaries(make_wheel(tmp_path, {"demo/work.so": needing(linked, tmp_path)}))
+    used = ToolsUsed([], {}, add_on_libraries={"nvidia/nccl/lib/libnccl.so.2": f"{project}==2.*"})
+    refusal = "demo cu13 holds demo/work.so, which links libnccl.so.2 of nvidia-nccl-cu12"
+    with pytest.raises(WheelweldError, match=refusal) if is_refused else nullcontext():
+        binary_guards.refuse_add_ons_of_other_majors(request, held, used)

@@ -11,6 +11,7 @@ from wheelweld.config.architectures import Architecture
 from wheelweld.config.project import Package
 from wheelweld.config.versions import Cuda
 from wheelweld.console import first_few
+from wheelweld.cuda.add_ons import of_other_majors
 from wheelweld.errors import WheelweldError
 
 # The codes under which `wheelweld check` reports the same faults, and a package waives them.
@@ -40,6 +41,24 @@ def inspect_variant(request: BuildRequest, binaries: Binaries) -> list[str]:
         path: b for path, b in binaries.items() if not _misfit(b, cuda.major, is_built_for_it=True)
     }
     return _architectures_left_out(own, wanted)
+
+
+def refuse_add_ons_of_other_majors(
+    request: BuildRequest, binaries: Binaries, used: ToolsUsed
+) -> None:
+    """libnccl.so.2 has that name under every major, so only its wheel's name tells."""
+    package, cuda = request.spec.package, request.cuda
+    assert cuda
+    if _WRONG_MAJOR in package.settings.waive:
+        return
+    for library, project in of_other_majors(used.add_on_libraries, cuda.major).items():
+        if linking := [path for path, binary in binaries.items() if library in binary.needed]:
+            raise WheelweldError(
+                f"{request.label} holds {linking[0]}, which links {library} of {project}",
+                fix=f"require {project} only under its own major, and list this major's wheel "
+                f"under `build-requires` in [tool.wheelweld.{cuda.variant}]",
+                file=package.pyproject_file,
+            )
 
 
 def inspect_single_build(package: Package, binaries: Binaries, served: Sequence[Cuda]) -> list[str]:

@@ -344,6 +344,7 @@ class Flow:
         if self._options.is_for_other_machines:
             binary_guards.refuse_native_code(request, binaries, artifact.tools_used)
         if self.inputs.is_per_major(spec.package):
+            binary_guards.refuse_add_ons_of_other_majors(request, binaries, artifact.tools_used)
             warnings = binary_guards.inspect_variant(request, binaries)
         else:
             served = spec.package.majors_among(self._project.versions.cuda)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 
+from merge_wheels._formats.names import split_project
 from wheelweld.cuda import layout
 from wheelweld.cuda.libraries import is_shared_library, is_toolkit_project
 from wheelweld.environments.installed import Installed, required_by
@@ -67,4 +68,14 @@ def libraries_of(add_ons: Iterable[Installed]) -> dict[str, str]:
         for add_on in add_ons
         for file in add_on.files
         if _OF_AN_ADD_ON.fullmatch(file) and is_shared_library(file)
+    }
+
+
+def of_other_majors(libraries: Mapping[str, str], major: int) -> dict[str, str]:
+    """Those from `libraries_of` whose project is named for another major: file name -> project."""
+    projects = {PurePath(file).name: line.partition("==")[0] for file, line in libraries.items()}
+    return {
+        name: project
+        for name, project in projects.items()
+        if any(label.major not in (None, major) for label in split_project(project)[1])
     }
