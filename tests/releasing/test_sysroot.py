@@ -152,6 +152,9 @@ def test_cmake_cross_compiles_and_runs_programs_under_qemu(wheelweld, qemu, samp
         install("""
     edit(root / "CMakeLists.txt", "install(", probes)
     edit(root / "CMakeLists.txt", " CUDA::cuda_driver", "")
+    # The package's own must not push aside those that give the module its suffix.
+    edit(root / "pyproject.toml", "sdist =", 'environment.CMAKE_ARGS = "-DOWN=1"\nsdist =')
+    edit(root / "CMakeLists.txt", "if(NOT CHAR", "if(NOT OWN OR NOT CHAR")
     (entry,) = release(wheelweld, root)
     assert_has_kernels_for_aarch64(entry)
     assert evaluate(entry, ARM, "[demo.nvcc, demo.gcc]", tmp_path / "site") == [12, 14]

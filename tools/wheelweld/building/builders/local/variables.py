@@ -46,6 +46,8 @@ def build_variables(
     inherited = {k: v for k, v in inherited_variables().items() if k not in toolchain.withheld}
     variables = {"PYTHONHASHSEED": "0", **defaults, **inherited, **toolchain.variables}
     variables |= {**request.spec.settings.environment, **version_variables(request.forced_version)}
+    if (ours := toolchain.variables.get("CMAKE_ARGS")) and variables["CMAKE_ARGS"] != ours:
+        _append(variables, "CMAKE_ARGS", ours)  # beside the package's own
     if request.toolkit:
         of_toolkit = toolkit_variables(
             request.toolkit,
