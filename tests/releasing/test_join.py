@@ -69,6 +69,16 @@ def test_all_wheels_get_the_same_requirements_with_markers(repo):
     assert (repo.out / "SHA256SUMS").read_text() == sums
 
 
+def test_an_abi3_wheel_keeps_its_requirements_on_later_pythons(repo):
+    repo.part("3.12", MANYLINUX, abi="cp312-abi3", pin="~=1.0")
+    repo.join()
+    requires = read_distribution(next(repo.out.glob("core-*-abi3-*.whl"))).requires
+    for python, pin in {"3.11": "==1.0", "3.12": "~=1.0", "3.13": "~=1.0", "3.20": "~=1.0"}.items():
+        where = {"sys_platform": "linux", "platform_machine": MACHINE, "python_version": python}
+        applying = [r for r in requires if r.name == "plain" and r.marker.evaluate(where)]
+        assert [str(r.specifier) for r in applying] == [pin]
+
+
 def test_everything_missing_is_listed_with_the_command_that_makes_it(repo):
     shutil.rmtree(repo.parts / "win_amd64-3.12")
     for sdist in repo.parts.glob("*/plain-1.0.tar.gz"):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from merge_wheels._editing import replace_metadata_fields
 from wheelweld.building.distributions import Distribution, read_distribution
@@ -57,21 +58,28 @@ def _joined_requirements(wheels: Sequence[Distribution], targets: Sequence[Targe
         wanting = {target for target in served if any(wheel.serves(target) for wheel in having)}
         marked = Requirement(str(requirement))
         if wanting != set(served):
-            marked.marker = _and(_marker_for(wanting, served), requirement.marker)
+            marked.marker = _and(_marker_for(wanting, served, having), requirement.marker)
         lines.append(str(marked))
     return list(dict.fromkeys(lines))
 
 
-def _marker_for(wanting: Collection[Target], served: Sequence[Target]) -> str:
+def _marker_for(
+    wanting: Collection[Target], served: Sequence[Target], having: Sequence[Distribution]
+) -> str:
     alternatives = []
     for platform in dict.fromkeys(target.platform for target in served):
         own = [target for target in served if target.platform == platform]
         # No marker tells a free-threaded Python from the other one of its version.
-        pythons = [target.python.removesuffix("t") for target in own if target in wanting]
+        pythons = [f'== "{target.python_version}"' for target in own if target in wanting]
         if len(pythons) == len(own):
             alternatives.append(_marker_of(platform))
-        else:
-            alternatives += (f'{_marker_of(platform)} and python_version == "{p}"' for p in pythons)
+            continue
+        # An abi3 wheel is also installed on the Pythons that come after the release's.
+        newest = max(Version(target.python_version) for target in own)
+        later = Target(platform, f"{newest.major}.{newest.minor + 1}")
+        if any(wheel.serves(later) for wheel in having):
+            pythons.append(f'>= "{later.python}"')
+        alternatives += (f"{_marker_of(platform)} and python_version {p}" for p in pythons)
     return " or ".join(dict.fromkeys(alternatives))
 
 
