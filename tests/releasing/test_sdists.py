@@ -3,6 +3,9 @@
 import pytest
 
 from support.projects import write
+from support.wheels import make_sdist
+from wheelweld.building.flow import BuiltWheel, Flow
+from wheelweld.cli import main
 from wheelweld.config.project import load_package
 from wheelweld.errors import WheelweldError
 from wheelweld.releasing import sdists
@@ -42,3 +45,14 @@ def test_a_module_or_folder_that_it_lacks_is_blamed(tmp_path, said, lacked):
     sdists.blame(error, load_package(tmp_path), ["_build/helper.py", "tools/flags/__init__.py"])
     assert error.cause == (f"{said}\n  {sdists.lacking([lacked])}" if lacked else said)
     assert (WITHOUT_AN_SDIST in error.fix) == bool(lacked)
+
+
+def test_a_name_that_only_the_sdist_tells_is_asked_for(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(root := write(tmp_path / "folder", {"setup.py": ""}))
+    monkeypatch.setenv("WHEELWELD_CACHE_DIR", str(tmp_path / "cache"))
+    built = BuiltWheel(load_package(root), make_sdist(tmp_path, name="demo"), ())
+    monkeypatch.setattr(Flow, "run", lambda *_: [built])
+    assert main(["release"]) == 1
+    said, _, lines = capsys.readouterr().err.partition("beside its setup.py:\n")
+    assert "builds demo, and a release must know that name beforehand" in said
+    assert load_package(write(root, {"pyproject.toml": lines})).name == "demo"

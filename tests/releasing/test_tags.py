@@ -82,3 +82,11 @@ def test_a_tag_of_no_package_suggests_one(tmp_path):
     write(tmp_path, from_git("core", SCM + 'tag.prefix = "lib-v"'))
     with pytest.raises(WheelweldError, match=r"did you mean 'lib-v2\.0'"):
         read_tag(find_project(tmp_path), "v2.0")
+
+
+def test_a_name_that_only_setup_py_knows_must_be_given(tmp_path):
+    root = write(tmp_path / "folder", {"setup.py": "setup(name='demo')"})
+    with pytest.raises(WheelweldError, match=r"names no package\n  fix: .* as wheel-name"):
+        read_tag(find_project(root), "demo-v1.0")
+    write(root, {"pyproject.toml": '[tool.wheelweld]\nwheel-name = "demo"'})
+    assert [p.name for p in read_tag(find_project(root), "demo-v1.0").packages] == ["demo"]

@@ -50,7 +50,8 @@ def read_tag(project: Project, text: str) -> Tag:
         by_name = {str(canonicalize_name(p.path.name)): p for p in project.packages}
         by_name |= {package.name: package for package in project.packages}
         if (wanted := canonicalize_name(match["package"])) not in by_name:
-            raise WheelweldError(f"the tag '{text}' names no package", fix=suggest(wanted, by_name))
+            fix = _how_to_name(project) or suggest(wanted, by_name)
+            raise WheelweldError(f"the tag '{text}' names no package", fix=fix)
         named.add(by_name[wanted])
     if not named:
         choices = (tag_to_make(project, package, version) for package in project.packages)
@@ -103,6 +104,18 @@ def tag_prefix(package: Package) -> str | None:
     # What stands before the first wildcard.
     prefixes = (re.split(r"[*?\[\\(]|\.\*", pattern.lstrip("^"))[0] for pattern in patterns)
     return next(filter(None, prefixes), None)
+
+
+def _how_to_name(project: Project) -> str:
+    """A package whose name only its setup.py knows goes by its folder's."""
+    for package in project.packages:
+        if "project" not in package.pyproject and not package.settings.wheel_name:
+            return (
+                f"if it is for {package.path}, give its name as wheel-name in [tool.wheelweld], in "
+                "a pyproject.toml there; or else use one of the names "
+                + ", ".join(other.name for other in project.packages)
+            )
+    return ""
 
 
 def _after_own_prefix(package: Package, tag: str) -> Version | None:
