@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from support.projects import write
+from wheelweld.building.builders.sysroot.toolchains import users_flags
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.project import find_project, load_package
 from wheelweld.config.targets import Target, select_targets
@@ -94,3 +95,15 @@ def test_it_reaches_both_processors_with_no_python_or_emulator(tmp_path, monkeyp
 def test_every_package_of_the_toolchain_is_pinned_by_hash():
     digests = [pin.sha256 for packages in pins.pinned_sets().values() for pin in packages]
     assert {len(bytes.fromhex(digest)) for digest in digests} == {32}
+
+
+def test_the_shells_flags_stay_out_of_a_release_under_each_of_their_names(monkeypatch):
+    flags = """
+        ARFLAGS CFLAGS CMAKE_ARGS CMAKE_BUILD_TYPE CPPFLAGS CUDAARCHS CUDAFLAGS CXXFLAGS LDFLAGS
+        NVCC_APPEND_FLAGS NVCC_PREPEND_FLAGS RUSTFLAGS SKBUILD_CMAKE_ARGS SKBUILD_CMAKE_BUILD_TYPE
+        SKBUILD_CMAKE_DEFINE SKBUILD_INSTALL_STRIP TORCH_CUDA_ARCH_LIST
+    """.split()  # noqa: SIM905
+    others = ["CMAKE_BUILD_PARALLEL_LEVEL", "MAKEFLAGS", "PATH", "SKBUILD_LOGGING_LEVEL"]
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "environ", dict.fromkeys([*others, *flags], "1"))
+        assert users_flags() == flags

@@ -12,7 +12,7 @@ from wheelweld.building.builder import Artifact, Builder, BuildRequest, PureWhee
 from wheelweld.building.builders.sysroot.cxx_runtime import STATIC_REFUSAL
 from wheelweld.building.builders.sysroot.gcc import GLIBC, GLIBC_NAME, Gcc, provide_gcc
 from wheelweld.building.builders.sysroot.pythons import oldest_system_python
-from wheelweld.building.builders.sysroot.toolchains import USERS_FLAGS
+from wheelweld.building.builders.sysroot.toolchains import users_flags
 from wheelweld.building.diagnosis import BuildFailedError
 from wheelweld.building.platform_tags import tagged_for_platform, with_installable_siblings
 from wheelweld.building.repair import repair_wheel
@@ -61,7 +61,7 @@ class SysrootBuilder:
         """The wheel comes repaired, as its siblings' builds need it."""
         spec, target = request.spec, request.spec.target
         assert target
-        if unused := list(filter(os.environ.get, USERS_FLAGS)):
+        if unused := list(filter(os.environ.get, users_flags())):
             self._progress.note(f"{request.label}: a release does not use your {', '.join(unused)}")
         artifact = self._compile(request, output_dir / "unrepaired")
         _refuse_what_is_of_this_machine(request, artifact)

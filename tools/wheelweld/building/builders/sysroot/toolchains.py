@@ -1,5 +1,7 @@
 """The pinned toolchain of a target, and how each kind of build backend is pointed at it."""
 
+import os
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -38,14 +40,15 @@ _OF_ANOTHER_COMPILER = """
     _CONDA_PYTHON_SYSCONFIGDATA_NAME _PYTHON_HOST_PLATFORM _PYTHON_SYSCONFIGDATA_NAME
 """.split()  # noqa: SIM905
 # With these, one commit would give other binaries in another shell.
-USERS_FLAGS = """
-    CFLAGS CPPFLAGS CXXFLAGS LDFLAGS CUDAFLAGS NVCC_APPEND_FLAGS NVCC_PREPEND_FLAGS
-    CUDAARCHS TORCH_CUDA_ARCH_LIST CMAKE_ARGS CMAKE_BUILD_TYPE
-""".split()  # noqa: SIM905
+_USERS_FLAGS = re.compile(
+    r"(AR|AS|ASM|C|CPP|CUDA|CXX|F|LD|RUST)FLAGS|NVCC_(APPEND|PREPEND)_FLAGS|CUDAARCHS|"
+    r"TORCH_CUDA_ARCH_LIST|CMAKE_(ARGS|BUILD_TYPE)|DIST_EXTRA_CONFIG|"
+    r"SKBUILD_(CMAKE|INSTALL)_\w+"  # scikit-build-core's own names for CMake's settings
+)
 # And these lead to the headers and libraries of this machine.
 _USERS_PATHS = """
     CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LD_LIBRARY_PATH LD_RUN_PATH LIBRARY_PATH
-    CMAKE_PREFIX_PATH PKG_CONFIG_PATH
+    CMAKE_INCLUDE_PATH CMAKE_LIBRARY_PATH CMAKE_PREFIX_PATH PKG_CONFIG_PATH PKG_CONFIG_SYSROOT_DIR
 """.split()  # noqa: SIM905
 
 _MESON_CROSS_FILE = """\
@@ -81,6 +84,11 @@ def why_unavailable(package: Package, target: Target) -> str | None:
     if target.platform != here and any(map(names_torch, requires)):
         return f"{package.name} cannot be cross-compiled, as its build links this machine's torch"
     return None
+
+
+def users_flags() -> list[str]:
+    """The variables of this shell that a release does without."""
+    return sorted(filter(_USERS_FLAGS.fullmatch, os.environ))
 
 
 def sysroot_toolchain(request: BuildRequest, progress: Progress) -> Toolchain:
@@ -122,7 +130,7 @@ def sysroot_toolchain(request: BuildRequest, progress: Progress) -> Toolchain:
     return replace(
         toolchain,
         variables={**toolchain.variables, **archives.REPRODUCIBLE},
-        withheld=[*toolchain.withheld, *USERS_FLAGS, *_USERS_PATHS],
+        withheld=[*toolchain.withheld, *users_flags(), *_USERS_PATHS],
         confined_to=[str(folder.resolve()) for folder in own],
     )
 
