@@ -107,3 +107,12 @@ def test_the_shells_flags_stay_out_of_a_release_under_each_of_their_names(monkey
     with monkeypatch.context() as patch:
         patch.setattr(os, "environ", dict.fromkeys([*others, *flags], "1"))
         assert users_flags() == flags
+
+
+def test_the_command_for_a_missing_part_keeps_the_builder(tmp_path):
+    missing = [target("linux-aarch64/3.12"), target("win-64/3.12")]
+    spec = ReleaseSpec(find_project(tmp_path), [], False, False, [], None, "cibuildwheel")
+    assert list(machine.commands_for(missing, spec)) == [
+        "wheelweld release --platform linux-aarch64 --python 3.12 --builder cibuildwheel",
+        "wheelweld release --platform win-64 --python 3.12",
+    ]

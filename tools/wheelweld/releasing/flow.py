@@ -82,7 +82,7 @@ def release(
         found = {d: record.Entry(files.sha256(d.path), spec.commit, {}, on_windows) for d in built}
         result = _verify_and_deliver(spec, found, output_dir, progress, built_here=True)
     missing = [target for target in targets if target not in spec.targets]
-    commands = machine.commands_for(missing, spec.tags[0].name if len(spec.tags) == 1 else "")
+    commands = machine.commands_for(missing, spec)
     notes = [f"missing, and not to be made on this machine: `{command}`" for command in commands]
     return replace(result, notes=[*result.notes, *notes])
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wheelweld.config.platforms import Platform, host_platform
 from wheelweld.config.project import Project
-from wheelweld.config.settings import SYSROOT
+from wheelweld.config.settings import CIBUILDWHEEL, SYSROOT
 from wheelweld.config.targets import Target
 from wheelweld.cuda.gpus import release_of
 from wheelweld.cuda.msvc import FIRST_TOOLKIT_FOR_VS_2026
@@ -66,12 +66,16 @@ def runner_for(project: Project, platform: Platform) -> str:
     return platform.runner
 
 
-def commands_for(missing: Sequence[Target], tag: str) -> Iterator[str]:
+def commands_for(missing: Sequence[Target], spec: ReleaseSpec) -> Iterator[str]:
     """What builds the parts that are `missing`, one command for each platform."""
     for platform in dict.fromkeys(target.platform for target in missing):
         pythons = [target.python for target in missing if target.platform == platform]
         command = ["wheelweld", "release", "--platform", platform.name, "--python", *pythons]
-        yield quote([*command, "--tag", tag] if tag else command)
+        if spec.builder == CIBUILDWHEEL and platform.os == "linux":  # or the default would serve
+            command += ["--builder", CIBUILDWHEEL]
+        if len(spec.tags) == 1:
+            command += ["--tag", spec.tags[0].name]
+        yield quote(command)
 
 
 def _is_emulated(platform: Platform) -> bool:
