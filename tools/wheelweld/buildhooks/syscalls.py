@@ -19,7 +19,7 @@ CONNECT, BIND, ESCAPE = "connect", "bind", "escape"
 UNOBSERVED_FD = 0x57454C44
 # With this one, the hooks say that a `stat` is not after the file's size or date.
 EXPLAINED_FD = UNOBSERVED_FD + 1
-AT_FDCWD = -100
+AT_FDCWD = 2**32 - 100  # as the low half of a register has it
 
 
 class PathArgument(NamedTuple):

@@ -7,13 +7,11 @@ preloaded library, which misses statically linked programs.
 from __future__ import annotations
 
 import ctypes
-import errno
 import os
 import signal
 import struct
-from collections.abc import Iterator
-from contextlib import suppress
-from typing import NamedTuple
+import sys
+from typing import Protocol
 
 from ..syscalls import Machine, seccomp_filter
 
@@ -28,31 +26,29 @@ _SET_PTRACER, _SET_NO_NEW_PRIVS = 0x59616D61, 38
 _SET_MODE_FILTER, _LEAVE_SPECULATION_ON = 1, 4
 _SYSCALL_INFO = struct.Struct("4xI16xQ6Q8x")
 _CHUNK = 256
+_ENCODING = sys.getfilesystemencoding()
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = _libc.syscall.argtypes = [ctypes.c_long] * 4
 _libc.prctl.argtypes = [ctypes.c_ulong] * 5
+# For the two calls at each stop. With no `argtypes` and no errno, it takes a third of the time.
+_bare_ptrace = ctypes.PyDLL(None).ptrace
 
 
-class Called(NamedTuple):
-    tid: int
-    arch: int
-    number: int
-    arguments: tuple[int, ...]
+class Listener(Protocol):
+    """The thread `tid` is stopped until the method returns."""
 
+    def on_call(self, tid: int, arch: int, number: int, arguments: tuple[int, ...]) -> None: ...
 
-class Forked(NamedTuple):
-    tid: int
-    child: int
+    def on_fork(self, tid: int, child: int) -> None: ...
 
+    def on_exec(self, tid: int) -> None: ...
 
-class Executed(NamedTuple):
-    tid: int
+    def on_exit(self, tid: int, status: int) -> None:
+        """`status` is as `wait` has it."""
 
-
-class Exiting(NamedTuple):
-    tid: int
-    status: int  # as `wait` has it
+    def on_error(self, tid: int, error: Exception) -> None:
+        """One of the others has raised it."""
 
 
 def allow_tracer(pid: int) -> None:
@@ -75,6 +71,13 @@ def install_filter(machine: Machine) -> None:
     _check(_libc.syscall(machine.seccomp, mode, flags, ctypes.addressof(program)))
 
 
+def _event_message(tid: int) -> int | None:
+    """None if the thread has been killed."""
+    message = ctypes.c_ulong()
+    failed = _libc.ptrace(_GET_EVENT_MESSAGE, tid, 0, ctypes.addressof(message))
+    return None if failed else message.value
+
+
 def _check(result: int) -> None:
     if result == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -86,64 +89,68 @@ class Tracer:
         self._waiting: set[int] = set()  # new ones that stopped before their parent reported them
         self._memory: dict[int, int] = {}  # the descriptor of each /proc/TID/mem
 
-    def events(self) -> Iterator[Called | Forked | Executed | Exiting]:
-        """Until no process is left. The one that an event is about is stopped until the next."""
+    def follow(self, listener: Listener) -> None:
+        """Until no process is left."""
         buffer = ctypes.create_string_buffer(_SYSCALL_INFO.size)
-        address, ptrace = ctypes.addressof(buffer), _libc.ptrace
+        size = ctypes.c_void_p(_SYSCALL_INFO.size)
         while True:
             try:
                 tid, status = os.waitpid(-1, _WAIT_FOR_ALL)
             except ChildProcessError:
                 return
-            event, pending_signal = status >> 16, 0
-            if not os.WIFSTOPPED(status):
-                self._known.discard(tid)
-                self._forget_memory(tid)
-                continue
-            if event == _SECCOMP:
-                size = ptrace(_GET_SYSCALL_INFO, tid, _SYSCALL_INFO.size, address)
-                arch, number, *arguments = _SYSCALL_INFO.unpack(buffer.raw)
-                if size > 0:
-                    yield Called(tid, arch, number, tuple(arguments))
-                elif ctypes.get_errno() != errno.ESRCH:  # Linux before 5.3
-                    yield Called(tid, 0, 0, ())
-            elif event in (_FORK, _VFORK, _CLONE):
-                if ptrace(_GET_EVENT_MESSAGE, tid, 0, address) == 0:
-                    (child,) = struct.unpack_from("Q", buffer)
-                    yield Forked(tid, child)
-                    self._adopt(child)
-            elif event == _EXEC:
-                self._forget_memory(tid)
-                yield Executed(tid)
-            elif event == _EXIT:
-                is_known = ptrace(_GET_EVENT_MESSAGE, tid, 0, address) == 0
-                yield Exiting(tid, struct.unpack_from("Q", buffer)[0] if is_known else -1)
-            elif event != _STOP:
-                pending_signal = os.WSTOPSIG(status)
-            elif os.WSTOPSIG(status) != signal.SIGTRAP:  # as by Ctrl-Z
-                ptrace(_LISTEN, tid, 0, 0)
-                continue
-            elif tid not in self._known:
-                self._waiting.add(tid)
-                continue
-            ptrace(_CONTINUE, tid, 0, pending_signal)
+            try:
+                if status >> 16 != _SECCOMP:
+                    self._on_other_event(listener, tid, status)  # which lets it go on
+                    continue
+                if _bare_ptrace(_GET_SYSCALL_INFO, tid, size, buffer) > 0:
+                    fields = _SYSCALL_INFO.unpack_from(buffer)
+                    listener.on_call(tid, fields[0], fields[1], fields[2:])
+                elif _event_message(tid) is not None:  # it was not killed: Linux is before 5.3
+                    listener.on_call(tid, 0, 0, ())
+            except Exception as error:
+                listener.on_error(tid, error)
+            _bare_ptrace(_CONTINUE, tid, None, None)
+
+    def _on_other_event(self, listener: Listener, tid: int, status: int) -> None:
+        event, pending_signal = status >> 16, 0
+        if not os.WIFSTOPPED(status):
+            self._known.discard(tid)
+            self._forget_memory(tid)
+            return
+        if event in (_FORK, _VFORK, _CLONE):
+            if (child := _event_message(tid)) is not None:
+                listener.on_fork(tid, child)
+                self._adopt(child)
+        elif event == _EXEC:
+            self._forget_memory(tid)
+            listener.on_exec(tid)
+        elif event == _EXIT:
+            exit_status = _event_message(tid)
+            listener.on_exit(tid, -1 if exit_status is None else exit_status)
+        elif event != _STOP:
+            pending_signal = os.WSTOPSIG(status)
+        elif os.WSTOPSIG(status) != signal.SIGTRAP:  # as by Ctrl-Z
+            _libc.ptrace(_LISTEN, tid, 0, 0)
+            return
+        elif tid not in self._known:
+            self._waiting.add(tid)
+            return
+        _libc.ptrace(_CONTINUE, tid, 0, pending_signal)
 
     def read(self, tid: int, address: int, size: int) -> bytes:
         """Fewer bytes where the memory ends. The call that was given such an address fails too."""
         if tid not in self._memory:
             self._memory[tid] = os.open(f"/proc/{tid}/mem", os.O_RDONLY)
-        with suppress(OSError, OverflowError):
+        try:
             return os.pread(self._memory[tid], size, address)
-        return b""
+        except (OSError, OverflowError):
+            return b""
 
     def read_string(self, tid: int, address: int) -> str:
-        text = b""
-        while chunk := self.read(tid, address + len(text), _CHUNK):
-            start, end, _ = chunk.partition(b"\0")
-            text += start
-            if end:
-                break
-        return os.fsdecode(text)
+        text = self.read(tid, address, _CHUNK)
+        while (end := text.find(0)) < 0 and (more := self.read(tid, address + len(text), _CHUNK)):
+            text += more
+        return (text if end < 0 else text[:end]).decode(_ENCODING, "surrogateescape")
 
     def _adopt(self, child: int) -> None:
         self._known.add(child)

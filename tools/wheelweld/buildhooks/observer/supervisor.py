@@ -41,13 +41,16 @@ from ..syscalls import (
 )
 from . import markers
 from .processes import Process, argv_of
-from .ptrace import Called, Executed, Exiting, Forked, Tracer
+from .ptrace import Tracer
 
-_NO_INPUT = re.compile(
+_INT = 0xFFFFFFFF  # the part of a register that holds one
+_SPECIAL_FILE = re.compile(
     r"/(dev|proc|sys)(/|$)(?!shm/)"  # the kernel's own files
     r"|/tmp$"  # which nvcc lists, to remove what it has left there
-    r"|.*/__pycache__(/|$)"  # bytecode, whose source is looked at too
-    r"|.*\.git(/.*)?/objects(/|$)"  # which never change under one name
+)
+_DERIVED_FILE = re.compile(
+    r"/__pycache__(/|$)"  # bytecode, whose source is looked at too
+    r"|\.git(/.*)?/objects(/|$)"  # which never change under one name
 )
 _INHERITED_STREAM = re.compile(r"/dev/(stdin|fd/)|/proc/self/fd/")
 # glibc asks these for the names of users and hosts.
@@ -96,53 +99,59 @@ class _Thread(NamedTuple):
     step: _Scope | None = None
     process: Process | None = None
     program: str = ""
+    is_compiler: bool = False  # or a linker
     sums_up_git: bool = False
     outer: _Thread | None = None  # what it was before the last marker
 
 
+_OF_NO_RUN = _Thread()
+
+
 class Supervisor:
+    """The tracer's `Listener`. One compile makes thousands of calls, so `on_call` must be quick."""
+
     def __init__(self, root: int, machine: Machine) -> None:
         self._tracer = Tracer(root)
         self._arch, self._syscalls = machine.audit_arch, machine.syscalls()
-        self._threads = {root: _Thread()}
+        self._threads = {root: _OF_NO_RUN}
         self._runs: dict[int, _Run] = {}
 
     def serve(self) -> None:
         """Until every process has ended: a server that the build started needs its tracer too."""
-        for event in self._tracer.events():
-            thread = self._threads.get(event.tid, _Thread())
-            try:
-                if isinstance(event, Called):
-                    self._on_call(event, thread)
-                elif isinstance(event, Forked):
-                    self._threads[event.child] = thread
-                elif isinstance(event, Executed):
-                    self._on_exec(event.tid, thread)
-                else:
-                    self._on_exit(event, thread)
-            except Exception as error:
-                if not _was_killed(event.tid):
-                    self._give_up(thread, f"could not be observed ({error})")
+        self._tracer.follow(self)
 
-    def _on_call(self, call: Called, thread: _Thread) -> None:
-        syscall = self._syscalls.get(call.number)
-        if call.arch != self._arch or syscall is None:
+    def on_error(self, tid: int, error: Exception) -> None:
+        if not _was_killed(tid):
+            self._give_up(self._threads.get(tid, _OF_NO_RUN), f"could not be observed ({error})")
+
+    def on_fork(self, tid: int, child: int) -> None:
+        self._threads[child] = self._threads.get(tid, _OF_NO_RUN)
+
+    def on_call(self, tid: int, arch: int, number: int, arguments: tuple[int, ...]) -> None:
+        thread, syscall = self._threads.get(tid, _OF_NO_RUN), self._syscalls.get(number)
+        if arch != self._arch or syscall is None:
             self._give_up(thread, "ran a program whose system calls are not known")
+        elif syscall.paths:
+            for argument in syscall.paths:
+                self._on_path(tid, thread, syscall, argument, arguments)
         elif syscall.other == ESCAPE:
             self._give_up(thread, f"called {syscall.name}")
-        elif syscall.other:
-            self._on_socket(call, thread, connects=syscall.other == CONNECT)
         else:
-            for argument in syscall.paths:
-                self._on_path(call, thread, syscall, argument)
+            address = self._tracer.read(tid, arguments[1], min(arguments[2], 128))
+            _on_socket(thread, address, connects=syscall.other == CONNECT)
 
     def _on_path(
-        self, call: Called, thread: _Thread, syscall: Syscall, argument: PathArgument
+        self,
+        tid: int,
+        thread: _Thread,
+        syscall: Syscall,
+        argument: PathArgument,
+        arguments: tuple[int, ...],
     ) -> None:
-        tid, arguments = call.tid, call.arguments
+        use, folder_at, path_at = argument
         path = ""
-        if argument.path is not None:
-            path = self._tracer.read_string(tid, arguments[argument.path])
+        if path_at is not None:
+            path = self._tracer.read_string(tid, arguments[path_at])
             if path.startswith(markers.PREFIX):
                 self._on_marker(tid, thread, *path[len(markers.PREFIX) :].split(" ", 1))
                 return
@@ -151,35 +160,37 @@ class Supervisor:
         run = thread.run
         if run is None or run.is_over or thread.mode == markers.UNSEEN:
             return
-        folder = AT_FDCWD if argument.folder is None else _as_int(arguments[argument.folder])
-        if not path.startswith("/"):
+        folder = AT_FDCWD if folder_at is None else arguments[folder_at] & _INT
+        if path[:1] != "/":
             start = "cwd" if folder == AT_FDCWD else f"fd/{folder}"
             try:
                 path = f"{os.readlink(f'/proc/{tid}/{start}')}/{path}"
             except FileNotFoundError:  # a bad descriptor, with which the call fails too
                 return
-        use, tells_only_kind, flags = argument.use, syscall.name in TELL_ONLY_THE_KIND, 0
+        flags = 0
         if use == OPEN:
             assert syscall.flags is not None
             flags = arguments[syscall.flags]
             if syscall.name == "openat2":  # its flags are the first field of a struct
                 flags = int.from_bytes(self._tracer.read(tid, flags, 8), "little")
             use, tells_only_kind = _use_of_open(flags), bool(flags & os.O_DIRECTORY)
+        else:
+            tells_only_kind = syscall.name in TELL_ONLY_THE_KIND
         is_explained = tells_only_kind or folder == EXPLAINED_FD or thread.mode == markers.EXPLAINED
         path = _tidy(path)
         self._use(run, thread, path, use, is_explained=is_explained)
         # The loader and glibc open their own files with O_CLOEXEC; gcc and ld open theirs without.
-        is_input = use == READ and not flags & os.O_CLOEXEC
-        if run.confined_to and is_input and _COMPILER.fullmatch(thread.program):
+        if run.confined_to and use == READ and not flags & os.O_CLOEXEC and thread.is_compiler:
             _confine(run, thread, path)
-        if syscall.name.startswith("symlink") and not path.startswith(run.own):
+        if use == WRITE and syscall.name.startswith("symlink") and not path.startswith(run.own):
             run.ways_in += (f"{path}/",)
 
     def _use(self, run: _Run, thread: _Thread, path: str, use: str, *, is_explained: bool) -> None:
-        if not path.startswith("/"):  # a pipe or a socket
+        if path[:1] != "/":  # a pipe or a socket
             return
         scope, real = _scope_of(thread), path
-        if f"{path}/".startswith(run.ways_in):
+        may_be_own = f"{path}/".startswith(run.ways_in)
+        if may_be_own:
             if thread.sums_up_git and "/.git" not in path:
                 return
             if run.mirror:
@@ -188,30 +199,32 @@ class Supervisor:
             return
         if scope is run.scope and run.mirror:
             _attribute(run, thread, real, use, is_explained=is_explained)
-        is_of_git = "/.git/" in real and real.startswith(run.own)
+        is_of_git = may_be_own and "/.git/" in real and real.startswith(run.own)
         if is_of_git and use == READ and thread.program != "git" and os.path.isfile(real):
             scope.observation.git_commands.append(("", [NOT_BY_GIT]))
-        if (path, use, is_explained) in scope.seen:
+        if (key := (path, use, is_explained)) in scope.seen:
             return
-        scope.seen.add((path, use, is_explained))
+        scope.seen.add(key)
         seen = scope.observation
-        if _NO_INPUT.match(path):
+        if _is_no_input(path):
             if thread.step and _INHERITED_STREAM.match(path) and use == READ:
                 seen.why_uncacheable.append(f"read {path}")
             return
         record(seen, path, use)
         if not real.startswith(run.own):
-            if real != path and not _NO_INPUT.match(real):  # through a link that leads out
+            if real != path and not _is_no_input(real):  # through a link that leads out
                 record(seen, real, use)
         elif scope is not run.scope and not is_explained and _is_touch(real, use):
             seen.used_by_backend.setdefault(real, []).append(use)
-        is_compiled_against = path.endswith(".pxd") or _COMPILER.fullmatch(thread.program)
-        if use == READ and path in seen.read and is_compiled_against:
+        if path not in seen.read:
+            return
+        if use == READ and (thread.is_compiler or path.endswith(".pxd")):
             seen.releases.update(cuda_releases([path]))
-        if use == RUN and path in seen.read and os.stat(path).st_mode & stat.S_ISUID:
+        if use == RUN and os.stat(path).st_mode & stat.S_ISUID:
             self._give_up(thread, f"ran {path}, which is setuid")
 
-    def _on_exec(self, tid: int, thread: _Thread) -> None:
+    def on_exec(self, tid: int) -> None:
+        thread = self._threads.get(tid, _OF_NO_RUN)
         if thread.run is None or thread.run.is_over:
             return
         program = os.readlink(f"/proc/{tid}/exe")  # for a script, its interpreter
@@ -220,44 +233,22 @@ class Supervisor:
         if scope is thread.run.scope and thread.run.mirror and process.pid != tid:
             thread.run.running.add(process := Process(tid, process))
         self._use(thread.run, thread._replace(process=process), program, READ, is_explained=False)
-        if thread.run.confined_to and _COMPILER.fullmatch(name):
+        is_compiler = bool(_COMPILER.fullmatch(name))
+        if thread.run.confined_to and is_compiler:
             _confine(thread.run, thread, program)
         if name == "git":
             argv = argv_of(tid)[1:]
             sums_up_git = git_subcommand(argv) in _GIT_SUMMARIES
             if scope and thread.program != "git":
                 scope.observation.git_commands.append((_cwd_of(tid), argv))
-        is_compiler = native_code.is_any_compiler(name)
-        if scope and is_compiler and native_code.compiles_unmarked(argv_of(tid), _cwd_of(tid)):
+        takes_flags = native_code.is_any_compiler(name)
+        if scope and takes_flags and native_code.compiles_unmarked(argv_of(tid), _cwd_of(tid)):
             scope.observation.native.append(name)
         if scope and name not in scope.observation.programs:
             scope.observation.programs.append(name)
-        self._threads[tid] = thread._replace(process=process, program=name, sums_up_git=sums_up_git)
-
-    def _on_socket(self, call: Called, thread: _Thread, *, connects: bool) -> None:
-        scope = _scope_of(thread)
-        address = self._tracer.read(call.tid, call.arguments[1], min(call.arguments[2], 128))
-        if scope is None or len(address) < 2:
-            return
-        (family,), name = struct.unpack_from("H", address), address[2:].rstrip(b"\0")
-        if family == socket.AF_UNIX and not name.startswith(b"\0"):
-            name = name.partition(b"\0")[0]
-        if not connects:
-            scope.sockets.add(name)
-            return
-        if family in (socket.AF_INET, socket.AF_INET6):
-            scope.observation.why_uncacheable.append("used the network")
-            host = address[4:8] if family == socket.AF_INET else address[8:24]
-            is_on_this_machine = ip_address(host).is_loopback or not any(host)
-        elif family == socket.AF_UNIX and name not in scope.sockets:
-            server = os.fsdecode(name).replace("\0", "@")
-            if is_on_this_machine := not server.startswith(_NAME_SERVICES):
-                scope.observation.why_uncacheable.append(f"used the server at {server}")
-        else:
-            return
-        # Such a server, as sccache's, may read any file of the copy, and nothing would bring it.
-        if is_on_this_machine and thread.run and thread.run.mirror:
-            thread.run.mirror.fill_checkout()
+        self._threads[tid] = thread._replace(
+            process=process, program=name, is_compiler=is_compiler, sums_up_git=sums_up_git
+        )
 
     def _on_marker(self, tid: int, thread: _Thread, kind: str, detail: str = "") -> None:
         if kind == markers.RUN:
@@ -285,16 +276,16 @@ class Supervisor:
         self._runs[tid] = _Run(tid, settings, mirror)
         return self._runs[tid]
 
-    def _on_exit(self, exiting: Exiting, thread: _Thread) -> None:
+    def on_exit(self, tid: int, status: int) -> None:
         """Its parent is told of its end only after this."""
-        self._threads.pop(tid := exiting.tid, None)
+        thread = self._threads.get(tid, _OF_NO_RUN)
         run, process = thread.run, thread.process
-        was_killed = exiting.status == signal.SIGKILL
+        was_killed = status == signal.SIGKILL
         if run and not run.is_over and was_killed and _NEEDS_MEMORY.fullmatch(thread.program):
             journal.append(run.journal, journal.KILLED, thread.program)
         if run and process and process.pid == tid and process in run.running:
             run.running.remove(process)
-            process.end(exiting.status, run.journal, run.scope.observation)
+            process.end(status, run.journal, run.scope.observation)
         if run := self._runs.pop(tid, None):
             run.is_over = True
             while run.running:
@@ -306,6 +297,7 @@ class Supervisor:
             journal.append(run.journal, journal.OBSERVED, run.scope.observation)
             if run.mirror and not self._runs:
                 journal.append(run.journal, journal.MIRRORED, run.mirror.finish())
+        self._threads.pop(tid, None)
 
     def _give_up(self, thread: _Thread, reason: str) -> None:
         """Being observed may have changed what the build did, so wheelweld runs it again."""
@@ -318,6 +310,31 @@ def _scope_of(thread: _Thread) -> _Scope | None:
     if thread.run is None or thread.run.is_over or thread.mode == markers.IGNORED:
         return None
     return thread.step if thread.step and not thread.step.is_over else thread.run.scope
+
+
+def _on_socket(thread: _Thread, address: bytes, *, connects: bool) -> None:
+    scope = _scope_of(thread)
+    if scope is None or len(address) < 2:
+        return
+    (family,), name = struct.unpack_from("H", address), address[2:].rstrip(b"\0")
+    if family == socket.AF_UNIX and not name.startswith(b"\0"):
+        name = name.partition(b"\0")[0]
+    if not connects:
+        scope.sockets.add(name)
+        return
+    if family in (socket.AF_INET, socket.AF_INET6):
+        scope.observation.why_uncacheable.append("used the network")
+        host = address[4:8] if family == socket.AF_INET else address[8:24]
+        is_on_this_machine = ip_address(host).is_loopback or not any(host)
+    elif family == socket.AF_UNIX and name not in scope.sockets:
+        server = os.fsdecode(name).replace("\0", "@")
+        if is_on_this_machine := not server.startswith(_NAME_SERVICES):
+            scope.observation.why_uncacheable.append(f"used the server at {server}")
+    else:
+        return
+    # Such a server, as sccache's, may read any file of the copy, and nothing would bring it.
+    if is_on_this_machine and thread.run and thread.run.mirror:
+        thread.run.mirror.fill_checkout()
 
 
 def _confine(run: _Run, thread: _Thread, path: str) -> None:
@@ -340,12 +357,18 @@ def _process_of(run: _Run, thread: _Thread) -> Process:
 def _attribute(run: _Run, thread: _Thread, path: str, use: str, *, is_explained: bool) -> None:
     """Tell the process of a use that is in no step."""
     is_work = path.startswith(run.work)
-    if not (is_work or use in _CHANGES) or _NO_INPUT.match(path):
+    if not (is_work or use in _CHANGES) or _is_no_input(path):
         return
     process = _process_of(run, thread)
     process.note(path, use)
     if is_work and not is_explained and _is_touch(path, use):
         process.note_unexplained(path, use, thread.program)
+
+
+def _is_no_input(path: str) -> bool:
+    if "/__pycache__" in path or "/objects" in path:  # the search is slow
+        return bool(_SPECIAL_FILE.match(path) or _DERIVED_FILE.search(path))
+    return bool(_SPECIAL_FILE.match(path))
 
 
 def _is_touch(path: str, use: str) -> bool:
@@ -374,10 +397,6 @@ def _tidy(path: str) -> str:
 
 def _cwd_of(tid: int) -> str:
     return os.readlink(f"/proc/{tid}/cwd")
-
-
-def _as_int(register: int) -> int:
-    return int.from_bytes(register.to_bytes(8, "little")[:4], "little", signed=True)
 
 
 def _was_killed(tid: int) -> bool:
