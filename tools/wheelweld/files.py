@@ -5,11 +5,16 @@ import os
 import shutil
 import stat
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
+
+# Hold it to look at thousands of files. Two threads that do so pass the GIL back at each call,
+# and take longer side by side than one after the other.
+MANY_FILES = threading.Lock()
 
 _DRAFT = ".wheelweld-{}.part"
 

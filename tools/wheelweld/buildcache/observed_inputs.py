@@ -1,5 +1,6 @@
 """All that a run of the backend was observed to use, beyond what it was given."""
 
+import os
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,7 @@ from wheelweld.buildhooks.observation import describe, kind_in
 from wheelweld.buildhooks.store.inputs import UNKNOWN, FileState, Inputs, file_state, has_signature
 from wheelweld.buildhooks.syscalls import COMPARE_DATE, LOOK
 from wheelweld.building.journal import Journal
+from wheelweld.files import MANY_FILES
 from wheelweld.memos import cache_key
 from wheelweld.sources.snapshot import Snapshot
 
@@ -138,8 +140,9 @@ class ObservedInputs:
             return f"the last build {self.why_uncacheable[0]}"
         if not but_edits and (edited := self.edited(snapshot)):
             return f"{edited[0]} changed"
-        for name, was in self.looks.items():
-            now = describe(str(snapshot.original(name)))
+        package = f"{snapshot.package.path}{os.sep}"
+        for name, was in self.looks.items():  # too many to make a `Path` of each
+            now = describe(os.path.normpath(package + name))
             if was not in (now, kind_in(now)):
                 return f"{name} changed"
         for name, names in self.listings.items():
@@ -149,7 +152,9 @@ class ObservedInputs:
             return "the dates of its files changed"
         if self.git and self.git.has_changed(snapshot.git_state):
             return "the git history changed"
-        changed = (self.outside.without(unchanged) if unchanged else self.outside).first_change()
+        with MANY_FILES:
+            outside = self.outside.without(unchanged) if unchanged else self.outside
+            changed = outside.first_change()
         return f"{changed} changed" if changed else None
 
 

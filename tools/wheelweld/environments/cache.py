@@ -13,10 +13,10 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from wheelweld import memos
-from wheelweld.environments.checksums import decode_checksums, differences, rescan, scan
+from wheelweld.environments.checksums import Checksums, confirm, scan
 from wheelweld.errors import WheelweldError
 from wheelweld.files import remove_tree, write_text
 
@@ -154,7 +154,7 @@ def made_once(entry: Path, make: Callable[[Path], None]) -> Path:
             try:
                 make(draft)
                 remove_tree(entry)
-                memos.save(sidecar(entry, "checksums"), scan(draft, {}))
+                memos.save(sidecar(entry, "checksums"), scan(draft, Checksums())._asdict())
                 draft.rename(entry)
             finally:
                 remove_tree(draft)
@@ -185,15 +185,16 @@ def touch(entry: Path) -> None:
 
 
 def _is_whole(entry: Path) -> bool:
-    known = memos.load(sidecar(entry, "checksums"), decode_checksums)
-    if known is None:
-        return False
-    found = rescan(entry, known)
-    if differences(known, found):
+    known = memos.load(sidecar(entry, "checksums"), _decode_checksums)
+    if known is None or (found := confirm(entry, known, may_be_added_to=True)) is None:
         return False
     if found != known:
-        memos.save(sidecar(entry, "checksums"), found)
+        memos.save(sidecar(entry, "checksums"), found._asdict())
     return True
+
+
+def _decode_checksums(saved: Any) -> Checksums:
+    return Checksums(**saved)
 
 
 def _is_tagged(folder: Path) -> bool:

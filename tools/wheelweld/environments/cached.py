@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelweld import memos
-from wheelweld.environments.checksums import Checksums, decode_checksums, differences, scan
+from wheelweld.environments.checksums import Checksums, confirm, scan
 from wheelweld.environments.pythons import Python
 from wheelweld.environments.uv import resolver_settings
 from wheelweld.environments.virtual import Environment
@@ -23,11 +23,14 @@ class _Record:
     key: dict[str, str] = field(default_factory=dict)
     identity: str = ""
     filled_from: dict[str, Any] = field(default_factory=dict)
-    files: Checksums = field(default_factory=dict)
+    checksums: Checksums = field(default_factory=Checksums)
 
     @classmethod
     def decode(cls, saved: Any) -> "_Record":
-        return cls(**saved | {"files": decode_checksums(saved["files"])})
+        return cls(**saved | {"checksums": Checksums(**saved["checksums"])})
+
+    def encode(self) -> dict[str, Any]:
+        return vars(self) | {"checksums": self.checksums._asdict()}
 
 
 class CachedEnvironment:
@@ -70,11 +73,11 @@ class CachedEnvironment:
         for name, digest in self._full_key().items():
             if record.key.get(name) != digest:
                 return f"{name} changed"
-        files = self._scan()
-        if differences(record.files, files):
+        checksums = confirm(self.environment.path, record.checksums, may_change=self._may_change)
+        if checksums is None:
             return "files in the environment changed"
-        if files != record.files:
-            record.files = files
+        if checksums != record.checksums:
+            record.checksums = checksums
             self.save()
         return None
 
@@ -88,17 +91,17 @@ class CachedEnvironment:
         record.identity = ""
         self._record_file.unlink(missing_ok=True)
         if anew:
-            record.key, record.filled_from, record.files = self._full_key(), {}, {}
+            record.key, record.filled_from, record.checksums = self._full_key(), {}, Checksums()
             Environment.create(self.environment.path, self._python)
         yield self.environment
-        record.files = self._scan()
+        record.checksums = scan(self.environment.path, record.checksums)
         record.identity = os.urandom(16).hex()
         self.save()
 
     def save(self) -> None:
         """Save a change to `filled_from` that came with no change to the environment."""
         if self._record.identity:
-            memos.save(self._record_file, vars(self._record))
+            memos.save(self._record_file, self._record.encode())
 
     @cached_property
     def _record(self) -> _Record:
@@ -114,8 +117,5 @@ class CachedEnvironment:
         }
         return {name: memos.cache_key(value) for name, value in parts.items()}
 
-    def _scan(self) -> Checksums:
-        files = scan(self.environment.path, self._record.files)
-        for name in [_UV_LOCK, *fnmatch.filter(files, self._ignore)]:
-            files.pop(name, None)
-        return files
+    def _may_change(self, name: str) -> bool:
+        return name == _UV_LOCK or fnmatch.fnmatch(name, self._ignore)
