@@ -43,6 +43,29 @@ def test_each_way_to_call_a_compiler(steps, line, count):
     assert made(steps, line) == (count, 2)
 
 
+@pytest.mark.parametrize("beside_the_link", [{}, {"n.h": "#define N 2"}], ids=["none", "another"])
+@pytest.mark.parametrize("is_cached", [True, False])
+def test_under_dev_a_linked_system_header_finds_what_it_does_under_plain_gcc(
+    steps, tmp_path, beside_the_link, is_cached
+):
+    real = write(tmp_path / "r", {"top.h": '#include "n.h"', "n.h": "#define N 1"})
+    links = write(tmp_path / "a-folder-of-links", {"unused.h": "", **beside_the_link})
+    (links / "top.h").symlink_to(real / "top.h")
+    write(steps.source, {"main.c": f"#include <top.h>\n{MAIN}"})
+    cache = steps.settings.cache if is_cached else None
+    steps.settings = steps.settings._replace(is_dev=True, cache=cache)
+    assert made(steps, f"gcc -isystem {links} main.c -o main") == (1, 1)
+
+
+@pytest.mark.parametrize("is_dev", [True, False])
+def test_only_under_dev_are_the_names_of_system_headers_left_long(steps, is_dev):
+    source = '#include <n.h>\nint main(void) { return __builtin_strstr(name, "..") != 0; }'
+    write(steps.source, {"main.c": source, "a/n.h": "const char *name = __FILE__;"})
+    steps.settings = steps.settings._replace(is_dev=is_dev)
+    line = f"gcc -isystem {steps.source}/a/../a main.c -o main"
+    assert made(steps, line, LANG="C.UTF-8") == (1, is_dev)
+
+
 @pytest.mark.parametrize("option", ["-I", "-isystem "])
 def test_a_link_that_is_pointed_elsewhere(steps, tmp_path, option):
     write(tmp_path, {"1/n.h": "#define N 1", "2/n.h": "#define N 2"})

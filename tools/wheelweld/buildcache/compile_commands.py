@@ -20,9 +20,7 @@ from wheelweld.environments.cache import cache_folder, locked, mark_used
 from wheelweld.files import sha256, write_text
 
 _FOLDER_OPTIONS = ("-I", "-isystem", "-iquote")
-_OF_THE_COPY = re.compile(
-    r"-f(file|debug)-prefix-map=|-f(deps-|modules-ts|module-mapper|no-canonical-system)"
-)
+_OF_THE_COPY = re.compile(r"-f(file|debug)-prefix-map=|-f(deps-|modules-ts|module-mapper)")
 _SAME_IN_CLANG = re.compile(r"-[DU].|--?std=")
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 # What glibc reads for any program, to translate its messages.
-_OF_GLIBC = re.compile(r"/usr/(lib[^/]*/([^/]+/)?gconv|(lib|share)/locale(-langpack)?)/")
+OF_GLIBC = re.compile(r"/usr/(lib[^/]*/([^/]+/)?gconv|(lib|share)/locale(-langpack)?)/")
 
 
 def outside(paths: Iterable[str], folders: Sequence[str]) -> list[str]:
@@ -16,5 +16,5 @@ def outside(paths: Iterable[str], folders: Sequence[str]) -> list[str]:
     return sorted(
         path
         for path in set(map(os.path.realpath, paths))
-        if not (path.startswith(prefixes) or _OF_GLIBC.match(path)) and os.path.isfile(path)
+        if not (path.startswith(prefixes) or OF_GLIBC.match(path)) and os.path.isfile(path)
     )

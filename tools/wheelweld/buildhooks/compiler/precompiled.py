@@ -25,6 +25,7 @@ _OPENING = re.compile(
 _LONGEST_OPENING = 2**17
 # Python.h has fixed the standard library's settings by then, so their place makes no difference.
 _STANDARD = re.compile(rb'^#include ["<](ios|memory)[">]$', re.M)
+_ATOMIC = b"#if __cplusplus >= 201103L\n#include <atomic>\n#endif\n"  # as Cython's own code has it
 # gcc names the precompiled header in debug information, and takes only the first that is forced.
 _IN_THE_WAY = re.compile(r"-include|-imacros|-x|-flto|-g(?!0$|no-)")
 
@@ -61,6 +62,7 @@ def header_for(command: Command) -> Header | None:
     argv, text = command.without(*OUTPUT_OPTIONS), opening[1]
     if command.values("-O")[-1:] == ["0"]:
         text += b"".join(b"#include <%s>\n" % name for name in sorted({*_STANDARD.findall(start)}))
+        text += _ATOMIC if b" #include <atomic>\n" in start else b""
     path = os.path.join(folder, f"{cache_key(os.getcwd(), argv, text.hex())}.h")
     precompile = Command.parse([*argv, "-x", "c++-header", path, "-o", f"{path}.gch"])
     return Header(path, text, precompile)

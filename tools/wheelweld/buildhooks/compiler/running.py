@@ -16,8 +16,7 @@ from ..confinement import outside
 from ..cuda_releases import cuda_releases
 from ..journal import Invocation
 from ..locks import job_slot
-from ..observer import client
-from . import shims
+from . import header_paths, shims
 
 # They change what gcc, clang, their linkers or nvcc make.
 VARIABLES = re.compile(
@@ -37,13 +36,25 @@ def invocation_of(command: Command, env: Mapping[str, str]) -> Invocation:
 def run_uncached(command: Command, env: Mapping[str, str]) -> int:
     with job_slot():
         if settings.current().is_observed:
-            with client.step() as seen:
-                status = subprocess.call(command.argv, env=env)
+            done, seen = header_paths.run_observed(command, command.argv, env)
+            show(printed_by(done))
+            status = done.returncode
             journal.log(journal.OBSERVED, seen)
         else:
             status = _run_with_depfile(command, env)
     log_uncached(command, env, status)
     return status
+
+
+def printed_by(done: subprocess.CompletedProcess[bytes]) -> dict[str, str]:
+    return {"stdout": os.fsdecode(done.stdout), "stderr": os.fsdecode(done.stderr)}
+
+
+def show(printed: Mapping[str, str]) -> None:
+    """On the descriptors, where the compiler would have written."""
+    for name, descriptor in (("stdout", 1), ("stderr", 2)):
+        with open(descriptor, "wb", closefd=False) as stream:
+            stream.write(os.fsencode(printed[name]))
 
 
 def log_uncached(command: Command, env: Mapping[str, str], status: int) -> None:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import os
 import platform
-import subprocess
 from collections.abc import Mapping
 
 from .. import journal, settings
 from ..compiler_command import Command
 from ..journal import Invocation
 from ..locks import job_slot, sole_writer
-from ..observer import client
 from ..store.inputs import Inputs
 from ..store.steps import CannotRedoError, Manifest, Step, make_way, manifest_of
-from . import running, shims
+from . import header_paths, running, shims
 from .precompiled import header_for
 from .sharing import SharedCompile
 
@@ -50,7 +48,8 @@ class CompilerStep:
         ]
         is_for_this_machine = any(arg.endswith("=native") for arg in command.argv)
         machine, cache = platform.node() if is_for_this_machine else None, settings.of_cache()
-        key_parts = self._header is not None, sorted(variables), machine, cache.compiler_salt
+        how = self._header is not None, settings.current().is_dev
+        key_parts = how, sorted(variables), machine, cache.compiler_salt
         invocation = running.invocation_of(command, env)
         self.step = Step(kind or command.kind, invocation, command.argv, *key_parts)
         self._shared = None
@@ -61,11 +60,11 @@ class CompilerStep:
         # Two extensions that share a source write one object, which must not be stored half-way.
         with sole_writer("".join(self._command.outputs[:1])):
             if (printed := self.step.restore(self._env)) is not None:
-                _print(printed)
+                running.show(printed)
                 return 0
             if self._shared and (shared := self._shared.restore()):
                 self.step.store(shared, ran=False)
-                _print(shared.result)
+                running.show(shared.result)
                 return 0
             if not self._header:
                 return self._run(None)
@@ -78,10 +77,10 @@ class CompilerStep:
         for output in command.outputs:
             make_way(output)
         argv = [*command.argv, *header.options] if header else command.argv
-        with job_slot(), client.step() as seen:
-            done = subprocess.run(argv, env=self._env, capture_output=True)
-        printed = {"stdout": os.fsdecode(done.stdout), "stderr": os.fsdecode(done.stderr)}
-        _print(printed)
+        with job_slot():
+            done, seen = header_paths.run_observed(command, argv, self._env)
+        printed = running.printed_by(done)
+        running.show(printed)
 
         manifest = None
         if done.returncode == 0 and self._can_be_restored():
@@ -107,13 +106,6 @@ class CompilerStep:
         # clang refuses a precompiled header that is older than the copy of its source.
         by_clang = "clang" in os.path.basename(os.path.realpath(self._command.argv[0]))
         return "-" not in self._command.inputs and not (self._command.precompiles and by_clang)
-
-
-def _print(printed: Mapping[str, str]) -> None:
-    """To the descriptors, where the compiler would have written."""
-    for name, descriptor in (("stdout", 1), ("stderr", 2)):
-        with open(descriptor, "wb", closefd=False) as stream:
-            stream.write(os.fsencode(printed[name]))
 
 
 def _is_script(program: str) -> bool:

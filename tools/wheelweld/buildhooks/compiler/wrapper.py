@@ -11,9 +11,10 @@ from collections.abc import Mapping, Sequence
 
 from ...memos import cache_key
 from .. import native_code, settings
-from ..compiler_command import HEADERS, Command, is_compiler, is_gcc, without_launchers
+from ..compiler_command import HEADERS, Command, is_compiler, without_launchers
 from ..observer import client
-from . import shims
+from ..store.inputs import digests_kept_in
+from . import header_paths, shims
 from .running import run_uncached, version_of
 from .sharing import PYTHON_TAG
 from .step import CompilerStep
@@ -36,9 +37,13 @@ def call(argv: Sequence[str], env: Mapping[str, str] | None = None) -> int:
         if _is_step(command):
             client.runs_a_step()
             command = command._replace(argv=[*command.argv, *_our_flags(command, env)])
-            if settings.current().cache and settings.current().is_observed:
+            if not (settings.current().cache and settings.current().is_observed):
+                return run_uncached(command, env)
+            scratch = os.path.dirname(settings.current().journal)
+            with digests_kept_in(os.path.join(scratch, "digests.json")):
                 return CompilerStep(command, env).restore_or_run()
-            return run_uncached(command, env)
+        if header_paths.is_cmakes_own_probe(command):
+            arguments += header_paths.flags_for(command, env)
     return subprocess.call([program, *arguments], env=env)
 
 
@@ -52,9 +57,6 @@ def _our_flags(command: Command, env: Mapping[str, str]) -> list[str]:
     if not command.sources:
         return []
     flags = [*settings.current().compile_flags, *_flags_for_generated_files(command)]
-    if settings.current().is_dev and _preprocesses_with_gcc(command, env):
-        # To shorten their names, gcc resolves each path that it tries: most of what is observed.
-        flags.append("-fno-canonical-system-headers")
     if command.kind == "compile" and native_code.is_native(_with_flags_of_nvcc(command, env)):
         flags.append(native_code.marking_flag(settings.current().shims))
     if not command.is_nvcc:
@@ -72,18 +74,6 @@ def _with_flags_of_nvcc(command: Command, env: Mapping[str, str]) -> list[str]:
         return command.argv
     before, after = (env.get(f"NVCC_{end}_FLAGS", "").split() for end in ("PREPEND", "APPEND"))
     return [*before, *command.argv, *after]
-
-
-def _preprocesses_with_gcc(command: Command, env: Mapping[str, str]) -> bool:
-    if not command.is_nvcc:
-        return is_gcc(command.argv[0])
-    named = [*command.values("-ccbin"), *command.values("--compiler-bindir")]
-    named += [env.get(name, "") for name in ("WHEELWELD_NVCC_HOST", "NVCC_CCBIN")]
-    more = " ".join(env.get(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"))
-    programs = [shutil.which(name, path=env.get("PATH")) for name in ("gcc", *named) if name]
-    may_name_another = re.search("-ccbin|--compiler-bindir", more) or command.values("-optf")
-    may_name_another = may_name_another or command.values("--options-file")
-    return not may_name_another and all(p and is_gcc(shims.real_program(p)) for p in programs)
 
 
 def _flags_for_fixed_names(command: Command, env: Mapping[str, str]) -> list[str]:

@@ -10,10 +10,12 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
+from ... import memos
 from ..observation import (
     FOLDER,
     MISSING,
@@ -28,6 +30,7 @@ UNKNOWN = "unknown"  # in place of a digest, it matches no file
 
 # A file written this recently could be written again without its dates moving.
 _SETTLING_NS = 50 * 10**6
+_LARGE_FILE = 2**20
 
 _digests: dict[tuple[int, ...], str] = {}  # by signature
 
@@ -74,7 +77,7 @@ class Inputs(NamedTuple):
         files = {}
         for path, was in seen.read.items():
             if is_input(path):
-                state = file_state(path)
+                state = file_state(path, unobserved(path))
                 is_same = path in seen.written or has_signature(path, was)
                 files[path] = state if is_same else FileState(UNKNOWN, [])
         implied = {folder for path in files for folder in _parents(path)}
@@ -186,6 +189,21 @@ def file_state(path: str, dir_fd: int | None = None) -> FileState:
         return FileState(hasher.hexdigest(), [])
     _digests[tuple(known)] = hasher.hexdigest()
     return FileState(hasher.hexdigest(), known)
+
+
+@contextmanager
+def digests_kept_in(file: str) -> Iterator[None]:
+    """Those of large files, or each process of a build would hash the compiler again."""
+    known = memos.load(file, lambda pairs: {tuple(of): digest for of, digest in pairs}) or {}
+    _digests.update(known)
+    yield
+    large = {
+        (inode, size, *dates): digest
+        for (inode, size, *dates), digest in _digests.copy().items()
+        if size >= _LARGE_FILE
+    }
+    if large.keys() - known.keys():
+        memos.save(file, [*large.items()])
 
 
 def has_signature(path: str, was: list[int]) -> bool:
