@@ -1,4 +1,4 @@
-"""The shortcuts in Cython's import leave it as it would be."""
+"""The shortcuts in Cython's start leave it as it would be."""
 
 import subprocess
 import sys
@@ -35,10 +35,23 @@ assert len(visited) >= len(theirs.states)
 assert Template._eval.__wrapped__
 template = Template("{{py: b = a + 1}}{{ b }}")
 assert [template.substitute(a=a) for a in (1, 2)] == ["2", "3"]
+
+from Cython.Compiler.Code import UtilityCode
+from wheelweld.buildhooks.cython import utility_code
+
+cached = UtilityCode._utility_cache
+before = {*cached}
+utility_code.parse_ahead("a fresh Cython")
+utility_code.hand_over("one that a build script has changed")
+assert {*cached} == before
+utility_code.hand_over("a fresh Cython")
+ours = {file: cached.pop(file) for file in {*cached} - before}
+assert "Coroutine.c" in ours
+assert ours == {file: UtilityCode.load_utilities_from_file(file) for file in ours}
 """
 
 
-def test_the_lexicon_and_templates_are_cythons_own():
+def test_the_lexicon_templates_and_utility_code_are_cythons_own():
     subprocess.run([sys.executable, "-c", COMPARE], check=True)
 
 

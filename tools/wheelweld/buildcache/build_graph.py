@@ -113,7 +113,7 @@ class Reach(NamedTuple):
 @dataclass
 class BuildGraph:
     actions: list[Action]  # in the order in which they ended
-    scans: dict[str, list[Any]]  # for each file, Cython's search path and a digest of its cimports
+    scans: dict[str, list[Any]]  # for each file, what Cython found in it, as the journal has it
     used_by_backend: list[str]  # files and folders whose contents may have swayed the backend
     pxds: list[Any]  # the installed ones that Cython parsed, each with an invocation that did
     dirty: list[str] = field(default_factory=list)  # changed by a patch that did not end

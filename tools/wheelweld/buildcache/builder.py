@@ -111,7 +111,7 @@ class CachedBuilder:
             if self._checkout:
                 compile_commands = update_compile_commands(self._checkout, context, record.compiles)
             if self._workers and record.attempt == _FIRST_ATTEMPT:
-                _warm_up(context, record)
+                _warm_up(self._workers, context, record)
             # Under the lock: another run may build there the moment that it is free.
             path = _link_into(Path(record.artifact), output_dir)
         return Artifact(
@@ -243,9 +243,13 @@ def _link_into(file: Path, folder: Path) -> Path:
     return folder / file.name
 
 
-def _warm_up(context: CachedContext, record: BuildRecord) -> None:
+def _warm_up(workers: Workers, context: CachedContext, record: BuildRecord) -> None:
     """Have the worker ready for the next edit."""
-    context = CachedContext(context.request, context.toolchain, record.attempt, context.workers)
+    precompiled = [*map(str, context.build_dir.precompiled.glob("*"))]  # a patch may write one
+    if worker := workers.warm_one(context.environment.venv.python):
+        worker.warm([], [], precompiled)
+        return
+    context = CachedContext(context.request, context.toolchain, record.attempt, workers)
     if not (context.cached_environment.identity and context.environment.venv.exists()):
         return
     system = context.request.spec.package.pyproject.get("build-system", {})
@@ -256,6 +260,7 @@ def _warm_up(context: CachedContext, record: BuildRecord) -> None:
     if "cython" in record.built_with:
         modules.append("Cython")
     graph = BuildGraph.load(context.build_dir.graph)
-    files = [*record.observed.outside.files, *map(str, context.build_dir.precompiled.glob("*"))]
+    files = [*record.observed.outside.files, *precompiled]
     with context.worker() as worker:
         worker.warm(modules, graph.pxds if graph else [], files)
+        worker.is_warm = True

@@ -58,11 +58,13 @@ class CachedContext(BuildContext):
             process.run(command, cwd=cwd, env=variables, log=log)
             return
         start = log.stat().st_size
+        task = worker_protocol.HOOK, str(cwd), command[1:], dict(extra)
         with self.worker() as worker:
-            task = worker_protocol.HOOK, str(cwd), command[1:], dict(extra)
-            (status,) = worker.run(settings, log, [task])
+            worker.is_warm = False
+            with worker.running(settings, log, [task]) as statuses:
+                pass  # there is nothing to do meanwhile
         log.write_bytes(mask_bytes(printed := log.read_bytes()))
-        if status:
+        if status := statuses[0]:
             raise process.CommandError(command, status, os.fsdecode(mask_bytes(printed[start:])))
 
     def settings(self) -> Settings:

@@ -3,19 +3,23 @@
 import os
 import shutil
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from merge_wheels._editing import replace_members
 from wheelweld.buildcache.build_graph import COMMAND, COPY, Action, BuildGraph
 from wheelweld.buildcache.build_record import BuildKey, BuildRecord
 from wheelweld.buildcache.context import CachedContext
-from wheelweld.buildcache.step_store import stored_steps
+from wheelweld.buildcache.step_store import StoredStep, stored_steps
 from wheelweld.buildcache.workers import Worker
 from wheelweld.buildhooks.compiler.step import PRECOMPILE
-from wheelweld.buildhooks.journal import SCANNED, CommandLine
+from wheelweld.buildhooks.journal import CommandLine
 from wheelweld.buildhooks.observation import FOLDER
+from wheelweld.buildhooks.settings import Settings
 from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.buildhooks.worker_protocol import NEEDS_BACKEND, PACK, SCAN, Task
 from wheelweld.building.builders.local.attempts import missed_files
@@ -70,33 +74,39 @@ class _Patch:
         package = self._snapshot.package_in(self._dir.source)
         self._edited = sorted({*graph.dirty, *(os.path.normpath(package / n) for n in edited)})
         self._reach = graph.reach(self._edited)
+        self._steps: list[StoredStep] = []  # those that have been done again
 
     def apply(self, record: BuildRecord, key: BuildKey) -> tuple[BuildRecord, Counter[str]]:
-        build_dir, graph = self._dir, self._graph
         self._require_all_explained()
         with self._context.worker() as worker:
             if any(action.kind == "cython" for action in self._actions()):
                 worker.warm(["Cython"], [], [])  # during the checks
             _require(self._finds_what_it_left(), "a file of the last build is gone or damaged")
             _require(not self._context.cached_environment.why_stale(), "its environment is damaged")
-            hidden = self._context.hidden
-            changed = record.observed.why_changed(self._snapshot, hidden, but_edits=True)
-            _require(not (changed or record.is_damaged()), _MORE_HAS_CHANGED)
             self._edit_copy()
             self._redo_actions(worker, record)
-            packed = self._pack(worker)
+
+            packed, members = self._dir.scratch / "members.zip", self._changed_members()
+            with self._running(worker, [(PACK, str(packed), members)]) as statuses:
+                self._dir.record.unlink()  # so that a failure from here on leads to the backend
+                replace(self._graph, dirty=[]).save(self._dir.graph)
+            _require(statuses == [0], "packing failed")
 
         journal = self._context.journal()
         observed = record.observed.after_edit(self._snapshot)
-        observed = observed.followed_by(self._context.observed(journal), self._snapshot)
-        build_dir.record.unlink()
+        observed = observed.followed_by(
+            self._context.observed(journal, self._steps), self._snapshot
+        )
         with merger_errors():
             wheel = replace_members(Path(record.artifact), packed)
-        replace(graph, dirty=[]).save(build_dir.graph)
         patched = replace(
             record, key=key, observed=observed, artifact=str(wheel), digest=sha256(wheel)
         )
         return patched, journal.steps_run()
+
+    @cached_property
+    def _settings(self) -> Settings:
+        return self._context.settings()
 
     def _actions(self) -> list[Action]:
         return [self._graph.actions[index] for wave in self._reach.waves for index in wave]
@@ -116,6 +126,10 @@ class _Patch:
         for action in self._actions():
             name = os.path.relpath(min(reach.changed.intersection(action.reads)), package)
             _require(bool(action.task), f"{action.name} that reads {name} cannot run alone")
+
+    def _require_rest_unchanged(self, record: BuildRecord) -> None:
+        changed = record.observed.why_changed(self._snapshot, self._context.hidden, but_edits=True)
+        _require(not (changed or record.is_damaged()), _MORE_HAS_CHANGED)
 
     def _finds_what_it_left(self) -> bool:
         """The backend may have removed or changed an action's other inputs when it was done."""
@@ -153,9 +167,8 @@ class _Patch:
         scans = {path: graph.scans[path] for path in self._reach.changed & graph.scans.keys()}
         _require(scans.keys() <= set(self._edited), "Cython reads a file that a step makes")
         # The scan runs beside the first wave, or alone if the edit reaches no step.
-        search_paths = {path: search_path for path, (search_path, _) in scans.items()}
-        tasks: list[Task] = [(SCAN, search_paths)] if scans else []
-        for wave in self._reach.waves or [[]]:
+        tasks: list[Task] = [(SCAN, scans)] if scans else []
+        for number, wave in enumerate(self._reach.waves or [[]]):
             for action in (graph.actions[index] for index in wave):
                 assert action.task
                 _make_way_for(action)
@@ -164,14 +177,19 @@ class _Patch:
                     shutil.copy(*action.task)
                 else:
                     tasks.append(tuple(action.task))
+            with self._running(worker, tasks) as statuses:
+                # Beside the first wave, to save time. If the backend has to run after all, it
+                # finds the results of these steps in the store.
+                if number == 0:
+                    self._require_rest_unchanged(record)
             if not tasks:
                 continue
-            statuses, tasks = self._run(worker, tasks), []
+            scan_differs = (SCAN, scans) in tasks and statuses[0] != 0
+            tasks = []
             journal, log = self._context.journal(), os.fsdecode(self._dir.log.read_bytes())
             _require(NEEDS_BACKEND not in statuses, f"a step cannot run alone:\n{log}")
             _require_no_new_inputs(journal, record, self._graph)
-            same = scans.items() <= dict(journal.entries[SCANNED]).items()
-            _require(same, "a cimport, include or `# distutils:` line has changed")
+            _require(not scan_differs, "a cimport, include or `# distutils:` line has changed")
             if any(statuses):
                 failure = self._context.failure(log)
                 _require(not failure.may_lack_a_file, f"a step lacks a file:\n{log}")
@@ -182,7 +200,8 @@ class _Patch:
 
     def _update_graph(self, wave: list[int], journal: Journal) -> None:
         """Record what these actions read now, if they are the same in all else."""
-        stored = stored_steps(journal, self._dir.steps)
+        stored = stored_steps(journal, self._dir.steps, skip=len(self._steps))
+        self._steps += stored
         steps = {step.key: step for step in stored if step.kind != PRECOMPILE}
         commands = {_identity(c.line): c for c in journal.commands if c.line}
         for index in wave:
@@ -219,21 +238,23 @@ class _Patch:
         )
         _require(are_as_copied, f"{was.name} now reads a file that the build makes")
 
-    def _pack(self, worker: Worker) -> Path:
-        """A zip of the members that have changed."""
-        packed, actions, members = self._dir.scratch / "members.zip", self._graph.actions, []
+    def _changed_members(self) -> list[Any]:
+        """How to pack each."""
+        actions, members = self._graph.actions, []
         for index in self._reach.packs:
             ((path, was),) = actions[index].reads.items()
             if (now := file_digest(path)) != was:
                 members.append(actions[index].task)
                 actions[index] = actions[index]._replace(reads={path: now})
-        _require(self._run(worker, [(PACK, str(packed), members)]) == [0], "packing failed")
-        return packed
+        return members
 
-    def _run(self, worker: Worker, tasks: list[Task]) -> list[int]:
-        statuses = worker.run(self._context.settings(), self._dir.log, tasks)
-        self._dir.log.write_bytes(mask_bytes(self._dir.log.read_bytes()))
-        return statuses
+    @contextmanager
+    def _running(self, worker: Worker, tasks: list[Task]) -> Iterator[list[int]]:
+        try:
+            with worker.running(self._settings, self._dir.log, tasks) as statuses:
+                yield statuses
+        finally:
+            self._dir.log.write_bytes(mask_bytes(self._dir.log.read_bytes()))
 
 
 def _make_way_for(action: Action) -> None:

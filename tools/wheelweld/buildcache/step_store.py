@@ -22,15 +22,13 @@ class StoredStep(NamedTuple):
     manifest: Manifest
 
 
-def stored_steps(journal: Journal, store: Path) -> list[StoredStep]:
-    """What the other steps used is in the journal."""
+def stored_steps(journal: Journal, store: Path, *, skip: int = 0) -> list[StoredStep]:
+    """Less the first `skip`. What the other steps used is in the journal."""
     steps = []
-    for step in journal.steps:
-        if step.entry:
-            if not (manifest := Manifest.load(str(store / step.entry))):
-                raise WheelweldError("it changed during the build", file=store, fix="build again")
-            key = os.path.dirname(step.entry)
-            steps.append(StoredStep(step.kind, key, step.invocation, manifest))
+    for step, entry in [(step, step.entry) for step in journal.steps if step.entry][skip:]:
+        if not (manifest := Manifest.load(str(store / entry))):
+            raise WheelweldError("it changed during the build", file=store, fix="build again")
+        steps.append(StoredStep(step.kind, os.path.dirname(entry), step.invocation, manifest))
     return steps
 
 

@@ -28,6 +28,7 @@ class Worker:
 
     def __init__(self, launch: Launch) -> None:
         self._launch, self._exits = launch, ExitStack()
+        self.is_warm = False  # whether it has what the last run of the backend used
         folder = self._exits.enter_context(scratch_folder())
         (journal := folder / "journal").touch()
         settings = launch.settings._replace(journal=str(journal), busy=str(folder / "busy"))
@@ -42,14 +43,25 @@ class Worker:
         )
 
     def is_fit_for(self, launch: Launch) -> bool:
-        return launch == self._launch and self._process.poll() is None
+        return launch == self._launch and self.is_alive()
 
-    def run(self, settings: Settings, log: Path, tasks: Sequence[Task]) -> list[int]:
-        """The status of each task. They run side by side, and write to `log`."""
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    @contextmanager
+    def running(self, settings: Settings, log: Path, tasks: Sequence[Task]) -> Iterator[list[int]]:
+        """The tasks run side by side during the block, and write to `log`.
+
+        At its end, the list that it yields gets the status of each.
+        """
         assert self._process.stdout
+        statuses: list[int] = []
         self._send(RUN, json.dumps(settings), str(log), tasks)
-        answer = self._process.stdout.readline()
-        return list(json.loads(answer)) if answer else [NEEDS_BACKEND] * len(tasks)
+        try:
+            yield statuses
+        finally:
+            answer = self._process.stdout.readline()
+            statuses += json.loads(answer) if answer else [NEEDS_BACKEND] * len(tasks)
 
     def warm(self, modules: Sequence[str], pxds: Sequence[object], files: Sequence[str]) -> None:
         """Have it import, parse and hash these while it would be idle."""
@@ -78,6 +90,10 @@ class Workers:
         if launch.python not in self._running:
             self._running[launch.python] = Worker(launch)
         return self._running[launch.python]
+
+    def warm_one(self, python: Path) -> Worker | None:
+        worker = self._running.get(python)
+        return worker if worker and worker.is_warm and worker.is_alive() else None
 
     def close(self) -> None:
         while self._running:

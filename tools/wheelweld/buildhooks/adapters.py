@@ -90,7 +90,7 @@ class PrivateName(NamedTuple):
 
 
 _MAIN, _OPTIONS = "Cython.Compiler.Main", "Cython.Compiler.Options"
-_DEPENDENCIES = "Cython.Build.Dependencies"
+_CODE, _DEPENDENCIES = "Cython.Compiler.Code", "Cython.Build.Dependencies"
 _PIPELINE_PARAMETERS = "source options full_module_name context"
 
 _RUN_PIPELINE = PrivateName(_MAIN, "run_pipeline", _PIPELINE_PARAMETERS)
@@ -115,7 +115,7 @@ _CYTHON_NAMES = (
 _RUN_CACHED_PIPELINE = PrivateName(
     _MAIN, "run_cached_pipeline", f"{_PIPELINE_PARAMETERS} cache fingerprint", optional=True
 )
-_COMPRESSION = PrivateName("Cython.Compiler.Code", "compression_algorithms", optional=True)
+_COMPRESSION = PrivateName(_CODE, "compression_algorithms", optional=True)
 
 _BUILD_EXTENSIONS = PrivateName(
     "setuptools.command.build_ext", "build_ext.build_extensions", "self"
@@ -315,16 +315,22 @@ class SearchPath(NamedTuple):
     sys_path: list[str]
 
 
-def hook_scanning(around: Callable[[str, SearchPath, _Original], None]) -> None:
-    """`around(file, search_path, scan)` calls `scan`, which returns its cimports and the like."""
+class Scan(NamedTuple):
+    """What the build backend learns of a file before it is cythonized."""
+
+    cimports: list[str]
+    others: object  # includes and `# distutils:` settings
+
+
+def hook_scanning(around: Callable[[str, SearchPath, Callable[[], Scan]], None]) -> None:
+    """`around(file, search_path, scan)` calls `scan`."""
 
     def parse_dependencies(original: Callable[..., Any], tree: Any, source_filename: str) -> Any:
         result = []
 
-        def scan() -> object:
+        def scan() -> Scan:
             result.append(original(tree, source_filename))
-            cimports, *others, distutils = result[0]
-            return [_real_cimports(tree, source_filename, cimports), others, distutils.values]
+            return _as_scan(result[0])
 
         folders = tree.context.include_directories, sys.path
         search_path = SearchPath(os.getcwd(), *([*map(os.fspath, some)] for some in folders))
@@ -334,21 +340,29 @@ def hook_scanning(around: Callable[[str, SearchPath, _Original], None]) -> None:
     _hook(CYTHON, _SCAN, parse_dependencies)
 
 
-def _real_cimports(tree: Any, file: str, cimports: list[str]) -> list[str]:
-    """Cython takes a later line, such as `return a, b`, for the names after `from x cimport`."""
-    if os.fspath(file).endswith(".pxi"):  # its names are looked up from the file that includes it
-        return cimports
-    parents = tuple(f"{name}." for name in cimports)
-    return [name for name in cimports if not name.startswith(parents) or tree.find_pxd(name, file)]
+def _as_scan(dependencies: Any) -> Scan:
+    cimports, *others, distutils = dependencies
+    return Scan([*map(str, cimports)], [others, distutils.values])
 
 
-def scan(file: str, search_path: SearchPath) -> None:
-    """In a process that is about to end."""
-    os.chdir(search_path.cwd)
-    sys.path[:] = search_path.sys_path
-    tree = _NEW_TREE.get()()
-    tree.context.include_directories = search_path.include_path
-    tree.parse_dependencies(file)
+class Scanner:
+    """For a process that is about to end."""
+
+    def __init__(self, search_path: SearchPath) -> None:
+        os.chdir(search_path.cwd)
+        sys.path[:] = search_path.sys_path
+        self._tree = _NEW_TREE.get()()
+        self._tree.context.include_directories = search_path.include_path
+
+    def scan(self, file: str) -> Scan:
+        return _as_scan(self._tree.parse_dependencies(file))
+
+    def real_cimports(self, file: str, cimports: list[str]) -> list[str]:
+        """Cython takes a later line, as `return a, b`, for the names after `from x cimport`."""
+        if file.endswith(".pxi"):  # its names are looked up from the file that includes it
+            return cimports
+        parents, find_pxd = tuple(f"{name}." for name in cimports), self._tree.find_pxd
+        return [name for name in cimports if not name.startswith(parents) or find_pxd(name, file)]
 
 
 # Cython: cythonizing one module
@@ -480,6 +494,33 @@ def leave_out_zstd() -> None:
     if _COMPRESSION.exists():
         algorithms = _COMPRESSION.get()
         algorithms[:] = [algorithm for algorithm in algorithms if "zstd" not in algorithm]
+
+
+# Cython: parsing its utility code
+
+_UTILITY_FOLDER = PrivateName(_CODE, "get_utility_dir")
+_LOAD_UTILITY_FILE = PrivateName(_CODE, "UtilityCode.load_utilities_from_file")
+_UTILITY_CACHE = PrivateName(_CODE, "UtilityCode._utility_cache")
+
+
+def parse_utility_files() -> dict[str, Any]:
+    """The C files that its cache lacks, which is left as it was. Only a tested release is asked."""
+    names = _UTILITY_FOLDER, _LOAD_UTILITY_FILE, _UTILITY_CACHE
+    if not (CYTHON.is_tested and all(name.exists() for name in names)):
+        return {}
+    folder, load, cached = (name.get() for name in names)
+    parsed = {}
+    for file in os.listdir(folder()):
+        if file.endswith((".c", ".cpp")) and file not in cached:
+            with suppress(Exception):  # Cython will say so itself, if it needs that file
+                load(file)
+                parsed[file] = cached.pop(file)
+    return parsed
+
+
+def cache_utility_files(parsed: dict[str, Any]) -> None:
+    for file, sections in parsed.items():
+        _UTILITY_CACHE.get().setdefault(file, sections)
 
 
 # Cython: parsing a .pxd file

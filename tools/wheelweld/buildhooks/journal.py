@@ -27,7 +27,7 @@ UNOBSERVABLE = "unobservable"  # completes "the build ...": why it must run agai
 # Only the cache reads these. They say what became of the files of the build's own copy.
 GIT_OF_SCM = "git of scm"  # the arguments of a call of git that setuptools-scm made
 USED_BY_BACKEND = "used_by_backend"  # a file or folder whose contents may have swayed the backend
-SCANNED = "scanned"  # a file, with the search path and a digest of what Cython found in it
+SCANNED = "scanned"  # a file, with the search path, its cimports, and a digest of all else found
 COPIED = "copied"  # a file, and its copy
 PACKED = (
     "packed"  # a file, its digest, its name in the wheel, and the method and level of compression

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 from . import adapters, locks, settings, subprocess_hooks
 from .compiler import step as compiler_step
-from .cython import pxd_trees, state
+from .cython import pxd_trees, state, utility_code
 from .cython import step as cython_step
 from .journal import CommandLine, Invocation
 from .observer import client
@@ -62,6 +62,8 @@ def _warm(modules: list[str], pxds: list[tuple[list[Any], list[Any]]], files: li
             importlib.import_module(name)
     if "Cython" not in sys.modules or not _import_cython():
         return
+    if pxds:
+        utility_code.parse_ahead(state.first_fingerprint())
     home = os.getcwd()
     for parse, fields in pxds:
         invocation = Invocation(*fields)
@@ -170,10 +172,12 @@ def _run_command(fields: list[Any]) -> int:
     return 0
 
 
-def _scan(search_paths: dict[str, list[Any]]) -> int:
-    for file, search_path in search_paths.items():
-        adapters.scan(file, adapters.SearchPath(*search_path))
-    return 0
+def _scan(scans: dict[str, list[Any]]) -> int:
+    are_as_before = all(
+        cython_step.scans_as_before(file, adapters.SearchPath(*search_path), *found)
+        for file, (search_path, *found) in scans.items()
+    )
+    return 0 if are_as_before else 1
 
 
 def _pack(output: str, members: list[tuple[str, str, int, int | None]]) -> int:

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import sysconfig
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -57,6 +58,7 @@ class MachineToolchains:
         self._toolchains = {p.version: Toolchain.without_compiler(p) for p in pythons}
         self._progress = progress
         self._compilers: dict[tuple[Python, str | None, str | None], Compiler] = {}
+        self._describing = threading.Lock()
 
     def for_request(self, request: BuildRequest) -> Toolchain:
         toolchain = self._toolchains[request.spec.python]
@@ -74,11 +76,12 @@ class MachineToolchains:
 
     def _compiler(self, python: Python, variables: Mapping[str, str]) -> Compiler:
         key = python, variables.get("CC"), variables.get("CXX")
-        if key not in self._compilers:
-            cxx = _describe("CXX", variables, python.cxx or "c++", "C++")
-            cc = _describe("CC", variables, python.cc or "cc", "C")
-            binutils = (file_digest(shutil.which(tool) or "") for tool in ("as", "ld"))
-            self._compilers[key] = Compiler(cxx[0].partition("\n")[0], (*cxx, *cc, *binutils))
+        with self._describing:
+            if key not in self._compilers:
+                cxx = _describe("CXX", variables, python.cxx or "c++", "C++")
+                cc = _describe("CC", variables, python.cc or "cc", "C")
+                binutils = (file_digest(shutil.which(tool) or "") for tool in ("as", "ld"))
+                self._compilers[key] = Compiler(cxx[0].partition("\n")[0], (*cxx, *cc, *binutils))
         return self._compilers[key]
 
 

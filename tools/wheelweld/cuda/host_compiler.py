@@ -5,10 +5,12 @@ import platform
 import re
 import shutil
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from wheelweld import process
 from wheelweld.buildhooks.compiler_command import LAUNCHERS
+from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.config.platforms import host_platform
 from wheelweld.console import Progress
 from wheelweld.cuda.gpus import release_of
@@ -67,6 +69,12 @@ def _program(command: str, variables: Mapping[str, str]) -> str | None:
 def _why_rejected(toolkit: Toolkit, compiler: str) -> str | None:
     """The header that nvcc puts first in every file is what refuses a compiler."""
     header = toolkit.root / "include/crt/host_config.h"
+    return _refusal_in(header, compiler, file_digest(str(header)), file_digest(compiler))
+
+
+@cache
+def _refusal_in(header: Path, compiler: str, *digests: str) -> str | None:
+    """Under --watch it runs again only if one of the two has changed."""
     try:
         process.run([compiler, "-E", "-xc++", "-D__CUDACC__", header])
     except process.CommandError as error:

@@ -12,8 +12,9 @@ from wheelweld.config.project import Package
 from wheelweld.errors import WheelweldError
 from wheelweld.sources.listing import extra_inputs, source_files, source_folders
 
-_LOOK_EVERY_MS = 20
-_QUIET_LOOKS = 4  # in a row, which end a burst of saves
+_POLL_EVERY_MS = 10  # a look goes on until one poll brings nothing new
+_QUIET_LOOK_MS = 20
+_QUIET_LOOKS = 4  # in a row, which end a burst of saves. A lone save waits for one
 
 
 class Watcher:
@@ -79,7 +80,7 @@ class Watcher:
 
     def _burst(self, *, has_begun: bool) -> set[Path]:
         named, self._missed, quiet = self._missed, set(), 0
-        while not (named or has_begun) or quiet < _QUIET_LOOKS:
+        while not (named or has_begun) or quiet < (1 if len(named) == 1 else _QUIET_LOOKS):
             paths = next(self._looks)
             # A log that is written all the time must not hold the round back.
             quiet = 0 if paths - named or paths & self._files else quiet + 1
@@ -132,8 +133,8 @@ def _looks_into(folders: set[Path]) -> Iterator[set[Path]]:
         *folders,
         watch_filter=None,
         recursive=False,
-        step=_LOOK_EVERY_MS,
-        rust_timeout=_LOOK_EVERY_MS,
+        step=_POLL_EVERY_MS,
+        rust_timeout=_QUIET_LOOK_MS,
         yield_on_timeout=True,
     ):
         # Some systems call a folder modified whenever a file in it is.

@@ -7,6 +7,7 @@ import hashlib
 import os
 import pickle
 import sys
+import zlib
 from collections.abc import Mapping
 from functools import cache, partial
 from itertools import chain
@@ -32,23 +33,22 @@ def variables() -> dict[str, str]:
 
 
 def key_parts(options: Any) -> list[object]:
-    """For a step's cache key. They are the same under every Python."""
+    """For a step's cache key, beside `fingerprint`. They are the same under every Python."""
     return [
         adapters.effective_option_values(options),
         adapters.global_options(),
         sorted(variables().items()),
-        fingerprint(),
         adapters.CYTHON.version,  # in a container, the backend may have chosen it
     ]
 
 
-def serialize(options: Any) -> str:
+def serialize(options: Any, its_fingerprint: str) -> str:
     """Empty if the settings hold something that cannot leave this process."""
     state = _State(
-        adapters.option_values(options), adapters.global_options(), sys.path, fingerprint()
+        adapters.option_values(options), adapters.global_options(), sys.path, its_fingerprint
     )
     try:
-        return base64.b64encode(pickle.dumps(tuple(state))).decode()
+        return base64.b64encode(zlib.compress(pickle.dumps(tuple(state)))).decode()
     except (pickle.PicklingError, AttributeError, TypeError):
         return ""
 
@@ -69,8 +69,8 @@ def options_in(serialized: str) -> Any:
 
 def _deserialize(serialized: str) -> _State:
     try:
-        return _State(*pickle.loads(base64.b64decode(serialized)))
-    except (EOFError, ImportError, AttributeError) as error:
+        return _State(*pickle.loads(zlib.decompress(base64.b64decode(serialized))))
+    except (zlib.error, ImportError, AttributeError) as error:
         raise CannotRedoError("Cython's settings hold an object of a build script") from error
 
 

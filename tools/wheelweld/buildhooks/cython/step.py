@@ -13,22 +13,24 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from itertools import count
 from typing import Any, NamedTuple
 
 from ... import memos
 from .. import adapters, journal, settings
-from ..adapters import CythonCall, CythonResult, SearchPath
+from ..adapters import CythonCall, CythonResult, Scan, SearchPath
 from ..journal import Invocation
 from ..locks import job_slot
 from ..observer import client
 from ..store.inputs import Inputs
 from ..store.steps import CannotRedoError, Step, manifest_of
-from . import pxd_trees, quick_start, state
+from . import pxd_trees, quick_start, state, utility_code
 from .sharing import SharedModule
 
 KIND = "cython"
 
 _pxds_of_last_module: list[Any] = []
+_cythonized = count()
 
 
 class Outcome(NamedTuple):
@@ -47,17 +49,32 @@ def attach() -> None:
     adapters.hook_pxd_parsing(pxd_trees.take_tree)
 
 
-def _log_scan(file: str, search_path: SearchPath, scan: Callable[[], object]) -> None:
+def _log_scan(file: str, search_path: SearchPath, scan: Callable[[], Scan]) -> None:
     """A file that was only scanned has swayed the backend by nothing but what was found in it."""
     with client.explained():
-        found = scan()
-    journal.log(journal.SCANNED, client.real_path(file), [search_path, memos.cache_key(found)])
+        cimports, others = scan()
+    found = search_path, cimports, memos.cache_key(others)
+    journal.log(journal.SCANNED, client.real_path(file), found)
+
+
+def scans_as_before(file: str, search_path: SearchPath, cimports: list[str], others: str) -> bool:
+    """The arguments are those that `_log_scan` logged."""
+    scanner = adapters.Scanner(search_path)
+    found = scanner.scan(file)
+    if memos.cache_key(found.others) != others:
+        return False
+    if found.cimports == cimports:  # telling the real ones takes hundreds of observed calls
+        return True
+    with client.explained():
+        return scanner.real_cimports(file, found.cimports) == scanner.real_cimports(file, cimports)
 
 
 def _cythonize(call: CythonCall) -> CythonResult | None:
     client.runs_a_step()
     with client.ignored():
-        outcome = CythonStep(call, state.serialize(call.options)).restore_or_run(fork=True)
+        fingerprint = state.fingerprint()
+        step = CythonStep(call, state.serialize(call.options, fingerprint), fingerprint)
+        outcome = step.restore_or_run(fork=True)
     _pxds_of_last_module[:] = outcome.pxds
     return None if outcome is _CRASHED else CythonResult(outcome.errors, outcome.fields)
 
@@ -69,23 +86,24 @@ def redo(invocation: Invocation, key: str) -> int:
         del os.environ[name]
     os.environ.update(invocation.variables)
     source, module = invocation.argv
-    again = CythonStep(CythonCall.alone(source, module or None, options), invocation.cython)
+    call = CythonCall.alone(source, module or None, options)
+    again = CythonStep(call, invocation.cython, state.first_fingerprint())
     if again.step.key != key:
         raise CannotRedoError("Cython's settings are not what they were")
     return again.restore_or_run(fork=False).errors
 
 
 class CythonStep:
-    def __init__(self, call: CythonCall, serialized_state: str) -> None:
-        self._call = call
+    def __init__(self, call: CythonCall, serialized_state: str, fingerprint: str) -> None:
+        self._call, self._fingerprint = call, fingerprint
         argv = [os.fspath(call.source), call.module or ""]
         invocation = Invocation(os.getcwd(), argv, state.variables(), serialized_state)
-        key_parts = argv, state.key_parts(call.options), _search_path()
+        key_parts = argv, state.key_parts(call.options), fingerprint, _search_path()
         cache = settings.of_cache()
         self.step = Step(KIND, invocation, key_parts, cache.cython_salt, sys.version)
         # Python 3.14 would add a branch for zstd, which only this macro turns on.
         may_use_zstd = "CYTHON_COMPRESS_STRINGS" in str([key_parts, dict(os.environ)])
-        self._is_cacheable = bool(state.fingerprint())
+        self._is_cacheable = bool(fingerprint)
         self._shared = None
         if cache.shared and self._is_cacheable and not may_use_zstd:
             self._shared = SharedModule(argv[0], key_parts, cache.cython_salt)
@@ -105,6 +123,8 @@ class CythonStep:
     def _run_in_child(self) -> Outcome:
         # A package's modules cimport much the same.
         pxd_trees.parse_ahead(_pxds_of_last_module, self._call.options)
+        if next(_cythonized) > 0:  # for one module it does not pay
+            utility_code.parse_ahead(self._fingerprint)
         sys.stdout.flush()
         reader, writer = os.pipe()
         if (child := os.fork()) == 0:
@@ -126,6 +146,7 @@ class CythonStep:
     def _run(self) -> Outcome:
         if self._shared:
             adapters.leave_out_zstd()
+        utility_code.hand_over(self._fingerprint)
         with client.step() as seen:
             outcome = Outcome(*self._call.run(), pxd_trees.met)
         for output in seen.written:  # it reads one only to see that nobody wrote it by hand
