@@ -4,7 +4,8 @@ import pytest
 
 from support.projects import write
 from support.wheels import make_sdist
-from wheelweld.building.flow import BuiltWheel, Flow
+from wheelweld.building.flow import Flow
+from wheelweld.building.results import BuiltWheel
 from wheelweld.cli import main
 from wheelweld.config.project import load_package
 from wheelweld.errors import WheelweldError

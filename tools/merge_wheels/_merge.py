@@ -27,7 +27,7 @@ from merge_wheels._plan.split import split_of, split_wheels
 from merge_wheels._read import agreement
 from merge_wheels._read.archive import Archive
 from merge_wheels._read.inputs import Input, identify, own_wheels, split_input
-from merge_wheels._read.verification import verify
+from merge_wheels._read.verification import Verified, verify
 from merge_wheels._read.wheel import Wheel, open_wheel
 from merge_wheels._write.wheel import Content, write_wheels
 
@@ -59,12 +59,25 @@ def merge(
     gives a wheel for each major and a common one, behind a front wheel. Raises `MergeError`, with
     every fault that it can find, before anything is written.
     """
+    return merge_again(inputs, output_dir, None, name=name, compact=compact, split=split)
+
+
+def merge_again(
+    inputs: Sequence[Path | str],
+    output_dir: Path,
+    verified: Verified | None,
+    *,
+    name: str | None,
+    compact: bool,
+    split: bool,
+) -> MergeResult:
+    """`merge`, for a caller who keeps `verified` from one merge of a package to the next."""
     if not inputs:
         raise MergeError("there is no wheel to merge")
     faults = Faults()
     notes: list[str] = []
     with ExitStack() as archives:
-        builds = _read_builds(inputs, name, archives, faults)
+        builds = _read_builds(inputs, name, verified, archives, faults)
         merged = agreement.merged_name(builds, name)
         known_faults = len(faults)
         wheels: dict[WheelName, dict[str, Content]] = {}
@@ -86,7 +99,11 @@ def merge(
 
 
 def _read_builds(
-    inputs: Sequence[Path | str], name: str | None, archives: ExitStack, faults: Faults
+    inputs: Sequence[Path | str],
+    name: str | None,
+    verified: Verified | None,
+    archives: ExitStack,
+    faults: Faults,
 ) -> list[Input]:
     """The inputs in order of variant. Raises unless they are fit to be laid out."""
     opened: list[tuple[Wheel, Variant | None]] = []
@@ -95,7 +112,7 @@ def _read_builds(
             for wheel in own_wheels(open_wheel(archives.enter_context(Archive(path)), faults)):
                 agreement.refuse_if_merged(wheel)
                 opened.append((wheel, variant))
-    verify((member for wheel, _ in opened for member in wheel.members()), faults)
+    verify((member for wheel, _ in opened for member in wheel.members()), faults, verified)
     intact = not faults
 
     builds = []

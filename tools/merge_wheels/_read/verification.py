@@ -28,6 +28,9 @@ _WORTH_A_THREAD = 48 * 2**10
 
 _Task = TypeVar("_Task")
 
+# For the `_identity` of each member that passed its check, its `digest` and `binary`.
+Verified = dict[tuple[object, ...], tuple[str, Binary | None]]
+
 
 class _Hasher(Protocol):
     @property
@@ -68,8 +71,26 @@ def apply_record(record: Member, members: Mapping[str, Member], faults: Faults) 
     faults += (f"{member} is missing from RECORD" for member in unlisted.values())
 
 
-def verify(members: Iterable[Member], faults: Faults) -> None:
-    """Check `members`, and fill in their SHA-256 `digest` and their `binary`."""
+def verify(members: Iterable[Member], faults: Faults, verified: Verified | None = None) -> None:
+    """Check `members`, and fill in their SHA-256 `digest` and their `binary`.
+
+    One that is in `verified` is not unpacked again. Afterwards that holds these members alone.
+    """
+    earlier: Verified = {}
+    if verified is not None:
+        earlier |= verified
+        verified.clear()
+
+    def check_one(member: Member) -> None:
+        if verified is None:
+            _check(member)
+            return
+        if (identity := _identity(member)) in earlier:
+            member.digest, member.binary = earlier[identity]
+        else:
+            _check(member)
+        verified[identity] = member.digest, member.binary
+
     ordered = sorted((member for member in members if member.digest), key=attrgetter("digest"))
     ordered.sort(key=attrgetter("name"))
     ordered.sort(key=attrgetter("size"), reverse=True)  # so that no core ends on a long one alone
@@ -82,7 +103,7 @@ def verify(members: Iterable[Member], faults: Faults) -> None:
                 if sound and _same_packed(member, sound):
                     member.become_twin_of(sound)
                 else:
-                    _check(member)
+                    check_one(member)
                     sound = member
             except MergeError as error:
                 found.extend(error.faults)
@@ -96,6 +117,13 @@ def verify(members: Iterable[Member], faults: Faults) -> None:
         alone=tasks(member for member in ordered if member.size < _WORTH_A_THREAD),
     )
     faults += sorted(found)
+
+
+def _identity(member: Member) -> tuple[object, ...]:
+    packed = hashlib.sha256()
+    for chunk in member.packed_chunks():
+        packed.update(chunk)
+    return member.name, member.digest, member.method, member.crc, member.size, packed.digest()
 
 
 def _same_packed(one: Member, other: Member) -> bool:

@@ -5,10 +5,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from merge_wheels import Stamp, Variant, merge, stamp_wheel
+from merge_wheels import Stamp, Variant, stamp_wheel
 from merge_wheels._editing import replace_metadata_fields, stamp_for_merge
 from wheelweld.building import binary_guards, guards, sibling_names
 from wheelweld.building.binaries import Binary, cached_binaries
@@ -18,13 +18,13 @@ from wheelweld.building.diagnosis import BuildFailedError
 from wheelweld.building.floors import settle_floor
 from wheelweld.building.inputs import TOOLKIT, PackageSources
 from wheelweld.building.job_slots import JobSlots
+from wheelweld.building.merging import merge_builds
 from wheelweld.building.one_version import lagging_versions
 from wheelweld.building.platform_tags import tagged_for_platform
+from wheelweld.building.results import Build, BuiltWheel
 from wheelweld.building.spec import BuildSpec, Options
 from wheelweld.building.stamps import stamp_of
-from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package, Project
-from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda, admits_python
 from wheelweld.console import Progress
 from wheelweld.environments.project_resolver import ProjectResolver
@@ -36,66 +36,6 @@ from wheelweld.wheels import merger_errors
 
 class NeedsEachMajorError(Exception):
     """A package that had no toolkit ran a compiler. From now on, `to_build` says so."""
-
-
-@dataclass(frozen=True)
-class Build:
-    """What came of one spec."""
-
-    artifact: Artifact
-    stamp: Stamp | None
-    path: Path  # repaired and stamped, as it goes into the merge
-    started: float
-    finished: float
-    notes: tuple[str, ...] = ()
-
-    @property
-    def torch(self) -> str | None:
-        return self.artifact.built_with.get("torch")
-
-
-@dataclass(frozen=True)
-class BuiltWheel:
-    """The builds of one package, Python and platform, as one file."""
-
-    package: Package
-    path: Path
-    builds: tuple[Build, ...]
-    notes: tuple[str, ...] = ()
-    parts: tuple[Path, ...] = ()  # the other wheels of a split set, which lie beside it
-
-    @property
-    def files(self) -> list[Path]:
-        return [self.path, *self.parts]
-
-    @property
-    def majors(self) -> list[int]:
-        return sorted({variant.major for variant in self.variants})
-
-    @property
-    def variants(self) -> list[Variant]:
-        return [build.stamp.variant for build in self.builds if build.stamp]
-
-    @property
-    def was_built(self) -> bool:
-        """False if every build was up to date."""
-        return any(build.artifact.reason for build in self.builds)
-
-    @property
-    def discovered(self) -> list[Path]:
-        return [file for build in self.builds for file in build.artifact.discovered]
-
-    @property
-    def seconds(self) -> float:
-        """The time of its builds, without fetching toolkits and merging."""
-        return max(b.finished for b in self.builds) - min(b.started for b in self.builds)
-
-    def serves(self, python: Python) -> bool:
-        """A pure or abi3 wheel serves more than the one that built it."""
-        from packaging.utils import parse_wheel_filename
-
-        tags = parse_wheel_filename(self.path.name)[3]
-        return Target(host_platform(), python.version).takes_python_of(tags)
 
 
 def build(
@@ -215,7 +155,10 @@ class Flow:
         groups = defaultdict(list)
         for spec in specs:
             groups[replace(spec, variant=None)].append(self._builds[spec].result())
-        return [self._merge(spec.package, tuple(builds)) for spec, builds in groups.items()]
+        return [
+            merge_builds(spec, tuple(builds), self._options, self._scratch / "merged")
+            for spec, builds in groups.items()
+        ]
 
     def _for_other_torches(self, spec: BuildSpec) -> list[BuildSpec]:
         stamp = self._builds[spec].result().stamp
@@ -431,24 +374,3 @@ class Flow:
                 fix="make its requires-python no wider than its siblings'",
             )
         return wheels[-1]
-
-    def _merge(self, package: Package, builds: tuple[Build, ...]) -> BuiltWheel:
-        if builds[0].stamp is None or package.is_the_bindings:
-            return BuiltWheel(package, builds[0].path, builds)
-        name, wheels = package.settings.wheel_name, [build.path for build in builds]
-        if not name and len(names := {wheel.name.partition("-")[0] for wheel in wheels}) > 1:
-            raise WheelweldError(
-                f"{package.name} builds {' and '.join(sorted(names))}, and a wheel has one name",
-                fix="choose it with `build --name`, or as wheel-name in [tool.wheelweld]",
-                file=package.pyproject_file,
-            )
-        # A build of one major of several stays one wheel, which can be merged with the others.
-        is_partial = (
-            self._options.cuda and len({b.stamp and b.stamp.cuda_major for b in builds}) < 2
-        )
-        split = package.settings.split and not is_partial
-        with merger_errors(f"cannot merge {package.name}"):
-            folder, compact = self._scratch / "merged", package.settings.compact
-            result = merge(wheels, folder, name=name, compact=compact, split=split)
-        notes = (note for build in builds for note in build.notes)
-        return BuiltWheel(package, result.wheel, builds, (*notes, *result.notes), result.parts)

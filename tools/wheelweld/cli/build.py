@@ -7,7 +7,8 @@ from pathlib import Path
 
 from wheelweld.buildcache.builder import local_builder
 from wheelweld.buildcache.workers import Workers
-from wheelweld.building.flow import Build, BuiltWheel, build
+from wheelweld.building.flow import build
+from wheelweld.building.results import Build, BuiltWheel
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import (
     add_build_options,

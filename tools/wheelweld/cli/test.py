@@ -10,7 +10,8 @@ from pathlib import Path
 from merge_wheels import Variant
 from wheelweld.buildcache.builder import local_builder
 from wheelweld.buildcache.workers import Workers
-from wheelweld.building.flow import BuiltWheel, build
+from wheelweld.building.flow import build
+from wheelweld.building.results import BuiltWheel
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.cli.report import print_json

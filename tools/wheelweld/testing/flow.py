@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from merge_wheels import Variant
-from wheelweld.building.flow import BuiltWheel, pythons_of
+from wheelweld.building.flow import pythons_of
+from wheelweld.building.results import BuiltWheel
 from wheelweld.building.spec import Options
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress
