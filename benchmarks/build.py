@@ -84,11 +84,15 @@ def main() -> int:
         ]
         theirs, ours, *larger = map(median, zip(*turns, strict=True))
         with watching(build) as rounds:
-            warm = median(watched(small, turn % modules, rounds) for turn in range(EDITS))
+            turns = [
+                [edited(trees, turn % modules, *by_expert), watched(small, turn % modules, rounds)]
+                for turn in range(EDITS)
+            ]
+        theirs_meanwhile, warm = map(median, zip(*turns, strict=True))
 
     rows = [
         ("one edit", ours, theirs, 1.0),
-        ("one edit, --watch", warm, theirs, 0.5),
+        ("one edit, --watch", warm, theirs_meanwhile, 0.5),
         ("no change", unchanged[1], unchanged[0], 1.0),
     ]
     for timing in larger:

@@ -42,23 +42,26 @@ def compare(work: Path, backend: str, edits: int) -> list[tuple[str, float, floa
         ninja = shutil.which("ninja", path=by_hand[0].variables["PATH"])
         by_hand = [Call([ninja, "-C", "build"], call.cwd, call.variables) for call in by_hand]
 
-    theirs, ours, watched = [], [], []
+    # In turns, so that a machine whose speed drifts is as slow for each.
+    theirs, ours, theirs_meanwhile, watched = [], [], [], []
     for turn in range(edits):
         edit([*trees, project], turn)
         theirs.append(timed(*by_hand).cpu)
         ours.append(timed(build).cpu)
     with watching(build) as rounds:
         for turn in range(edits):
+            edit(trees, turn)
+            theirs_meanwhile.append(timed(*by_hand).cpu)
             before = cpu_of_descendants()
             edit([project], turn)
             if " built " not in (line := next(rounds)):
                 sys.exit(line)
             time.sleep(0.5)  # what a watcher does to get ready counts too
             watched.append(cpu_of_descendants() - before)
-    baseline = statistics.median(theirs)
+    median = statistics.median
     return [
-        (backend, statistics.median(ours), baseline, MOST),
-        (f"{backend}, --watch", statistics.median(watched), baseline, MOST_WATCHING),
+        (backend, median(ours), median(theirs), MOST),
+        (f"{backend}, --watch", median(watched), median(theirs_meanwhile), MOST_WATCHING),
     ]
 
 
