@@ -4,6 +4,7 @@ import re
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
 from pathlib import Path
@@ -52,6 +53,13 @@ class Distribution:
 
     def serves(self, target: Target) -> bool:
         return self.supports(target) and target.is_served_by(self.tags)
+
+
+def installed_on(target: Target, found: Iterable[Distribution]) -> list[Distribution]:
+    """The wheels that pip takes there. It prefers a platform's own wheel to a pure one."""
+    serving = [wheel for wheel in found if wheel.serves(target)]
+    with_own = {wheel.name for wheel in serving if not wheel.is_portable}
+    return [wheel for wheel in serving if not (wheel.is_portable and wheel.name in with_own)]
 
 
 def distribution_files(folder: Path) -> list[Path]:

@@ -71,6 +71,7 @@ class Assembly:
         self._policy = policy
         self._asked_for = builder
         self._pure_wheels: dict[Package, Distribution | None] = {}
+        self._pure_on: dict[Package, set[Target]] = defaultdict(set)
 
     def recall_nvcc(self, package: Package) -> None:
         """Spare a first attempt without nvcc, if an earlier command saw it look for that."""
@@ -100,11 +101,23 @@ class Assembly:
                 self._pure_wheels[package] = None if compiles else self._pure_wheel(package)
         return self._pure_wheels[package] is not None
 
+    def may_compile(self, package: Package) -> bool:
+        """If so, that it is pure for one target says nothing of another. Ask after `is_pure`."""
+        if not all(done.is_portable for done in self.finished if done.name == package.name):
+            return True
+        is_only_per_major = package.settings.per_major and not looks_compiled(package)
+        return not (self.is_pure(package) or is_only_per_major)
+
+    def pure_on(self, package: Package) -> frozenset[str]:
+        """The labels of the targets for which its build came out pure."""
+        return frozenset(target.label for target in self._pure_on[package])
+
     def build_wheels(self, package: Package, targets: Sequence[Target]) -> None:
         """Those that are not finished yet. With no sdist, they are built from the checkout."""
         wheel = self._pure_wheels[package] if self.is_pure(package) else None
         if wheel and wheel not in self.finished:
             self.finished.append(wheel)
+            self._pure_on[package].add(Target(host_platform(), self._python.version))
         with self._blaming_the_sdist(package):
             try:
                 self._build_wheels(package, targets)
@@ -129,20 +142,28 @@ class Assembly:
         per_major = self._flow.inputs.is_per_major(package)
         served = self._variants_of(package)
         variants = served if per_major else served[:1]
-        holds_binaries = False
+        holds_binaries, pure_on = False, self._pure_on[package]
         for target in targets:
-            if any(done.name == package.name and done.serves(target) for done in self.finished):
-                continue  # by a pure wheel, or an older Python's abi3 wheel
+            serving = [d for d in self.finished if d.name == package.name and d.serves(target)]
+            if target in pure_on or not all(wheel.is_portable for wheel in serving):
+                continue  # as by an older Python's abi3 wheel
+            if serving and not self.may_compile(package):
+                if any(other.platform == target.platform for other in pure_on):
+                    pure_on.add(target)  # it is built once for all Pythons
+                continue
             try:
-                self._finish(self._build_for(target, package, variants, holds_binaries))
+                wheel = self._build_for(target, package, variants, holds_binaries and not serving)
             except PureWheelError:  # Python code that differs between the majors, or a wrong tag
                 if sources := sdists.sources_among(self._left_out[package]):
                     raise WheelweldError(f"{package.name} did not compile {sources[0]}") from None
-                if (wheel := self._build_here(package, variants)).is_portable:
-                    self._finish(wheel)
-                else:
+                wheel = serving[0] if serving else self._build_here(package, variants)
+                if not wheel.is_portable:
                     holds_binaries = True
-                    self._finish(self._build_for(target, package, variants, holds_binaries))
+                    wheel = self._build_for(target, package, variants, holds_binaries)
+            if wheel.is_portable:
+                pure_on.add(target)
+            if wheel not in serving:
+                self._finish(wheel)
 
     def _build_for(
         self, target: Target, package: Package, variants: Sequence[Variant], holds_binaries: bool

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wheelweld import files
-from wheelweld.building.distributions import Distribution, distribution_files
+from wheelweld.building.distributions import Distribution, distribution_files, installed_on
 from wheelweld.building.stamps import COMMIT
 from wheelweld.checking.flow import check, require_passed
 from wheelweld.config.platforms import host_platform
@@ -76,15 +77,23 @@ def release(
             jobs=jobs,
         )
         spec, built = _build(spec, assembly, output_dir, must_import=compiles or bool(platforms))
-        if all(distribution.is_portable for distribution in built):  # so nothing is out of reach
-            spec = whole
-        on_windows = os.name == "nt"
-        found = {d: record.Entry(files.sha256(d.path), spec.commit, {}, on_windows) for d in built}
+        if not any(assembly.may_compile(project.package(d.package)) for d in built):
+            spec = whole  # nothing is out of reach
+        found = {distribution: _entry_of(distribution, spec, assembly) for distribution in built}
         result = _verify_and_deliver(spec, found, output_dir, progress, built_here=True)
     missing = [target for target in targets if target not in spec.targets]
     commands = machine.commands_for(missing, spec)
     notes = [f"missing, and not to be made on this machine: `{command}`" for command in commands]
     return replace(result, notes=[*result.notes, *notes])
+
+
+def _entry_of(built: Distribution, spec: ReleaseSpec, assembly: Assembly) -> record.Entry:
+    entry = record.Entry(files.sha256(built.path), spec.commit, made_on_windows=os.name == "nt")
+    if not (built.is_wheel and built.is_portable):
+        return entry
+    package = spec.project.package(built.package)
+    pure_on, may_compile = assembly.pure_on(package), assembly.may_compile(package)
+    return replace(entry, pure_on=pure_on, may_compile=may_compile)
 
 
 @contextmanager
@@ -200,7 +209,7 @@ def _verify_and_deliver(
         names = {distribution.path.name for distribution in found}
         strays = (path for path in distribution_files(output_dir) if path.name not in names)
         folder.refuse_strays(output_dir, strays)
-    _raise_any(_declaration_faults(spec, list(found), _stamps_of(found)))
+    _raise_any(_declaration_faults(spec, found, _stamps_of(found)))
     # Parts that were built with no tag hold every package.
     released = [distribution for distribution in found if distribution.package in spec.released]
     _raise_any([*verification.pin_faults(spec.project, released)] or _upload_faults(spec, released))
@@ -248,27 +257,46 @@ def _try_and_deliver(
     record.write(output_dir, {d.path.name: entry for d, entry in found.items()})
     if spec.complete:
         folder.seal(output_dir, manifest)
-    notes = [*_notes(spec, manifest), *compared]
+    notes = [*_notes(spec, found, manifest), *compared]
     for distribution in released:
         notes += pypi.upload_warnings(spec.project.package(distribution.package), distribution)
     return Release(output_dir, spec.complete, manifest, list(dict.fromkeys(notes)))
 
 
-def _notes(spec: ReleaseSpec, manifest: dict[str, Any]) -> list[str]:
+def _notes(
+    spec: ReleaseSpec, found: Mapping[Distribution, record.Entry], manifest: dict[str, Any]
+) -> list[str]:
     entries = (entry for entry in manifest["files"] if entry["package"] in spec.released)
     imports = (item for entry in entries for item in entry["imports"].items())
     left_out = sorted({label for label, bindings in imports if not bindings})
     notes = [f"not every wheel was imported on {', '.join(left_out)}"] if left_out else []
+    if spec.complete:
+        notes += _taken_to_be_pure(spec, found)
     if spec.complete and not spec.snapshot and not spec.tags:
         notes.append("HEAD has no release tag, so the versions were compared with none")
     return notes
 
 
+def _taken_to_be_pure(
+    spec: ReleaseSpec, found: Mapping[Distribution, record.Entry]
+) -> Iterator[str]:
+    """Only a build on a platform can show that a script compiles or fetches nothing there."""
+    unbuilt: dict[str, list[str]] = defaultdict(list)
+    for wheel, entry in found.items():
+        if wheel.is_wheel and wheel.is_portable and wheel.name in spec.released:
+            served = [target for target in spec.targets if wheel in installed_on(target, found)]
+            built = {target.platform for target in served if target.label in entry.pure_on}
+            if others := sorted({t.platform.name for t in served if t.platform not in built}):
+                unbuilt[" and ".join(others)].append(wheel.name)
+    for platforms, names in unbuilt.items():
+        yield f"taken to be pure on {platforms} with no build there: {', '.join(names)}"
+
+
 def _declaration_faults(
-    spec: ReleaseSpec, found: list[Distribution], stamps: verification.Stamps
+    spec: ReleaseSpec, found: Mapping[Distribution, record.Entry], stamps: verification.Stamps
 ) -> list[WheelweldError]:
-    faults = list(verification.split_faults(found))
-    found = [distribution for distribution in found if not distribution.part_of]
+    faults = list(verification.split_faults(list(found)))
+    found = {d: entry for d, entry in found.items() if not d.part_of}
     project = spec.project.only(spec.released | {distribution.name for distribution in found})
     faults += verification.set_faults(project, found, spec.targets)
     faults += spec.version_faults({d.name: d.version for d in found})

@@ -8,7 +8,12 @@ from typing import Any
 
 from merge_wheels import Stamp, Variant
 from wheelweld import __version__, files
-from wheelweld.building.distributions import Distribution, distribution_files, read_distribution
+from wheelweld.building.distributions import (
+    Distribution,
+    distribution_files,
+    installed_on,
+    read_distribution,
+)
 from wheelweld.building.stamps import PYTHON
 from wheelweld.config.targets import Target
 from wheelweld.errors import UsageError, WheelweldError, combined
@@ -47,7 +52,8 @@ def gather(folder: Path, head: str | None) -> dict[Distribution, record.Entry]:
         if best[0].is_portable and len({entries[copy.path].sha256 for copy in best}) > 1:
             best = _without_crlf_twins(best)
         first, *others = best
-        chosen[first] = entries[first.path].with_those_of(entries[c.path] for c in copies[name])
+        of_copies = [entries[copy.path] for copy in copies[name]]
+        chosen[first] = entries[first.path].with_those_of(of_copies).with_purity_of(of_copies)
         fix = "build every part from one commit, with the same build requirements"
         errors += [
             WheelweldError(f"differs from {first.path}", file=other.path, fix=fix)
@@ -130,6 +136,7 @@ def describe(
     snapshot: bool,
 ) -> dict[str, Any]:
     """The manifest. It holds no date and no path. `uploaded` names the packages to publish."""
+    installed = {target: installed_on(target, found) for target in targets}
     return {
         "format": _FORMAT,
         "wheelweld": __version__,
@@ -147,7 +154,8 @@ def describe(
                 "upload": distribution.package in uploaded,
                 "imports": {
                     target.label: entry.imports.get(target.label, [])
-                    for target in filter(distribution.serves, targets)
+                    for target in targets
+                    if distribution in installed[target]
                 },
                 **_describe_builds(distribution, stamps.get(distribution.path, {})),
             }

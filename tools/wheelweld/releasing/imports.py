@@ -11,7 +11,7 @@ from packaging.tags import platform_tags
 from wheelweld.building.builders.sysroot.builder import USE_A_CONTAINER
 from wheelweld.building.builders.sysroot.gcc import GLIBC_NAME
 from wheelweld.building.builders.sysroot.pythons import oldest_system_python, provide_python
-from wheelweld.building.distributions import Distribution
+from wheelweld.building.distributions import Distribution, installed_on
 from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package
 from wheelweld.config.settings import SYSROOT
@@ -39,7 +39,7 @@ def import_everything(
     imported: dict[Distribution, dict[str, list[str]]] = {d: defaultdict(list) for d in released}
     errors, skipped = [], []
     for target in spec.targets:
-        fitting = [d for d in released if d.is_wheel and d.serves(target) and not d.part_of]
+        fitting = [wheel for wheel in installed_on(target, released) if not wheel.part_of]
         oldest = _oldest_system_python(spec, target, fitting, progress)
         if not (fitting and (oldest or target.platform == host_platform())):
             continue

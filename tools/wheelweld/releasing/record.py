@@ -4,7 +4,7 @@ An sdist or a plain wheel cannot say either of itself, so the join takes no file
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,9 @@ class Entry:
     commit: str | None
     imports: Imports = field(default_factory=dict)
     made_on_windows: bool = False
+    # Of a pure wheel: the labels of the targets whose own build came out pure.
+    pure_on: frozenset[str] = frozenset()
+    may_compile: bool = False  # for another target, so that it stands for those alone
 
     def with_imports(self, more: Imports) -> "Entry":
         imports = {
@@ -43,8 +46,16 @@ class Entry:
         entry = self
         for other in others:
             if (other.sha256, other.commit) == (self.sha256, self.commit):
-                entry = entry.with_imports(other.imports)
+                entry = entry.with_imports(other.imports).with_purity_of([other])
         return entry
+
+    def with_purity_of(self, copies: Collection["Entry"]) -> "Entry":
+        """What each part saw counts, even if its copy of the pure wheel gives way to another."""
+        return replace(
+            self,
+            pure_on=self.pure_on.union(*(copy.pure_on for copy in copies)),
+            may_compile=self.may_compile or any(copy.may_compile for copy in copies),
+        )
 
 
 def read(folder: Path) -> dict[str, Entry]:
@@ -98,9 +109,20 @@ def _age(bindings: str) -> Version:
 
 def _written(entry: Entry) -> dict[str, Any]:
     written = {"sha256": entry.sha256, "commit": entry.commit, "imports": entry.imports}
-    return written | {"made_on_windows": True} if entry.made_on_windows else written
+    optional = {
+        "made_on_windows": entry.made_on_windows,
+        "pure_on": sorted(entry.pure_on),
+        "may_compile": entry.may_compile,
+    }
+    return written | {key: value for key, value in optional.items() if value}
 
 
 def _parsed(written: Mapping[str, Any]) -> Entry:
-    entry = Entry(written["sha256"], written["commit"], {}, written.get("made_on_windows", False))
+    entry = Entry(
+        written["sha256"],
+        written["commit"],
+        made_on_windows=written.get("made_on_windows", False),
+        pure_on=frozenset(written.get("pure_on", [])),
+        may_compile=written.get("may_compile", False),
+    )
     return entry.with_imports(written.get("imports", {}))

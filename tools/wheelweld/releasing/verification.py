@@ -17,6 +17,7 @@ from wheelweld.config.requirements import is_for_another_major
 from wheelweld.config.targets import Target
 from wheelweld.config.versions import Cuda, admits_python
 from wheelweld.errors import WheelweldError
+from wheelweld.releasing.record import Entry
 from wheelweld.testing.testbed import files_of
 from wheelweld.wheels import merger_errors
 
@@ -36,14 +37,14 @@ def read_stamps(wheel: Path) -> Mapping[Variant, Stamp | None]:
 
 
 def set_faults(
-    project: Project, found: Sequence[Distribution], targets: Sequence[Target]
+    project: Project, found: Mapping[Distribution, Entry], targets: Sequence[Target]
 ) -> Faults:
     """Files that are missing, and files that do not belong."""
-    by_name: dict[str, list[Distribution]] = defaultdict(list)
-    for distribution in found:
-        by_name[distribution.name].append(distribution)
+    by_name: dict[str, dict[Distribution, Entry]] = defaultdict(dict)
+    for distribution, entry in found.items():
+        by_name[distribution.name][distribution] = entry
     for package in project.packages:
-        yield from _package_faults(package, by_name.pop(package.name, []), targets)
+        yield from _package_faults(package, by_name.pop(package.name, {}), targets)
     for stray in chain.from_iterable(by_name.values()):
         yield WheelweldError("is of no package of this project", file=stray.path, fix="remove it")
 
@@ -122,7 +123,9 @@ def commit_faults(origins: Iterable[tuple[Path, str | None]], head: str | None) 
             )
 
 
-def _package_faults(package: Package, own: list[Distribution], targets: Sequence[Target]) -> Faults:
+def _package_faults(
+    package: Package, own: Mapping[Distribution, Entry], targets: Sequence[Target]
+) -> Faults:
     versions = sorted({distribution.version for distribution in own})
     written = package.pyproject.get("project", {}).get("version")
     if len(versions) > 1 or (versions and written and versions != [Version(written)]):
@@ -132,7 +135,7 @@ def _package_faults(package: Package, own: list[Distribution], targets: Sequence
             fix="remove the files of other releases, and build what is then missing",
         )
         return
-    wheels = [distribution for distribution in own if distribution.is_wheel]
+    wheels = {distribution: entry for distribution, entry in own.items() if distribution.is_wheel}
     if not package.settings.sdist:
         targets = [t for t in targets if admits_python(package.requires_python, t.python)]
         for sdist in (distribution for distribution in own if not distribution.is_wheel):
@@ -140,17 +143,22 @@ def _package_faults(package: Package, own: list[Distribution], targets: Sequence
             yield WheelweldError(cause, file=sdist.path, fix="remove it")
     elif len(wheels) == len(own):
         yield WheelweldError(f"{package.name} has no sdist", fix="each part makes it: build one")
-    supported = [target for target in targets if not own or own[0].supports(target)]
+    supported = [target for target in targets if not own or next(iter(own)).supports(target)]
+    may_compile = any(entry.may_compile or not wheel.is_portable for wheel, entry in wheels.items())
     for target in supported:
-        serving = [wheel.path.name for wheel in _serving(wheels, target)]
+        serving = _serving(wheels, target)
+        command = f"wheelweld release --platform {target.platform.name} --python {target.python}"
         if not serving:
-            yield WheelweldError(
-                f"{package.name} has no wheel for {target}",
-                fix=f"wheelweld release --platform {target.platform.name} --python {target.python}",
-            )
+            yield WheelweldError(f"{package.name} has no wheel for {target}", fix=command)
         elif len(serving) > 1:
-            cause = f"{' and '.join(serving)} are for the same platform and Python"
+            names = " and ".join(wheel.path.name for wheel in serving)
+            cause = f"{names} are for the same platform and Python"
             yield WheelweldError(cause, fix="remove the one that is left from an earlier build")
+        elif may_compile and serving[0].is_portable and target.label not in own[serving[0]].pure_on:
+            yield WheelweldError(
+                f"{package.name} may compile for {target}, and its pure wheel was not built there",
+                fix=f"on a {target.platform.name} machine, run `{command}`",
+            )
     for wheel in wheels:
         if supported and not any(map(wheel.serves, supported)):
             unrepaired = any(tag.platform.startswith("linux_") for tag in wheel.tags)
@@ -158,13 +166,15 @@ def _package_faults(package: Package, own: list[Distribution], targets: Sequence
             yield WheelweldError(cause, file=wheel.path, fix="remove it")
 
 
-def _serving(wheels: Sequence[Distribution], target: Target) -> list[Distribution]:
-    """A pure wheel with a binary for one platform gives way to that platform's own wheel."""
+def _serving(wheels: Mapping[Distribution, Entry], target: Target) -> list[Distribution]:
+    """A pure wheel that was built for other targets gives way to this one's own wheel."""
 
-    def has_native_binary(wheel: Distribution) -> bool:
+    def is_for_others(wheel: Distribution) -> bool:
+        if pure_on := wheels[wheel].pure_on:
+            return target.label not in pure_on
         return any(b.platform == target.platform.name for b in read_binaries(wheel.path).values())
 
     serving = [wheel for wheel in wheels if wheel.serves(target)]
     if all(wheel.is_portable for wheel in serving):
         return serving
-    return [wheel for wheel in serving if not (wheel.is_portable and has_native_binary(wheel))]
+    return [wheel for wheel in serving if not (wheel.is_portable and is_for_others(wheel))]
