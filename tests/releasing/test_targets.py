@@ -148,3 +148,16 @@ def test_the_join_learns_from_one_part_that_a_package_compiles(checkout):
     joined = checkout.join()
     assert {tag.rpartition("-")[2] for tag in served(joined).values()} == {"any", "win_amd64"}
     assert served(joined)[f"{WINDOWS}/3.11"] == "cp311-cp311-win_amd64"
+
+
+@pytest.mark.parametrize("others", [[], [WINDOWS]])
+def test_a_late_need_of_cibuildwheel_leaves_a_platform_to_another_part(checkout, others):
+    checkout.declare(X86, ARM, *others)
+    checkout.add("early", X86, ARM, files=["fast.c"])
+    checkout.add("late", X86, ARM, settings="builder = 'cibuildwheel'")
+    result = checkout.release()
+    assert not result.complete
+    assert set(served(result, "early")) == set(served(result, "late"))
+    assert not list(result.folder.glob("*aarch64*"))
+    assert len(list(result.folder.glob("*x86_64.whl"))) == 4
+    assert any(f"release --platform {ARM} --python 3.11 3.12" in note for note in result.notes)

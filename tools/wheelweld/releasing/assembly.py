@@ -127,6 +127,14 @@ class Assembly:
         if sources := sdists.sources_among(self._left_out[package]):
             self._progress.note(f"{package.name}: {sdists.lacking(sources)}")
 
+    def narrow(self, before: Sequence[Target], now: Sequence[Target]) -> None:
+        """Drop the wheels of the targets that are left to another part, which builds its own."""
+        self.finished = [
+            done
+            for done in self.finished
+            if any(map(done.serves, now)) or not any(map(done.serves, before))
+        ]
+
     @contextmanager
     def _blaming_the_sdist(self, package: Package) -> Iterator[None]:
         try:

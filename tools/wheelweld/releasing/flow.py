@@ -63,7 +63,7 @@ def release(
     whole = spec = replace(spec, builder=builder)
     compiled = [p for p in spec.to_build().packages if builds_per_major(p) or looks_compiled(p)]
     if compiles := bool(compiled):
-        spec = _for_this_machine(spec, compiled)
+        spec = _for_this_machine(spec, compiled, may_narrow=whole.complete)
     folder.refuse_foreign_files(output_dir)
     with scratch_folder() as scratch, _naming_files_in(scratch):
         assembly = Assembly(
@@ -76,7 +76,10 @@ def release(
             use_cache=use_cache,
             jobs=jobs,
         )
-        spec, built = _build(spec, assembly, output_dir, must_import=compiles or bool(platforms))
+        must_import = compiles or bool(platforms)
+        spec, built = _build(
+            spec, assembly, output_dir, must_import=must_import, may_narrow=whole.complete
+        )
         if not any(assembly.may_compile(project.package(d.package)) for d in built):
             spec = whole  # nothing is out of reach
         found = {distribution: _entry_of(distribution, spec, assembly) for distribution in built}
@@ -108,12 +111,17 @@ def _naming_files_in(scratch: Path) -> Iterator[None]:
         raise
 
 
-def _for_this_machine(spec: ReleaseSpec, compiled: Iterable[Package]) -> ReleaseSpec:
-    """The part of `spec` for which the wheels of these packages too can be built here."""
+def _for_this_machine(
+    spec: ReleaseSpec, compiled: Iterable[Package], *, may_narrow: bool
+) -> ReleaseSpec:
+    """The part of `spec` for which the wheels of these packages too can be built here.
+
+    A part that was asked for by name is built whole or not at all.
+    """
     spec = replace(spec, compiled=spec.compiled.union(compiled))
-    if spec.complete:
+    if may_narrow:
         reached = machine.within_reach(spec)
-        spec = replace(spec, targets=reached, complete=reached == list(spec.targets))
+        spec = replace(spec, targets=reached, complete=spec.complete and reached == spec.targets)
     machine.require_system(spec.targets)
     builders = set[str]().union(*map(spec.builders_of, spec.targets))
     if CIBUILDWHEEL in builders:
@@ -124,7 +132,7 @@ def _for_this_machine(spec: ReleaseSpec, compiled: Iterable[Package]) -> Release
 
 
 def _build(
-    spec: ReleaseSpec, assembly: Assembly, output_dir: Path, *, must_import: bool
+    spec: ReleaseSpec, assembly: Assembly, output_dir: Path, *, must_import: bool, may_narrow: bool
 ) -> tuple[ReleaseSpec, list[Distribution]]:
     """The part that was built, and its files. A sibling that only serves the build is dropped."""
 
@@ -148,7 +156,9 @@ def _build(
             judge(sdist := assembly.build_sdist(package))
             pythons = sdist.requires_python
         if not assembly.is_pure(package):  # which may be news: it can ship a ready-made binary
-            spec, must_import = _for_this_machine(spec, [package]), True
+            wider, must_import = spec.targets, True
+            spec = _for_this_machine(spec, [package], may_narrow=may_narrow)
+            assembly.narrow(wider, spec.targets)
         targets = [target for target in spec.targets if admits_python(pythons, target.python)]
         # Or a wheel that is pure for another processor would be taken to serve this one too.
         targets.sort(key=lambda target: target.platform != host_platform())
