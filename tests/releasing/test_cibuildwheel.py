@@ -229,3 +229,18 @@ def test_bindings_that_do_not_match_the_headers_are_refused(tmp_path, monkeypatc
     monkeypatch.setenv("UV_OVERRIDE", str(tmp_path / "override.txt"))
     with pytest.raises(WheelweldError, match=r"no wheel of cuda-bindings==13.5.\* for linux-64"):
         fetch_wheelhouse([], [], TOOLKIT, Target(PLATFORMS["linux-64"], "3.12"), TORCH)
+
+
+def test_what_a_sibling_s_extra_requires_is_fetched(index, tmp_path):
+    for name in ("for-linux", "for-windows", "unwanted"):
+        make_wheel(index, {}, name=name)
+    requires = [
+        "for-linux; sys_platform == 'linux' and extra == 'gpu'",
+        "for-windows; sys_platform == 'win32' and extra == 'gpu'",
+        "unwanted; extra == 'test'",
+    ]
+    sibling = read_distribution(make_wheel(tmp_path, {}, name="sibling", requires=requires))
+    target, toolkit = Target(PLATFORMS["win-64"], "3.12"), replace(TOOLKIT, with_bindings=False)
+    wanted = ["sibling[gpu]", "sibling[test]; sys_platform == 'linux'"]
+    fetched = fetch_wheelhouse(wanted, [sibling], toolkit, target, TORCH)
+    assert sorted(fetched.wheels) == ["for-windows", "sibling"]

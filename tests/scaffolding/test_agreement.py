@@ -10,7 +10,7 @@ from support.adopted import init
 from support.projects import write
 from support.wheels import make_wheel
 from wheelweld.config.project import find_project
-from wheelweld.cuda import add_ons
+from wheelweld.cuda import add_ons, libraries
 from wheelweld.cuda.bindings import floor_of
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.variables import toolkit_variables
@@ -91,3 +91,45 @@ def test_the_settings_for_every_major_and_nvidias_other_wheels(toolkit, tmp_path
     backend._put_add_ons_on_search_paths(theirs)
     for name, folders in add_ons.search_paths(theirs, windows=False).items():
         assert os.environ[name].split(os.pathsep) == folders
+
+
+@pytest.mark.parametrize(
+    ("named", "expected"),
+    [
+        (["helper"], []),
+        (["helper[multi-gpu]"], ["nccl"]),
+        (["Helper [Multi_GPU] >=1", "helper"], ["nccl"]),
+        (["helper", "helper[other, dnn]"], ["cudnn"]),
+        (["helper[all]"], ["cudnn", "nccl"]),
+        (["outer"], ["cudnn"]),
+        (["outer[multi-gpu]"], ["cudnn"]),
+        (["torch"], []),
+    ],
+)
+def test_the_add_ons_that_come_through_other_requirements(tmp_path, monkeypatch, named, expected):
+    requires = {
+        "helper": [
+            "nvidia-nccl-cu13; sys_platform != 'none' and extra == 'multi_gpu'",
+            "nvidia-cudnn-cu13; extra == 'dnn'",
+            "helper[dnn,multi-gpu]; extra == 'all'",
+        ],
+        "outer": ["helper[dnn]"],
+        "torch": ["nvidia-nccl-cu13"],
+        "nvidia-nccl-cu13": [],
+        "nvidia-cudnn-cu13": ["nvidia-cublas"],
+        "nvidia-cublas": [],
+    }
+    for name, lines in requires.items():
+        library = name.split("-")[1] if "-" in name else None
+        files = {f"nvidia/{library}/include/{library}.h": ""} if library else {}
+        wheel = make_wheel(tmp_path, files, name=name, requires=lines)
+        shutil.unpack_archive(wheel, tmp_path / "site", "zip")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    ours = add_ons.add_ons_among(Installed.in_folder(tmp_path / "site"), named)
+    assert [add_on.name for add_on in ours] == [f"nvidia-{name}-cu13" for name in expected]
+    backend._join_add_ons(named, theirs := tmp_path / "theirs")
+    assert sorted(header.stem for header in theirs.glob("include/*")) == expected
+
+
+def test_the_projects_that_are_no_add_ons():
+    assert backend._TOOLKIT_PROJECT.pattern == libraries._TOOLKIT_PROJECT.pattern

@@ -45,6 +45,10 @@ _NAMES_BINDINGS = re.compile(
 _OF_AN_ADD_ON = re.compile(
     r"(?:nvidia/\w+|cutensor|cuquantum|cusparselt)/(include|lib)(?:64)?/(.+)"
 )
+_TOOLKIT_PROJECT = re.compile(
+    r"nvidia-(cuda-.+|nvml-dev|nvptxcompiler|cublas|cudart|cudla|cufft|cufile|cupti|curand|"
+    r"cusolver|cusparse|npp|nvfatbin|nvjitlink|nvjpeg|nvrtc|nvtx|nvvm)(-cu\d+)?"
+)
 _BINARY = r".*\.(so(\.\d+)*|pyd|dll|cubin|fatbin|ptx)"
 _UV_PROJECT_COMMANDS = ("add", "export", "lock", "remove", "run", "sync", "tree", "version")
 _Settings = dict[str, Any] | None
@@ -486,14 +490,35 @@ def _link(source: Path, link: Path) -> None:
 
 def _join_add_ons(requirements: list[str], root: Path) -> bool:
     """Lay out those of NVIDIA's other wheels that are required, such as NCCL. False for none."""
-    for line in requirements:
-        for found in importlib.metadata.distributions(name=re.split(r"[^\w.-]", line.strip())[0]):
-            for file in found.files or ():
-                if match := _OF_AN_ADD_ON.fullmatch(file.as_posix()):
-                    _link(Path(file.locate()), root.joinpath(*match.groups()))
+    for found in _required_by(requirements):
+        for file in found.files or ():
+            if match := _OF_AN_ADD_ON.fullmatch(file.as_posix()):
+                _link(Path(file.locate()), root.joinpath(*match.groups()))
     for library in sorted(root.glob("lib/lib*.so.*")):
         _link(library, library.with_name(library.name.partition(".so.")[0] + ".so"))
     return root.exists()
+
+
+def _required_by(requirements: list[str]) -> list[importlib.metadata.Distribution]:
+    """What they have installed, directly or not, with their extras. torch's share is left out."""
+    found, seen = {}, set()
+    pending = [(line, "") for line in requirements]
+    while pending:
+        line, extra = pending.pop()
+        wanted, _, marker = re.sub(r"[-_.]+", "-", line.lower().strip()).partition(";")
+        only_for = re.findall(r"""\bextra *== *['"](.*?)['"]""", marker)
+        name, extras = re.findall(r"^([\w-]*) *(?:\[(.*?)\])?", wanted)[0]
+        if name in ("", "torch") or (only_for and extra not in only_for):
+            continue
+        if _TOOLKIT_PROJECT.fullmatch(name) and line not in requirements:  # the toolkit has its own
+            continue
+        for installed in [*importlib.metadata.distributions(name=name)][:1]:
+            found[name] = installed
+            for chosen in {"", *map(str.strip, extras.split(","))}:
+                if (name, chosen) not in seen:
+                    seen.add((name, chosen))
+                    pending += ((more, chosen) for more in installed.requires or ())
+    return [found[name] for name in sorted(found)]
 
 
 def _put_add_ons_on_search_paths(root: Path) -> None:

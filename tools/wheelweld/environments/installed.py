@@ -1,18 +1,22 @@
 """The distributions that a build has: installed in a folder, or still in their wheels."""
 
 import csv
+import re
 import shutil
 import zipfile
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from wheelweld.files import link_or_copy
+
+_EXTRA = re.compile(r'\bextra == "([^"]*)"')
+_TRUE, _FALSE = 'os_name != ""', 'os_name == ""'  # a marker has no constants
 
 
 @dataclass(frozen=True)
@@ -68,15 +72,29 @@ def required_by(
     requirements: Iterable[str], installed: Mapping[str, Installed], extra: str = ""
 ) -> list[Installed]:
     """Those of `installed` that `requirements` bring with this `extra`, directly or not."""
-    found: dict[str, Installed] = {}
-    pending = list(requirements)
+    pending, seen = [(line, extra) for line in requirements], set[tuple[str, str]]()
     while pending:
-        with suppress(InvalidRequirement):  # old releases have some, which installers pass over
-            requirement = Requirement(pending.pop())
-            name, marker = canonicalize_name(requirement.name), requirement.marker
-            # Any other marker was judged for the target, when `installed` was resolved.
-            is_optional = "extra" in str(marker) and f'extra == "{extra}"' not in str(marker)
-            if name in installed and name not in found and not is_optional:
-                found[name] = installed[name]
-                pending += installed[name].requires
-    return [found[name] for name in sorted(found)]
+        # Any other marker was judged for the target, when `installed` was resolved.
+        requirement = under_extra(*pending.pop())
+        if requirement and (name := canonicalize_name(requirement.name)) in installed:
+            for chosen in {extra, *requirement.extras}:
+                if (name, chosen) not in seen:
+                    seen.add((name, chosen))
+                    pending += ((line, chosen) for line in installed[name].requires)
+    return [installed[name] for name in sorted({name for name, _ in seen})]
+
+
+def under_extra(line: str, extra: str) -> Requirement | None:
+    """With a marker that no longer asks about extras. None if it is only for others."""
+    try:
+        requirement = Requirement(line)
+    except InvalidRequirement:  # old releases have some, which installers pass over
+        return None
+    marker, chosen = str(requirement.marker), canonicalize_name(extra)
+    if not (named := _EXTRA.findall(marker)):
+        return requirement
+    if chosen not in map(canonicalize_name, named):
+        return None
+    judged = _EXTRA.sub(lambda m: _TRUE if canonicalize_name(m[1]) == chosen else _FALSE, marker)
+    requirement.marker = Marker(judged)
+    return requirement

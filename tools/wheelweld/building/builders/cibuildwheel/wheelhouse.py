@@ -1,11 +1,12 @@
 """A build's requirements, resolved and fetched here for the platform that will build."""
 
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -14,6 +15,7 @@ from wheelweld.config.targets import Target
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.torch import TorchChoice
 from wheelweld.environments.downloads import download, resolve
+from wheelweld.environments.installed import under_extra
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import UnresolvableError
 from wheelweld.environments.virtual import naming_local_wheels
@@ -40,6 +42,7 @@ def fetch_wheelhouse(
     local = {sibling.name: sibling for sibling in siblings}
     # The resolver gets what the siblings need, not the siblings: their glibc is the container's.
     wanted = [*map(Requirement, requirements), *(r for s in siblings for r in s.requires)]
+    wanted += [more for requirement in wanted for more in _through_extras(requirement, local)]
     purpose = f"resolve the build requirements for {target}"
     with naming_local_wheels(sibling.path for sibling in siblings):
         _require_admitted(wanted, local, purpose)
@@ -63,6 +66,23 @@ def fetch_wheelhouse(
         with zipfile.ZipFile(wheels["torch"]) as archive:
             torch.check(versions["torch"], zipfile.Path(archive))
     return Wheelhouse(wheels | {name: sibling.path for name, sibling in local.items()}, versions)
+
+
+def _through_extras(
+    requirement: Requirement,
+    local: Mapping[str, Distribution],
+    seen: frozenset[tuple[str, str]] = frozenset(),
+) -> Iterator[Requirement]:
+    """What it brings by naming extras of a sibling, under its own marker too."""
+    if (name := canonicalize_name(requirement.name)) not in local:
+        return
+    optional = [line for line in map(str, local[name].requires) if not under_extra(line, "")]
+    for extra in sorted(e for e in requirement.extras if (name, e) not in seen):
+        for more in filter(None, (under_extra(line, extra) for line in optional)):
+            if requirement.marker:
+                more.marker = Marker(f"({requirement.marker}) and ({more.marker})")
+            yield more
+            yield from _through_extras(more, local, seen | {(name, extra)})
 
 
 def _require_admitted(
