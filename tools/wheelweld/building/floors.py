@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -96,7 +97,10 @@ def _find(request: BuildRequest, stamp: Stamp, trials: "_Trials") -> tuple[str, 
     obstacles = ""
     try:
         for floor, what in candidates.items():
-            if not (obstacle := trials.obstacle(floor)):
+            obstacle, doubt = trials.outcome(floor)
+            if doubt:
+                return floor, f"{what}, though that is not proved, as {doubt}{obstacles}"
+            if not obstacle:
                 return floor, f"{what}{obstacles or ', as the build works beside it'}"
             obstacles += f". Beside {floor}, {what}, {obstacle}"
         own = Version(trials.reference.version).base_version
@@ -106,6 +110,13 @@ def _find(request: BuildRequest, stamp: Stamp, trials: "_Trials") -> tuple[str, 
             fix=error.fix or f"try again, or state the bindings-floor of CUDA {stamp.cuda_major}",
         ) from error
     return own, f"which it was built with{obstacles}"
+
+
+class _Outcome(NamedTuple):
+    """With neither, the wheel works beside the floor."""
+
+    obstacle: str = ""  # what keeps it from that
+    doubt: str = ""  # why a trial that found no obstacle proves nothing
 
 
 @dataclass(frozen=True)
@@ -142,13 +153,12 @@ class _Trials:
             return self._oldest(f"=={self.stamp.bindings}")
         return newest_release(f"=={self.stamp.toolkit}.*", self._python)
 
-    def obstacle(self, floor: str) -> str:
-        """What keeps the wheel from working beside `floor`. Empty if nothing does."""
+    def outcome(self, floor: str) -> _Outcome:
         request, spec = self.request, self.request.spec
         if Version(floor) >= Version(self.stamp.bindings or f"{self.stamp.cuda_major + 1}"):
-            return ""
+            return _Outcome()
         if not self._importer and not floor.startswith(f"{self.stamp.toolkit}."):
-            return f"a wheel for {spec.target} cannot be tried on this machine"
+            return _Outcome(f"a wheel for {spec.target} cannot be tried on this machine")
         if not self.options.cache.enabled:
             return self._try(floor)
         # A trial is repeated only when something that it saw has changed.
@@ -157,24 +167,24 @@ class _Trials:
         key = memos.cache_key(wheels, given, resolver_settings(), request.resolver.fingerprint)
         place = memos.cache_key(spec.package.path, spec.label, spec.python, spec.platform, floor)
         with locked(entry := cache_folder("floors") / place):
-            obstacle = memos.load(entry / "trial.json", lambda by_key: str(by_key[key]))
-            if obstacle is None or not self.options.cache.results:
-                obstacle = self._try(floor)
-                memos.save(entry / "trial.json", {key: obstacle})
-        return obstacle
+            outcome = memos.load(entry / "trial.json", lambda by_key: _Outcome(**by_key[key]))
+            if outcome is None or not self.options.cache.results:
+                outcome = self._try(floor)
+                memos.save(entry / "trial.json", {key: outcome._asdict()})
+        return outcome
 
-    def _try(self, floor: str) -> str:
+    def _try(self, floor: str) -> _Outcome:
         with self.progress.task(f"{self.request.label}: try beside cuda-bindings {floor}"):
             older = self._oldest(f">={floor},<{self.stamp.cuda_major + 1}")
             if older.version == self.stamp.bindings:
-                return ""
+                return _Outcome()
             name = newer_name(self._identifiers, older, self.reference)
             # Even with such a name, the imports show whether any release will do.
             version = self.reference.version if name else older.version
-            failure = (
-                self._import_obstacle(floor, version, self._importer) if self._importer else ""
-            )
-            return f"its code uses {name}, which is newer" if name else failure
+            outcome = _Outcome(doubt="the wheel cannot be imported on this machine")
+            if self._importer:
+                outcome = self._import(floor, version, self._importer)
+            return _Outcome(f"its code uses {name}, which is newer") if name else outcome
 
     def _oldest(self, specifier: str) -> BindingsRelease:
         return oldest_release(specifier, self._python, use_cache=self.options.cache.enabled)
@@ -184,7 +194,7 @@ class _Trials:
         snapshot = self.request.snapshot
         return Identifiers.of(f for f in snapshot.paths if is_built(snapshot.package.path, f))
 
-    def _import_obstacle(self, floor: str, version: str, python: Python) -> str:
+    def _import(self, floor: str, version: str, python: Python) -> _Outcome:
         """A failure counts only if it goes away beside the bindings that the build had."""
         request, stamp = self.request, replace(self.stamp, bindings_floor=floor)
         with scratch_folder() as folder, temporary_environment(python) as environment:
@@ -215,14 +225,24 @@ class _Trials:
                 return True
 
             if not install_beside(version):
-                is_the_cause = install_beside(self.reference.version)
-                return "its requirements cannot be installed" if is_the_cause else ""
+                if install_beside(self.reference.version):
+                    return _Outcome("its requirements cannot be installed")
+                both = " or ".join(dict.fromkeys([version, self.reference.version]))
+                return _Outcome(doubt=f"its requirements cannot be installed beside {both}")
             failures = _failures(environment, modules, stamp.cuda_major)
             if failures and install_beside(self.reference.version):
                 anyway = _failures(environment, modules, stamp.cuda_major)
                 _refuse_what_the_bindings_lack(anyway)
+                if failures.keys() <= anyway.keys():
+                    return _Outcome(
+                        doubt=f"beside {self.reference.version} too, {_first(failures)}"
+                    )
                 failures = {name: why for name, why in failures.items() if name not in anyway}
-        return next(iter(failures.values()), "").partition("\n")[0].removesuffix(":")
+        return _Outcome(_first(failures))
+
+
+def _first(failures: Mapping[str, str]) -> str:
+    return next(iter(failures.values()), "").partition("\n")[0].removesuffix(":")
 
 
 def _refuse_what_the_bindings_lack(failures: Mapping[str, str]) -> None:
