@@ -32,7 +32,7 @@ def is_native(argv: Sequence[str]) -> bool:
     """The last choice counts. `-mtune` uses no other instructions, and on x86 nor does `-mcpu`."""
     arguments = (arg for arg in argv if not arg.startswith("-D"))
     chosen = {m[1] or "-march": m[2] or "native" for a in arguments for m in _CHOICE.finditer(a)}
-    if platform.machine() == "x86_64" or "-march" in chosen:
+    if platform.machine() in ("x86_64", "AMD64") or "-march" in chosen:
         chosen.pop("-mcpu", None)
     return "native" in chosen.values()
 

@@ -1,5 +1,6 @@
 """Judging a wheel's binaries by their contents, whether the build compiled or copied them."""
 
+import os
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -7,7 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from wheelweld.building.binaries import GPU, Binary, Tie
 from wheelweld.building.builder import BuildRequest, ToolsUsed
+from wheelweld.building.native_flags import asking_for_native
 from wheelweld.config.architectures import Architecture
+from wheelweld.config.platforms import host_platform
 from wheelweld.config.project import Package
 from wheelweld.config.versions import Cuda
 from wheelweld.console import first_few
@@ -86,10 +89,14 @@ def inspect_single_build(package: Package, binaries: Binaries, served: Sequence[
     return warnings
 
 
+def may_ship_native_code(package: Package) -> bool:
+    return _NATIVE_CODE in package.settings.waive
+
+
 def refuse_native_code(request: BuildRequest, binaries: Binaries, used: ToolsUsed) -> None:
     """For a wheel that goes to other machines, which may lack this processor's instructions."""
     package = request.spec.package
-    if _NATIVE_CODE in package.settings.waive:
+    if may_ship_native_code(package):
         return
     fix = (
         "take that flag out of the build, or name a processor that all users have. If an option of "
@@ -100,6 +107,9 @@ def refuse_native_code(request: BuildRequest, binaries: Binaries, used: ToolsUse
     elif used.unmarked_native and any(binary.platform != GPU for binary in binaries.values()):
         cause = f"had {' and '.join(used.unmarked_native)} compile"
         fix += f". If none of that code is in the wheel, waive {_NATIVE_CODE}"
+    elif given := _given_native_on_windows(request, binaries, used):
+        cause = f"was told by {' and '.join(given)} to compile"
+        fix += f". If its compiler ignores the flag, as MSVC does, waive {_NATIVE_CODE}"
     else:
         return
     raise WheelweldError(
@@ -108,6 +118,16 @@ def refuse_native_code(request: BuildRequest, binaries: Binaries, used: ToolsUse
         fix=fix,
         file=package.pyproject_file,
     )
+
+
+def _given_native_on_windows(
+    request: BuildRequest, binaries: Binaries, used: ToolsUsed
+) -> list[str]:
+    platform, settings = request.spec.platform or host_platform(), request.spec.settings
+    if platform.os != "windows" or all(b.platform != platform.name for b in binaries.values()):
+        return []
+    names = asking_for_native({**os.environ, **settings.environment}, settings.config_settings)
+    return sorted({*names, *used.given_native})
 
 
 def _misfits(

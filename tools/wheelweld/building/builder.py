@@ -70,6 +70,7 @@ class ToolsUsed(NamedTuple):
     # The file names of the shared libraries that get installed with the wheel, in other wheels.
     required_libraries: Sequence[str] = ()
     of_this_machine: Sequence[str] = ()  # the compilers and inputs that `confined_to` forbids
+    given_native: Sequence[str] = ()  # the builder's own settings that have -march=native
 
     @property
     def bindings(self) -> str | None:
@@ -94,6 +95,10 @@ class Artifact:
 
 class PureWheelError(WheelweldError):
     """The package has nothing compiled in it, and so needs no builder for a platform."""
+
+
+class NativeCodeError(WheelweldError):
+    """A binary says that it needs more than the oldest processors of its platform have."""
 
 
 class Builder(Protocol):

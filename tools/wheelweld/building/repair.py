@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -14,10 +15,17 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from wheelweld import process
 from wheelweld.building import archives, msvc_runtime
+from wheelweld.building.builder import NativeCodeError
 from wheelweld.cuda import libraries as provided
 from wheelweld.environments import programs
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError
+
+# auditwheel's warning. Its last line may blame the binary's symbol versions instead.
+NEEDS_NEWER_PROCESSOR = re.compile(
+    r"(?m)ELF file \w*\(?'(.+?)'\)? requires '(\w+)' instruction set, not in '\w+'\s*$"
+)
+FOR_EVERY_PROCESSOR = "use a build of it for every x86_64 processor, or waive native-code"
 
 
 def repair_wheel(
@@ -28,24 +36,31 @@ def repair_wheel(
     siblings: Sequence[Path] = (),
     exclude: Sequence[str] = (),
     sysroot_dirs: Sequence[Path] = (),
+    allow_native: bool = False,
 ) -> Path:
     """Write the repaired `wheel` into `output_dir`, or raise and write nothing.
 
     The wheel's own platform picks the tool, so a Windows wheel can be repaired on Linux.
     `library_dirs` are searched for what has to be bundled. The libraries in the wheels
     `siblings` are not bundled, since those wheels get installed too. Nor are those in `exclude`.
-    On Linux, `sysroot_dirs` are searched in place of this machine's folders.
+    On Linux, `sysroot_dirs` are searched in place of this machine's folders. Unless `allow_native`,
+    a binary that says it needs x86-64-v2 or later is refused.
     """
     platform = _platform_of(wheel)
     if platform == "any":
         return archives.repack_wheel(wheel, output_dir)
     for_windows = platform.startswith("win")
-    repair = _delvewheel if for_windows else partial(_auditwheel, sysroot_dirs=sysroot_dirs)
+    auditwheel = partial(_auditwheel, sysroot_dirs=sysroot_dirs, allow_native=allow_native)
+    repair = _delvewheel if for_windows else auditwheel
     folders = [str(folder.resolve()) for folder in library_dirs]
     with scratch_folder() as scratch:
         try:
             repair(wheel.resolve(), scratch, folders, [*provided.libraries_in(siblings), *exclude])
         except process.CommandError as error:
+            if found := NEEDS_NEWER_PROCESSOR.search(error.output):
+                binary, level = os.path.basename(found[1]), found[2]
+                cause = f"{wheel.name} would hold {binary}, which runs only on {level} processors"
+                raise NativeCodeError(cause, fix=FOR_EVERY_PROCESSOR) from error
             variable = "PATH" if for_windows else "LD_LIBRARY_PATH"
             raise WheelweldError(
                 f"cannot repair {wheel.name}:\n{process.tail(error.output, lines=1)}",
@@ -69,8 +84,9 @@ def finish_repair(wheel: Path, output_dir: Path) -> Path:
     return archives.repack_wheel(wheel, output_dir, _without_foreign_search_paths)
 
 
-def auditwheel_arguments(exclude: Iterable[str]) -> list[str]:
-    return ["repair", *(f"--exclude={name}" for name in (*provided.LINUX_PATTERNS, *exclude))]
+def auditwheel_arguments(exclude: Iterable[str], *, allow_native: bool) -> list[str]:
+    command = ["repair", "--disable-isa-ext-check"] if allow_native else ["repair"]
+    return [*command, *(f"--exclude={name}" for name in (*provided.LINUX_PATTERNS, *exclude))]
 
 
 def _platform_of(wheel: Path) -> str:
@@ -97,6 +113,7 @@ def _auditwheel(
     folders: list[str],
     exclude: list[str],
     sysroot_dirs: Sequence[Path],
+    allow_native: bool,
 ) -> None:
     programs.patchelf()
     inherited = [
@@ -106,7 +123,8 @@ def _auditwheel(
         if folder
     ]
     command = [*programs.module_command("auditwheel", extra="repair")]
-    command += [*auditwheel_arguments(exclude), f"--wheel-dir={output_dir}", str(wheel)]
+    command += auditwheel_arguments(exclude, allow_native=allow_native)
+    command += [f"--wheel-dir={output_dir}", str(wheel)]
     env = {
         "PATH": programs.search_path(),
         "AUDITWHEEL_LD_LIBRARY_PATH": os.pathsep.join(folders + inherited),

@@ -2,7 +2,7 @@
 
 import mmap
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ _WEAK_VERSION, _VERSION_SIZE = 2, 16
 _DEVICES = ("EM_CUDA", "EM_AMDGPU", "EM_BPF")
 _MOST_SHARING = 64  # of a byte, among the symbols whose names end alike or are the same
 _EXECUTABLE = 1
+_X86_ISA_NEEDED, _NOTE_HEADER_SIZE, _MOST_PROPERTY_BYTES = 0xC0008002, 16, 4096
 # With no word on the stack in a library, glibc makes it executable on these.
 _EXECUTABLE_BY_DEFAULT = ("EM_X86_64", "EM_386")
 
@@ -62,6 +63,7 @@ class Binary:
     executable_stack: bool = False
     has_interpreter: bool = False
     is_native: bool = False  # whether wheelweld saw some of it compiled with -march=native
+    x86_64_level: int = 1  # the one that it says it needs, as 3 for x86-64-v3
 
     @property
     def is_program(self) -> bool:
@@ -142,7 +144,23 @@ def _read_elf(path: Path) -> Binary | None:
             ),
             executable_stack=any(stacks) if stacks else elf["e_machine"] in _EXECUTABLE_BY_DEFAULT,
             has_interpreter=any(s["p_type"] == "PT_INTERP" for s in segments),
+            x86_64_level=_x86_64_level(elf, segments),
         )
+
+
+def _x86_64_level(elf: Any, segments: Sequence[Any]) -> int:
+    """From the note that `gcc -mneeded` and `ld -z x86-64-v3` write, and that glibc enforces."""
+    note = next((s for s in segments if s["p_type"] == "PT_GNU_PROPERTY"), None)
+    if note is None or elf["e_machine"] != "EM_X86_64":
+        return 1
+    elf.stream.seek(note["p_offset"])
+    data, offset = elf.stream.read(min(note["p_filesz"], _MOST_PROPERTY_BYTES)), _NOTE_HEADER_SIZE
+    while offset + 12 <= len(data):
+        kind, size, levels = struct.unpack_from("<III", data, offset)
+        if kind == _X86_ISA_NEEDED:
+            return max(int(levels).bit_length(), 1)  # a bit for each
+        offset += 8 + size + -size % 8
+    return 1
 
 
 def _elf_symbols(elf: Any, dynamic: Any) -> Iterator[tuple[str, int, bool]]:

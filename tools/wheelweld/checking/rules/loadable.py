@@ -115,6 +115,15 @@ def native_code(subject: Subject) -> Iterator[Finding]:
             message = "was compiled with -march=native, for the build machine's processor alone"
             fix = "take that flag out of the build, or name a processor that all users have"
             yield Finding(Code.NATIVE_CODE, member, message, fix)
+        elif binary.x86_64_level > 1 and _is_for_x86_64(subject):
+            message = f"says that it runs only on x86-64-v{binary.x86_64_level} processors"
+            fix = "use a build of it for every x86_64 processor"
+            yield Finding(Code.NATIVE_CODE, member, message, fix)
+
+
+def _is_for_x86_64(subject: Subject) -> bool:
+    """In any other wheel such a binary is data."""
+    return any(platform.endswith("_x86_64") for platform in subject.archive.platforms)
 
 
 def missing_inits(subject: Subject) -> Iterator[Finding]:

@@ -147,10 +147,14 @@ class CibuildwheelBuilder:
         self._report(request, journal)
         if self._retag:
             wheel = as_platform_wheel(wheel, spec.target, build_dir.stage / "retagged")
+        used = journal.tools_used()._replace(add_on_libraries=add_ons.libraries_of(its_add_ons))
+        if not hooks:
+            given = configuration.options_asking_for_native(spec.package, spec.target)
+            used = used._replace(given_native=given)
         return Artifact(
             files.copy_into(wheel, output_dir),
             wheelhouse.versions | tools | {PYTHON: spec.python},
-            journal.tools_used()._replace(add_on_libraries=add_ons.libraries_of(its_add_ons)),
+            used,
             "a release is built anew",
             journal.steps_run(),
         )

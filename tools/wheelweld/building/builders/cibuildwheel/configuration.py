@@ -8,8 +8,10 @@ import re
 import shlex
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -17,11 +19,13 @@ import tomlkit
 
 from wheelweld.buildhooks.settings import JOB_VARIABLES
 from wheelweld.building import archives, repair
+from wheelweld.building.binary_guards import may_ship_native_code
 from wheelweld.building.builders.cibuildwheel import platform_backend
 from wheelweld.building.builders.cibuildwheel.container_hooks import IN_CONTAINER, ContainerHooks
 from wheelweld.building.builders.cibuildwheel.index import hand_in_index, pip_configuration
 from wheelweld.building.builders.cibuildwheel.wheelhouse import Wheelhouse
 from wheelweld.building.hook_setup import build_folder_settings, build_folder_variables
+from wheelweld.building.native_flags import asking_for_native
 from wheelweld.building.sibling_names import as_built
 from wheelweld.config.project import Package
 from wheelweld.config.settings import VariantSettings, read_pyproject
@@ -172,6 +176,34 @@ def as_in_image(target: Target, package: Package) -> Target:
     return replace(target, platform=platform)
 
 
+def options_asking_for_native(package: Package, target: Target) -> list[str]:
+    """The variables and config settings with -march=native that it gives cibuildwheel."""
+    options, system = _own_options(package.path), target.platform.os
+    tables = [options, options.get(system, {})]
+    for table in options.get("overrides", []):
+        select = table.get("select", [])
+        patterns = select.split() if isinstance(select, str) else select
+        # cibuildwheel also expands braces, which here stand for anything.
+        if any(fnmatch(target.identifier, re.sub(r"\{.*?\}", "*", one)) for one in patterns):
+            tables.append(table)
+
+    def assigned(option: str) -> dict[str, list[str]]:
+        given = [table.get(option) for table in tables]
+        given += (os.environ.get(_variable(name)) for name in (option, f"{option}-{system}"))
+        values: dict[str, list[str]] = defaultdict(list)
+        for one in filter(None, given):
+            for name, value in _assignments(one) if isinstance(one, str) else one.items():
+                values[name] += map(str, value if isinstance(value, list) else [value])
+        return values
+
+    return asking_for_native(assigned("environment"), assigned("config-settings"))
+
+
+def _assignments(text: str) -> list[tuple[str, str]]:
+    """As in `A=1 B="2 3"`."""
+    return re.findall(r"""([\w.-]+)=((?:"[^"]*"|'[^']*'|\S)*)""", text)
+
+
 def _default_options(inputs: Inputs, seen_at: PurePath) -> dict[str, Any]:
     # A random folder for the requirements would get into `__FILE__` and the debug information.
     options: dict[str, Any] = {
@@ -181,7 +213,9 @@ def _default_options(inputs: Inputs, seen_at: PurePath) -> dict[str, Any]:
         options["container-engine"] = inputs.engine
     beside = [*inputs.siblings, *inputs.not_bundled]
     if inputs.in_container:
-        arguments = repair.auditwheel_arguments(provided.libraries_in(beside))
+        arguments = repair.auditwheel_arguments(
+            provided.libraries_in(beside), allow_native=may_ship_native_code(inputs.package)
+        )
         command = f"auditwheel {shlex.join(arguments)} -w {{dest_dir}} {{wheel}}"
     else:
         siblings = [f'"%_WHEELWELD_INPUTS%\\wheels\\{wheel.name}"' for wheel in beside]

@@ -6,6 +6,7 @@ from pathlib import Path
 from wheelweld import process
 from wheelweld.building.builder import PureWheelError
 from wheelweld.building.builders.cibuildwheel.configuration import Inputs, prepare
+from wheelweld.building.repair import FOR_EVERY_PROCESSOR, NEEDS_NEWER_PROCESSOR
 from wheelweld.cuda.msvc import developer_environment
 from wheelweld.environments import programs
 
@@ -39,6 +40,7 @@ _FIXES = {
     r"unrecognized arguments: --env-dir": (
         'the image has an old `build`: set build-frontend = "build" in [tool.cibuildwheel]'
     ),
+    NEEDS_NEWER_PROCESSOR.pattern: FOR_EVERY_PROCESSOR,
     r"Cannot repair wheel|cannot repair": (
         "install what is missing with before-all in [tool.cibuildwheel]"
     ),

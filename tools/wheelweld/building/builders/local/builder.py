@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from wheelweld import files, process
+from wheelweld.building.binary_guards import may_ship_native_code
 from wheelweld.building.build_progress import output_of
 from wheelweld.building.builder import Artifact, BuildRequest
 from wheelweld.building.builders.local.attempts import Attempt, until_complete
@@ -74,6 +75,7 @@ class LocalBuilder:
                 output_dir,
                 siblings=request.sibling_wheels,
                 exclude=built.tools_used.required_libraries,
+                allow_native=may_ship_native_code(request.spec.package),
             )
 
 

@@ -8,7 +8,14 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 
 from wheelweld.building.binaries import read_binaries
-from wheelweld.building.builder import Artifact, Builder, BuildRequest, PureWheelError
+from wheelweld.building.binary_guards import may_ship_native_code
+from wheelweld.building.builder import (
+    Artifact,
+    Builder,
+    BuildRequest,
+    NativeCodeError,
+    PureWheelError,
+)
 from wheelweld.building.builders.sysroot.cxx_runtime import STATIC_REFUSAL
 from wheelweld.building.builders.sysroot.gcc import GLIBC, GLIBC_NAME, Gcc, provide_gcc
 from wheelweld.building.builders.sysroot.pythons import oldest_system_python
@@ -121,7 +128,10 @@ def _repair(request: BuildRequest, built: Artifact, gcc: Gcc, output_dir: Path) 
             siblings=request.sibling_wheels,
             exclude=built.tools_used.required_libraries,
             sysroot_dirs=gcc.library_dirs,
+            allow_native=may_ship_native_code(request.spec.package),
         )
+    except NativeCodeError:
+        raise
     except WheelweldError as error:
         error.fix = USE_A_CONTAINER
         raise
