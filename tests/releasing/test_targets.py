@@ -8,7 +8,8 @@ from support.projects import write
 from support.wheels import make_wheel
 from wheelweld.building.builder import PureWheelError
 from wheelweld.building.builders.sysroot.builder import SysrootBuilder
-from wheelweld.building.flow import BuiltWheel, Flow
+from wheelweld.building.flow import Flow
+from wheelweld.building.results import BuiltWheel
 from wheelweld.config.platforms import PLATFORMS
 from wheelweld.config.project import find_project
 from wheelweld.console import Progress

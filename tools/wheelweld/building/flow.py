@@ -364,9 +364,9 @@ class Flow:
         fitting = fitting or [other for other in built if other.variant == of_major] or built
         wheels = [self._builds[other].result().artifact.path for other in fitting]
         if target := spec.target:
-            from wheelweld.building.distributions import read_distribution
+            from wheelweld.building.distributions import installed_on, read_distribution
 
-            wheels = [wheel for wheel in wheels if read_distribution(wheel).serves(target)]
+            wheels = [one.path for one in installed_on(target, map(read_distribution, wheels))]
         if not wheels:
             raise WheelweldError(
                 f"needs {sibling.name}, which has no wheel for {target or 'any target'}",
