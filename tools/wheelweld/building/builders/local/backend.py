@@ -10,6 +10,7 @@ from pyproject_hooks import BuildBackendWarning
 
 from wheelweld.building.builders.local.context import BuildContext
 from wheelweld.building.diagnosis import killed_error, refuse_if_killed
+from wheelweld.building.guards import check_nvcc
 from wheelweld.building.hook_setup import build_folder_settings
 from wheelweld.building.sibling_names import as_built
 from wheelweld.errors import WheelweldError
@@ -67,6 +68,7 @@ class Backend:
     def _on_fresh_copy(self, dynamic_requires: Sequence[str]) -> Iterator[ProjectBuilder]:
         """Each hook gets its own copy, so a build is the same whether or not one ran before it."""
         self._context.join_add_ons([*self.static_requires(), *dynamic_requires])
+        check_nvcc(self._context.request, self._context.variables)
         with self._in_folder(self._context.fresh_copy()) as project:
             yield project
 

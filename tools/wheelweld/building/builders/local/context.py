@@ -23,7 +23,6 @@ from wheelweld.building.builders.local.variables import (
     through_shims,
 )
 from wheelweld.building.diagnosis import BuildFailedError, build_failure, killed_error
-from wheelweld.building.guards import check_nvcc
 from wheelweld.building.journal import Journal, mark_new_copy
 from wheelweld.building.toolchain import Toolchain
 from wheelweld.cuda import add_ons
@@ -53,7 +52,6 @@ class BuildContext:
         """Ask for them once the environment is there: this writes the shims, which lead into it."""
         venv = self.environment.venv
         variables = build_variables(self.request, self.toolchain, self.build_dir, venv)
-        check_nvcc(self.request, variables)
         if not self.toolchain.is_for_windows:
             return through_shims(variables, self.build_dir, venv, observed=self.attempt.observe)
         if toolkit := self.request.toolkit:
