@@ -29,6 +29,7 @@ from wheelweld.config.versions import Cuda
 from wheelweld.cuda.kernels import Kernels
 from wheelweld.cuda.toolkit import provide_toolkit
 from wheelweld.errors import WheelweldError
+from wheelweld.releasing.record import Entry
 from wheelweld.releasing.verification import set_faults
 
 pytestmark = needs_compiler
@@ -140,8 +141,11 @@ def test_a_release_has_a_pure_wheel_beside_that_of_its_binarys_platform(
     project = find_project(package_with().path)
     files = {"demo/launcher.exe": windows_binary() if has_launcher else "text"}
     wheels = [make_wheel(tmp_path, files, tag=f"py3-none-{tag}") for tag in ("any", "win_amd64")]
-    found = [read_distribution(path) for path in (make_sdist(tmp_path), *wheels)]
     targets = [Target(platform, PYTHON) for platform in PLATFORMS.values()]
+    # With the launcher, the build on Windows is the one that does not come out pure.
+    pure_on = {t.label for t in targets if not (has_launcher and t.platform.os == "windows")}
+    entry = Entry("", None, pure_on=frozenset(pure_on))
+    found = {read_distribution(path): entry for path in (make_sdist(tmp_path), *wheels)}
     faults = [fault.cause.partition(" are ")[2] for fault in set_faults(project, found, targets)]
     assert faults == ([] if has_launcher else ["for the same platform and Python"])
 

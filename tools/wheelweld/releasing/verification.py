@@ -9,7 +9,6 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from merge_wheels import Stamp, Variant, read_manifest
-from wheelweld.building.binaries import read_binaries
 from wheelweld.building.distributions import Distribution
 from wheelweld.checking.findings import majors_of
 from wheelweld.config.project import Package, Project, packages_named
@@ -170,9 +169,8 @@ def _serving(wheels: Mapping[Distribution, Entry], target: Target) -> list[Distr
     """A pure wheel that was built for other targets gives way to this one's own wheel."""
 
     def is_for_others(wheel: Distribution) -> bool:
-        if pure_on := wheels[wheel].pure_on:
-            return target.label not in pure_on
-        return any(b.platform == target.platform.name for b in read_binaries(wheel.path).values())
+        pure_on = wheels[wheel].pure_on
+        return bool(pure_on) and target.label not in pure_on
 
     serving = [wheel for wheel in wheels if wheel.serves(target)]
     if all(wheel.is_portable for wheel in serving):
