@@ -63,7 +63,9 @@ class GitState:
 
     def make_self_contained(self, copy: Path) -> None:
         """Give such a copy its own objects, for where ours cannot be reached."""
-        git(copy, "repack", "-a", "-d", "--quiet")
+        # A partial clone lacks the old versions of files, which `git repack` would insist on.
+        wanted = ["--all", "--indexed-objects", "--missing=allow-any"]
+        git(copy, "pack-objects", "--quiet", *wanted, ".git/objects/pack/pack")
         (copy / ".git/objects/info/alternates").unlink()
         for name, submodule in self.submodules.items():
             submodule.make_self_contained(copy / name)
