@@ -1,6 +1,7 @@
 """What a build is handed, as cibuildwheel's own option reader sees it."""
 
 import os
+import shutil
 import subprocess
 import threading
 import tomllib
@@ -12,6 +13,7 @@ from pathlib import Path, PureWindowsPath
 import pytest
 from cibuildwheel.options import CommandLineArguments, Options
 
+from support.git import commit_all, git
 from support.index import forget_index_settings
 from support.projects import write
 from support.wheels import make_wheel
@@ -28,6 +30,7 @@ from wheelweld.environments import containers
 from wheelweld.environments.downloads import IndexWheel, download
 from wheelweld.errors import WheelweldError
 from wheelweld.secrets import mask
+from wheelweld.sources.git_state import read_git_state
 
 TORCH = TorchChoice("demo", None)
 TOOLKIT = Toolkit(Path("cuda"), "13.5")
@@ -91,6 +94,33 @@ def test_the_package_s_settings_apply_but_cannot_swap_the_toolkit(handed):
     pin = "sibling @ file:///wheelweld/wheels/sibling-1.0-py3-none-any.whl"
     assert pin in pyproject["build-system"]["requires"]
     assert pin in (home / "source/.wheelweld-inputs/constraints.txt").read_text()
+
+
+@pytest.mark.parametrize("table", ["tool.cibuildwheel", "tool.cibuildwheel.linux"])
+def test_what_selects_builds_is_ignored_even_if_cibuildwheel_would_refuse_it(
+    handed, monkeypatch, table
+):
+    monkeypatch.setenv("CIBW_ENABLE", "no-such-group")
+    settings = f"[{table}]\nenable = 'no-such-group'\narchs = 'no-such-one'\ntest-command = 'own'"
+    options, _, _ = handed("linux-64", settings)
+    assert options.test_command == "own"
+
+
+def test_a_partial_clone_s_history_goes_into_the_container(tmp_path):
+    origin, clone, copy = tmp_path / "origin", tmp_path / "clone", tmp_path / "copy"
+    commit_all(write(origin, {"a": "old"}))
+    git(origin, "tag", "v1")
+    commit_all(write(origin, {"a": "new"}))
+    git(origin, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--filter=blob:none", origin.as_uri(), clone)
+    state = read_git_state(clone)
+    state.recreate_in(write(copy, {"a": "new"}))
+
+    state.make_self_contained(copy)
+
+    shutil.rmtree(clone)
+    assert git(copy, "describe", "--tags", "--dirty") == git(origin, "describe", "--tags")
+    assert git(copy, "show", "HEAD:a") == "new"
 
 
 @pytest.mark.parametrize("platform", ["linux-64", "win-64"])

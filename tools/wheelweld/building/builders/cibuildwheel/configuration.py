@@ -46,6 +46,8 @@ from wheelweld.files import link_or_copy
 _IN_TRANSIT = ".wheelweld-inputs"  # in the project, on the way to IN_CONTAINER
 _WRAPPER, _WRAPPER_FOLDER = "wheelweld_platform_backend", ".wheelweld-backend"
 _CONFIG_FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
+_SELECTION = ("build", "skip", "archs", "enable")  # which ci/versions.yml decides instead
+_SYSTEMS = ("linux", "windows")
 _NAME_THE_COMPILER = "echo wheelweld-compiler: $(${CXX:-c++} --version 2>/dev/null | head -n 1)"
 _DEFAULT_VARIABLES = archives.REPRODUCIBLE | {
     "CYTHON_FORCE_REGEN": "1",  # a .cpp in the sdist may be of any major
@@ -95,7 +97,7 @@ def prepare(inputs: Inputs, stage: Path) -> tuple[Path, dict[str, str]]:
     _hand_in(inputs, folder, seen_at)
     config_file = stage / "cibuildwheel.toml"
     own_options = _own_options(inputs.package.path)
-    options = _default_options(inputs, seen_at) | own_options
+    options = _default_options(inputs, seen_at) | _without_selection(own_options)
     config_file.write_text(tomlkit.dumps({"tool": {"cibuildwheel": options}}), encoding="utf-8")
     variables, system = _variables(inputs, seen_at), inputs.target.platform.os
     if inputs.in_container:
@@ -232,6 +234,15 @@ def _own_options(checkout: Path) -> dict[str, Any]:
     return options
 
 
+def _without_selection(options: Mapping[str, Any]) -> dict[str, Any]:
+    """cibuildwheel would still parse them, and refuse a value that only an older release took."""
+    return {
+        name: _without_selection(value) if name in _SYSTEMS and isinstance(value, dict) else value
+        for name, value in options.items()
+        if name not in _SELECTION
+    }
+
+
 def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
     """The toolkit's variables come before the package's `environment`, so that it can use them,
     and again after it, so that it cannot point the build at another toolkit.
@@ -268,6 +279,7 @@ def _variables(inputs: Inputs, seen_at: PurePath) -> dict[str, str]:
         passed |= hooks.variables() | build_folder_variables(inputs.package, seen_at / "build")
 
     variables = dict(os.environ) | passed
+    variables.pop(_variable("enable"), None)
     variables.pop("GITHUB_STEP_SUMMARY", None)  # it would list wheels that are never published
     variables["CIBW_LOG_FOLD_MODE"] = "disabled"  # so that it words its errors alike in any CI
     _extend(variables, f"environment-{inputs.target.platform.os}", "append", after)
