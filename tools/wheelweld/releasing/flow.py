@@ -80,7 +80,7 @@ def release(
         spec, built = _build(
             spec, assembly, output_dir, must_import=must_import, may_narrow=whole.complete
         )
-        if not any(assembly.may_compile(project.package(d.package)) for d in built):
+        if not any(assembly.may_compile(spec.to_build().package(d.package)) for d in built):
             spec = whole  # nothing is out of reach
         found = {distribution: _entry_of(distribution, spec, assembly) for distribution in built}
         result = _verify_and_deliver(spec, found, output_dir, progress, built_here=True)
@@ -94,7 +94,7 @@ def _entry_of(built: Distribution, spec: ReleaseSpec, assembly: Assembly) -> rec
     entry = record.Entry(files.sha256(built.path), spec.commit, made_on_windows=os.name == "nt")
     if not (built.is_wheel and built.is_portable):
         return entry
-    package = spec.project.package(built.package)
+    package = spec.to_build().package(built.package)
     pure_on, may_compile = assembly.pure_on(package), assembly.may_compile(package)
     return replace(entry, pure_on=pure_on, may_compile=may_compile)
 
