@@ -1,17 +1,21 @@
 """Each way in which a cached build could go stale, and the value that the wheel must then give."""
 
 import os
+import sys
 
 import pytest
 
 from support.projects import c_module, edit, snapshot, static_library, write
+
+# Other tests build in the same cache for other Pythons.
+SLOT = f"v2/builds/demo-cu13-cp3{sys.version_info.minor}"
 
 
 def test_no_change_runs_no_backend(wheelweld, c_project):
     before = snapshot(c_project)
     first = wheelweld.build(c_project)
     assert snapshot(c_project) == before
-    log = next(wheelweld.cache.glob("v2/builds/demo-cu13-cp3??/build.log"))
+    log = wheelweld.cache / SLOT / "build.log"
     written = log.stat().st_mtime_ns
     os.utime(c_project / "demo.c")
     again = wheelweld.build(c_project, env={"SHLVL": "7", "SSH_TTY": "/dev/pts/9"})
@@ -95,7 +99,7 @@ def test_what_cython_itself_does_not_track(wheelweld, sample):
 @pytest.mark.tier("slow")
 def test_a_damaged_cache_is_not_believed(wheelweld, c_project):
     good = wheelweld.build(c_project)
-    (slot,) = wheelweld.cache.glob("v2/builds/demo-cu13-cp3??")
+    slot = wheelweld.cache / SLOT
     for file in (*slot.glob("scratch/output/*"), *slot.glob("steps/*/*/*")):
         if file.name != "manifest":
             file.write_bytes(file.read_bytes()[:100])

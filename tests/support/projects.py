@@ -101,7 +101,7 @@ class Wheelweld:
         process = self.start(*arguments, **options)
         stdout, stderr = process.communicate()
         assert process.returncode == status, stdout + stderr
-        assert "Traceback" not in stderr or status == 0
+        assert "Traceback" not in stderr or status == 0, stderr
         return subprocess.CompletedProcess(arguments, status, stdout, stderr)
 
     def build_all(self, project, *arguments, **options):
