@@ -89,6 +89,14 @@ def test_internal_names_are_the_same_from_any_folder_and_differ_between_objects(
     assert names[1]
 
 
+@pytest.mark.parametrize("cuda", [Cuda(12, "12.9.1"), Cuda(13, "13.5.1")], ids=["12", "13"])
+def test_it_optimises_at_link_time_and_loads_no_library_of_the_current_folder(steps, nvcc):
+    write(steps.source, {"libc.so.6": "no library"})
+    nvcc("-arch=sm_80 -dlto -rdc=true -Xcompiler=-fPIC")
+    steps.shell('"$NVCC" -arch=sm_80 -dlto -shared kernel.o -o kernel.so')
+    assert b"_Z6kernelPi" in (steps.source / "kernel.so").read_bytes()
+
+
 def test_what_changes_a_kernel_without_changing_the_command(steps, nvcc):
     write(steps.source, {"flags": "-DN=1", "late/value.cuh": "#define VALUE N"})
     command = "-arch=sm_80 --options-file flags"

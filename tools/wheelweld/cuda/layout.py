@@ -30,8 +30,11 @@ def join_wheels(nvidia: Path, root: Path) -> None:
 
 def take_programs(other: Path, root: Path) -> None:
     """For cross-compiling: put the programs of another platform's toolkit in place of its own."""
-    for folder in ("bin", "nvvm/bin"):
+    for folder in ("bin", "nvvm/bin", "nvvm/lib64"):
         _move_files(other / folder, root / folder)
+    (root / "nvvm/lib64").mkdir(exist_ok=True)
+    for library in other.glob("lib/libnvvm.so.*"):
+        library.replace(root / "nvvm/lib64" / library.name)
 
 
 def join_conda_nvcc(prefix: Path, root: Path, *, cross: bool = False) -> None:
@@ -44,6 +47,20 @@ def join_conda_nvcc(prefix: Path, root: Path, *, cross: bool = False) -> None:
             _move_files(prefix / folder, root / folder)
     profile = root / "bin/nvcc.profile"
     profile.write_bytes(profile.read_bytes().replace(b"/$(_TARGET_DIR_)", b""))
+
+
+def prepare_nvcc(root: Path) -> None:
+    """On Linux: make way for the wrapper, and have nvcc's programs find their libraries."""
+    (root / "bin/nvcc").rename(root / "bin/nvcc.real")
+    # For -dlto, nvlink loads this from where NVIDIA's installer has it. The wheels have it in lib/.
+    (nvvm := root / "nvvm/lib64").mkdir(parents=True, exist_ok=True)
+    for library in root.glob("lib/libnvvm.so.*"):
+        if not (nvvm / library.name).exists():
+            (nvvm / library.name).symlink_to(f"../../lib/{library.name}")
+    _add_unversioned_names(nvvm)
+    # It names lib/, which the installer does not make, and with it the current folder.
+    profile = root / "bin/nvcc.profile"
+    profile.write_bytes(re.sub(rb"(?m)^LD_LIBRARY_PATH\b.*\n", b"", profile.read_bytes()))
 
 
 def wrap_nvcc(root: Path) -> None:
@@ -83,10 +100,7 @@ def make_view(root: Path, links: Mapping[str, Path], version: str) -> None:
 def add_links(root: Path) -> None:
     """Build scripts expect lib64/, and linkers the unversioned names. Wheels hold no links."""
     (root / "lib64").symlink_to("lib")
-    for library in sorted((root / "lib").glob("lib*.so.*")):
-        link = library.with_name(library.name.partition(".so.")[0] + ".so")
-        if not link.exists():
-            link.symlink_to(library.name)
+    _add_unversioned_names(root / "lib")
 
 
 def add_missing_parts(root: Path, version: str, platform: Platform) -> None:
@@ -103,6 +117,13 @@ def add_missing_parts(root: Path, version: str, platform: Platform) -> None:
         for name in ("include", "lib"):
             (target / name).symlink_to(f"../../{name}")
     _write_version(root, version)
+
+
+def _add_unversioned_names(folder: Path) -> None:
+    for library in sorted(folder.glob("lib*.so.*")):
+        link = library.with_name(library.name.partition(".so.")[0] + ".so")
+        if not link.exists():
+            link.symlink_to(library.name)
 
 
 def _write_version(root: Path, version: str) -> None:

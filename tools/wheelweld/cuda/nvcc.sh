@@ -66,12 +66,7 @@ for argument do
   esac
 done
 
-if [ -L "$nvcc" ]; then
-  nvcc=$(readlink "$nvcc") # it finds the rest of its toolkit from its own path
-else
-  # A fetched nvcc adds this folder itself. To an empty list it would add the current one too.
-  export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:-${nvcc%/*}/../lib}"
-fi
+[ -L "$nvcc" ] && nvcc=$(readlink "$nvcc") # it finds the rest of its toolkit from its own path
 # The launcher makes the call a step of the build, to be counted and cached.
 # shellcheck disable=SC2086 # $architectures is several arguments
 exec ${_WHEELWELD_LAUNCHER:+"$_WHEELWELD_LAUNCHER"} "$nvcc" ${host:+-ccbin "$host"} $architectures "$@"

@@ -97,7 +97,7 @@ def provide_toolkit(
 
     name = "-".join([cuda.toolkit, platform.name, *extras])
     if with_nvcc:
-        name += "-compiler" if runs_on == platform else f"-compiler-on-{runs_on.name}"
+        name += f"-nvcc-on-{runs_on.name}"
     root = made_once(cache_folder("toolkits") / entry_name(name), fetch)
     if (root / "bin/nvcc.real").exists():
         layout.wrap_nvcc(root)
@@ -145,7 +145,7 @@ def _fetch(
     if platform.os == "linux" and os.name != "nt":
         layout.add_links(root)
         if nvcc_runs_on:
-            (root / "bin/nvcc").rename(root / "bin/nvcc.real")
+            layout.prepare_nvcc(root)
 
 
 def _install_with_nvcc(cuda: Cuda, extras: list[str], platform: Platform, target: Path) -> None:
