@@ -55,6 +55,12 @@ def steps(tmp_path):
         ("cat link/b.h link/../a.c", "common/a.c"),
         ("cat full-link/new.c", "common/new.c"),
         ("d=$(mktemp -d); ln -s $PWD $d/in; cat $d/in/deps/c.h; rm -r $d", "package/deps/c.h"),
+        ("cat new/c.h; ln -s deps new; cat new/c.h; rm new", "package/deps/c.h"),
+        ("ln -s deps l; cat l/c.h; ln -sfn ../common l; cat l/new.c; rm l", "common/new.c"),
+        (
+            "mkdir a b; ln -s ../deps a/l; cat b/l/c.h; mv -T a b; cat b/l/c.h; rm -r b",
+            "package/deps/c.h",
+        ),
         ("cat ../optional || true", "optional"),
         ("wc -c ../common/new.c; stat -c '%s %Y' ../VERSION", "VERSION"),
         ("find ../common deps -type f | sort | xargs cat", "common/deep/another.h"),

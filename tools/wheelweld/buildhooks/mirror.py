@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from .. import memos
 from . import old_output
 from .observation import describe, signature
-from .syscalls import CHANGE, LIST, LOOK, MKDIR, MOVE, REMOVE, WRITE
+from .syscalls import CHANGE, LIST, LOOK, MKDIR, MOVE, READ, REMOVE, WRITE
 
 LEVEL = "_"  # in the copy, the name of the root and of each folder above it
 # So much older than it is, a file that may have been generated is out of date beside any source.
@@ -113,7 +113,9 @@ class Mirror:
         self._empty: dict[str, str] = {}  # the files that are not filled yet, with their originals
         self._brought_folders: set[str] = set()
         self._by_inode: dict[tuple[int, int], str] = {}
-        self._real_folders: dict[str, str] = {}
+        self._changed: set[str] = set()  # each may become a link, or cease to be one, at any moment
+        self._real_folders: dict[str, str] = {}  # missing ones too, if none of those is on the way
+        self._passed: set[str] = set()  # what is on the way to them
         self._is_output_folder: dict[str, bool] = {}
         self._held_back: set[str] = set()
         self._made: set[str] = set()  # by their originals
@@ -132,9 +134,11 @@ class Mirror:
 
     def prepare(self, path: str, use: str) -> str:
         """Have the copy hold what this use of `path` needs. Returns the file that it leads to."""
+        if use in (WRITE, REMOVE, MOVE):
+            self._note_change(self._resolve(path, follow=False))
         real = self._resolve(path, follow=use not in (REMOVE, MOVE))
-        if use in (REMOVE, MOVE):
-            self._real_folders.clear()
+        if use == LOOK or (use == READ and real not in self._empty):
+            return real
         if use in (REMOVE, MOVE, WRITE):  # then it is no longer a name of its original
             self._by_inode = {k: v for k, v in self._by_inode.items() if not _is_in(v, {real})}
         if use == CHANGE and not os.path.lexists(real):
@@ -153,7 +157,7 @@ class Mirror:
             self._empty.pop(real, None)
         elif use == MOVE:
             self._fill_tree(real)
-        elif use != LOOK:
+        else:
             self._fill(real)
         return real
 
@@ -195,29 +199,47 @@ class Mirror:
             ),
         )
 
-    def _resolve(self, path: str, *, follow: bool = True, links: int = 0) -> str:
+    def _resolve(
+        self, path: str, *, follow: bool = True, is_folder: bool = False, links: int = 0
+    ) -> str:
         """Like `realpath`, and it brings each part of the path on its way."""
+        if is_folder and (known := self._real_folders.get(path)):
+            return known
         folder, name = os.path.split(path)
-        if not name or links > _MOST_LINKS:
+        if links > _MOST_LINKS:
             return path
-        real_folder = self._real_folders.get(folder)
-        if real_folder is None:
-            real_folder = self._resolve(folder, links=links)
-            if os.path.isdir(real_folder):
-                self._real_folders[folder] = real_folder
-        if name in (os.curdir, os.pardir):
-            return real_folder if name == os.curdir else os.path.dirname(real_folder)
-        path = os.path.join(real_folder, name)
+        if not name:
+            return self._real_folders.setdefault(path, path)
+        real = self._resolve(folder, is_folder=True, links=links)
+        is_lasting = is_folder and folder in self._real_folders
+        if name == os.pardir:
+            real = os.path.dirname(real)
+        elif name != os.curdir:
+            self._reach(real := os.path.join(real, name))
+            if is_lasting := is_lasting and real not in self._changed:
+                self._passed.add(real)
+            if follow and os.path.islink(real):
+                self.links.setdefault(real, describe(real))
+                target = os.path.join(os.path.dirname(real), os.readlink(real))
+                target = target.rstrip(os.sep) or os.sep
+                real = self._resolve(target, is_folder=is_folder, links=links + 1)
+                is_lasting = is_lasting and target in self._real_folders
+        if is_lasting:
+            self._real_folders[path] = real
+        return real
+
+    def _reach(self, path: str) -> None:
         if path not in self._settled and path.startswith(self._top):
             self._settled.add(path)
             self._bring(path, is_asked_for=True)
         elif path in self._empty:
             self._report.looked.setdefault(self._empty[path], describe(self._empty[path]))
-        if follow and os.path.islink(path):
-            self.links.setdefault(path, describe(path))
-            target = os.path.join(real_folder, os.readlink(path)).rstrip(os.sep) or os.sep
-            return self._resolve(target, links=links + 1)
-        return path
+
+    def _note_change(self, path: str) -> None:
+        self._changed.add(path)
+        if path in self._passed:
+            self._real_folders.clear()
+            self._passed.clear()
 
     def _bring(self, path: str, *, is_asked_for: bool) -> bool:
         """A file comes empty, with its size and date. Returns whether the copy now has the path."""

@@ -9,6 +9,7 @@ import signal
 import socket
 import stat
 import struct
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -62,6 +63,7 @@ _NEEDS_MEMORY = re.compile(
 # They look at the whole work tree to sum it up, and what they say is part of the cache key.
 _GIT_SUMMARIES = {"describe", "ls-files", "status", "update-index"}
 _CHANGES = (WRITE, CHANGE, MOVE, REMOVE, MKDIR, SET_STATUS)
+_cached = lru_cache(maxsize=2**14)  # a step makes the same calls again and again
 
 
 class _Run:
@@ -365,6 +367,7 @@ def _attribute(run: _Run, thread: _Thread, path: str, use: str, *, is_explained:
         process.note_unexplained(path, use, thread.program)
 
 
+@_cached
 def _is_no_input(path: str) -> bool:
     if "/__pycache__" in path or "/objects" in path:  # the search is slow
         return bool(_SPECIAL_FILE.match(path) or _DERIVED_FILE.search(path))
@@ -379,6 +382,7 @@ def _is_touch(path: str, use: str) -> bool:
     return not os.path.isdir(path) if use in (WRITE, CHANGE) else os.path.isfile(path)
 
 
+@_cached
 def _use_of_open(flags: int) -> str:
     if flags & (os.O_PATH | os.O_DIRECTORY):
         return LOOK
@@ -387,6 +391,7 @@ def _use_of_open(flags: int) -> str:
     return CHANGE if flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) else READ
 
 
+@_cached
 def _tidy(path: str) -> str:
     """Unlike `normpath`, it leaves `..` alone, which after a link is not the folder before."""
     if "//" in path or "/./" in path or path.endswith(("/", "/.")):
