@@ -4,6 +4,8 @@ import io
 import json
 import os
 import shutil
+import zipfile
+import zlib
 from itertools import accumulate
 
 import pytest
@@ -39,6 +41,20 @@ def test_dev_is_unoptimised_and_no_release(wheelweld, c_project):
     assert built.evaluate("demo.value") == 0
     assert built.wheel.name.startswith("demo-1.0+dev-")
     assert read_manifest(built.wheel).stamps[13].dev
+
+
+@pytest.mark.tier("slow")
+def test_dev_is_compressed_lightly_however_it_is_built(wheelweld, c_project):
+    def is_light(*options):
+        with zipfile.ZipFile(wheelweld.build(c_project, *options).wheel) as wheel:
+            binary = max(wheel.infolist(), key=lambda info: info.filename.endswith(".so"))
+            return binary.compress_size == len(zlib.compress(wheel.read(binary), 1, wbits=-15))
+
+    assert is_light("--dev")
+    write(c_project, {"demo.c": c_module("2")})
+    assert is_light("--dev")
+    assert is_light("--dev", "--no-cache")
+    assert not is_light()
 
 
 def test_repair_comes_before_the_merge(wheelweld, c_project):

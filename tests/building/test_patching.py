@@ -1,8 +1,10 @@
 """An edit reaches the cached wheel with no backend, unless a backend might do more with it."""
 
 import json
+import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -46,6 +48,22 @@ def test_an_edit_that_was_undone_after_it_failed_leaves_no_trace(wheelweld, c_pr
     wheelweld.build(c_project)
     write(c_project, {"n.h": "#define NUMBER 2", "demo.c": c_module("NUMBER +", '#include "n.h"')})
     wheelweld.refusal(c_project)
+
+    write(
+        c_project, {"n.h": "#define NUMBER 1", "demo.c": c_module("NUMBER + 10", '#include "n.h"')}
+    )
+
+    assert wheelweld.build(c_project).evaluate("demo.value") == 11
+
+
+def test_an_edit_that_was_undone_after_a_kill_leaves_no_trace(wheelweld, c_project, tmp_path):
+    os.mkfifo(pipe := tmp_path / "never-written.h")
+    write(c_project, {"n.h": "#define NUMBER 1", "demo.c": c_module("NUMBER", '#include "n.h"')})
+    wheelweld.build(c_project)
+    write(c_project, {"n.h": f'#define NUMBER 2\n#include "{pipe}"'})
+    arguments = "build", c_project, "--cuda", "13", "-o", tmp_path
+    with wheelweld.start(*arguments, start_new_session=True) as build, pipe.open("w"):
+        os.killpg(build.pid, signal.SIGKILL)  # the compiler has opened it
 
     write(
         c_project, {"n.h": "#define NUMBER 1", "demo.c": c_module("NUMBER + 10", '#include "n.h"')}

@@ -8,8 +8,19 @@ from pathlib import Path
 
 import pytest
 
-from support.projects import c_module, edit, write
+from support.projects import Wheelweld, c_module, edit, write
 from support.watching import watching
+
+# The header is behind a macro, since a source that names it gets another toolkit.
+OPEN_TO_DAMAGE = """
+#define HEADER <{header}>
+#include HEADER
+#if __has_include(<planted.h>)
+#define VALUE 666
+#else
+#define VALUE {value}
+#endif
+"""
 
 
 def processes_in(session):
@@ -49,6 +60,33 @@ def test_each_save_is_a_round_of_one_line(wheelweld, c_project):
         while processes_in(rounds.process.pid):
             assert time.monotonic() < deadline
             time.sleep(0.05)
+
+
+def test_damage_to_the_cache_between_rounds_gets_into_no_wheel(c_project, tmp_path):
+    def save(value, header="cuda.h"):
+        source = OPEN_TO_DAMAGE.format(header=header, value=value)
+        write(c_project, {"demo.c": c_module("VALUE", source)})
+
+    wheelweld = Wheelweld(tmp_path / "home")
+    (wheelweld.cache / "v2/toolkits").unlink()  # which other tests use
+    save(1)
+    with watching(wheelweld, "build", "--cuda", "13", "--json", cwd=c_project) as rounds:
+        rounds.built()
+        save(2)
+        rounds.built()
+
+        (environment,) = wheelweld.cache.glob("v2/builds/*/env")
+        write(environment, {"include/planted.h": ""})
+        save(3)
+        assert rounds.built().evaluate("demo.value") == 3
+        assert not (environment / "include/planted.h").exists()
+
+        (unread,) = wheelweld.cache.glob("v2/toolkits/*/include/library_types.h")
+        unread.write_text("#define CUDA_R_16F 666")
+        save("CUDA_R_16F", "library_types.h")
+        assert "this toolkit was damaged" in rounds.line()
+        save("10 + CUDA_R_16F", "library_types.h")
+        assert rounds.built().evaluate("demo.value") == 12
 
 
 @pytest.mark.tier("slow")

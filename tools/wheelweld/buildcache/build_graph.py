@@ -116,8 +116,8 @@ class BuildGraph:
     scans: dict[str, list[Any]]  # for each file, what Cython found in it, as the journal has it
     used_by_backend: list[str]  # files and folders whose contents may have swayed the backend
     pxds: list[Any]  # the installed ones that Cython parsed, each with an invocation that did
-    dirty: list[str] = field(default_factory=list)  # changed by a patch that did not end
-    failed_on: str = ""  # a digest of that patch's sources, if a step of it failed
+    dirty: list[str] = field(default_factory=list)  # changed by a patch in which a step failed
+    failed_on: str = ""  # a digest of that patch's sources
 
     @classmethod
     def of(

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from wheelweld import __version__, memos
-from wheelweld.buildcache.observed_inputs import ObservedInputs
+from wheelweld.buildcache.observed_inputs import ObservedInputs, OutsideCheck
 from wheelweld.buildhooks.journal import Invocation
-from wheelweld.buildhooks.store.inputs import Inputs, file_digest
+from wheelweld.buildhooks.store.inputs import file_digest
 from wheelweld.building.builder import BuildRequest, ToolsUsed
 from wheelweld.building.builders.local.attempts import Attempt
 from wheelweld.building.builders.local.context import BuildContext
@@ -105,9 +105,7 @@ class BuildRecord:
         """`key` with the present state of the requirements that this build had."""
         return key | requirements_key(request, self.built_with, self.key["archives"])
 
-    def why_stale(
-        self, key: BuildKey, request: BuildRequest, unchanged: Inputs | None
-    ) -> str | None:
+    def why_stale(self, key: BuildKey, request: BuildRequest, check: OutsideCheck) -> str | None:
         """One line, or `None` if the artifact is still what a build would give."""
         changes = [
             f"{name} {_what_happened(self.key[kind], now, name)}"
@@ -120,7 +118,7 @@ class BuildRecord:
             more = f" and {len(changes) - 2} more" if len(changes) > 2 else ""
             return ", ".join(changes[:2]) + more
         hidden = [*self.attempt.hidden, *request.hidden]
-        changed = self.observed.why_changed(request.snapshot, hidden, unchanged=unchanged)
+        changed = self.observed.why_changed(request.snapshot, hidden, check)
         return changed or ("the cached wheel is damaged" if self.is_damaged() else None)
 
     def edited_files(self, key: BuildKey) -> list[str] | None:
@@ -134,6 +132,10 @@ class BuildRecord:
             now[name].partition(" ")[2] == before[name].partition(" ")[2] for name in edited
         )
         return edited if same_modes else None
+
+    def has_outside_inputs_of(self, other: "BuildRecord") -> bool:
+        """Whether it is known to have used nothing else beyond the checkout."""
+        return not self.observed.why_uncacheable and self.observed.outside == other.observed.outside
 
     def is_damaged(self) -> bool:
         return file_digest(self.artifact) != self.digest

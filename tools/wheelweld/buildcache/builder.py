@@ -17,12 +17,12 @@ from wheelweld.buildcache.build_record import (
 from wheelweld.buildcache.compile_commands import update_compile_commands
 from wheelweld.buildcache.context import CachedContext
 from wheelweld.buildcache.dynamic_requires import fill_environment
+from wheelweld.buildcache.observed_inputs import OutsideCheck
 from wheelweld.buildcache.patching import NeedsBackendError, patch
 from wheelweld.buildcache.step_store import prune, stored_steps
 from wheelweld.buildcache.workers import Workers
 from wheelweld.buildhooks.journal import COMMAND, Invocation
 from wheelweld.buildhooks.locks import wait_until_idle
-from wheelweld.buildhooks.store.inputs import Inputs
 from wheelweld.building.build_progress import output_of
 from wheelweld.building.builder import Artifact, Builder, BuildRequest
 from wheelweld.building.builders.local.attempts import Attempt, until_complete
@@ -33,7 +33,8 @@ from wheelweld.building.toolchain import MachineToolchains, Toolchain
 from wheelweld.config.project import Project
 from wheelweld.config.settings import SYSROOT
 from wheelweld.console import Progress
-from wheelweld.environments.cache import locked
+from wheelweld.environments.cache import is_still_whole, locked
+from wheelweld.errors import WheelweldError
 from wheelweld.files import link_or_copy, remove_tree, sha256
 from wheelweld.memos import serialize
 from wheelweld.secrets import holds_secret, mask_values
@@ -82,8 +83,7 @@ class CachedBuilder:
         self._checkout = checkout
         self._workers = None if os.name == "nt" else workers  # they fork
         self._command_key = command_key()
-        # Most of one build's outside inputs are the next one's too, and need no second check.
-        self._unchanged: Inputs | None = None
+        self._outside = OutsideCheck()
         self._refreshed: set[Path] = set()
 
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
@@ -100,18 +100,22 @@ class CachedBuilder:
             reason = self._why_build(context, record, key)
             if record and not reason:
                 self._progress.note(f"{label}: up to date")
-                self._unchanged = record.observed.outside
             else:
                 output = output_of(request, build_dir.log, build_dir.journal)
                 with self._progress.task(f"{label}: {reason}", output):
-                    record, steps_run = self._patch_or_build(context, record, key)
+                    last = record
+                    record, steps_run = self._patch_or_build(context, last, key)
+                    if self._workers and not (last and record.has_outside_inputs_of(last)):
+                        _require_whole_toolkit(request)
                     record.save(build_dir.record)
-                self._unchanged = None
+                self._outside.forget()  # a build may have changed them
             compile_commands = None
             if self._checkout:
                 compile_commands = update_compile_commands(self._checkout, context, record.compiles)
             if self._workers and record.attempt == _FIRST_ATTEMPT:
                 _warm_up(self._workers, context, record)
+            if self._workers and request.toolkit:
+                self._workers.toolkits.add(request.toolkit.root)
             # Under the lock: another run may build there the moment that it is free.
             path = _link_into(Path(record.artifact), output_dir)
         return Artifact(
@@ -132,13 +136,13 @@ class CachedBuilder:
     ) -> str | None:
         if record is None:
             if context.build_dir.record.exists():
-                return "the record of the last build is damaged"
+                return "the record of the last build cannot be read"
             has_begun = context.build_dir.log.exists()
             return "the last build did not finish" if has_begun else "first build"
         if context.request.forced_version:
             return f"another major has the version {context.request.forced_version}"
         key = record.with_requirements(key, context.request)
-        if stale := record.why_stale(key, context.request, self._unchanged):
+        if stale := record.why_stale(key, context.request, self._outside):
             return stale
         if not self._policy.steps:
             return "--refresh was given"
@@ -150,7 +154,7 @@ class CachedBuilder:
         request, build_dir, heading = context.request, context.build_dir, ""
         if record and self._policy.results and not request.forced_version:
             try:
-                return patch(context, record, record.with_requirements(key, request))
+                return patch(context, record, record.with_requirements(key, request), self._outside)
             except NeedsBackendError as reason:
                 heading = f"The backend runs, as {reason}\n"
         build_dir.path.mkdir(exist_ok=True)
@@ -221,6 +225,16 @@ class CachedBuilder:
             digest=sha256(artifact),
         )
         return record, context.steps_run(journal)
+
+
+def _require_whole_toolkit(request: BuildRequest) -> None:
+    """Under --watch, a round does not begin by looking at its thousands of files."""
+    if request.toolkit and not is_still_whole(request.toolkit.root):
+        raise WheelweldError(
+            "this toolkit was damaged while --watch ran",
+            fix="save again, and it is fetched anew",
+            file=request.toolkit.root,
+        )
 
 
 def _remove_what_holds_secrets(build_dir: CachedBuildDir) -> None:

@@ -1,7 +1,7 @@
 """All that a run of the backend was observed to use, beyond what it was given."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +10,35 @@ from wheelweld.buildcache.git_inputs import GitInputs
 from wheelweld.buildcache.step_store import StoredStep
 from wheelweld.buildhooks.mirror import visible_names
 from wheelweld.buildhooks.observation import describe, kind_in
-from wheelweld.buildhooks.store.inputs import UNKNOWN, FileState, Inputs, file_state, has_signature
+from wheelweld.buildhooks.store.inputs import (
+    UNKNOWN,
+    FileState,
+    Inputs,
+    file_state,
+    has_signature,
+    remember_digests,
+)
 from wheelweld.buildhooks.syscalls import COMPARE_DATE, LOOK
 from wheelweld.building.journal import Journal
 from wheelweld.files import MANY_FILES
 from wheelweld.memos import cache_key
 from wheelweld.sources.snapshot import Snapshot
+
+
+class OutsideCheck:
+    """Most of one build's outside inputs are the next one's too, and need no second check."""
+
+    def __init__(self) -> None:
+        self._unchanged = Inputs.empty()
+
+    def first_change(self, outside: Inputs) -> str | None:
+        with MANY_FILES:
+            if not (changed := outside.without(self._unchanged).first_change()):
+                self._unchanged = outside
+        return changed
+
+    def forget(self) -> None:
+        self._unchanged = Inputs.empty()
 
 
 @dataclass(frozen=True)
@@ -58,8 +81,6 @@ class ObservedInputs:
         def is_outside(path: str) -> bool:
             return not f"{path}/".startswith(own + made_outside)
 
-        parts = [Inputs.of(seen, is_outside, dates_matter=True) for seen in observations]
-        outside = Inputs.joined([*parts, *(step.manifest.inputs for step in steps)], is_outside)
         discovered: dict[str, FileState] = {}
         looks: dict[str, str] = {}
         listings: dict[str, list[str]] = {}
@@ -80,7 +101,7 @@ class ObservedInputs:
         mtime_sensitive = sorted({copies[path] for path in looked_at if path in copies})
         git_state = snapshot.git_state if any(seen.git_commands for seen in observations) else None
         return cls(
-            outside=outside,
+            outside=inputs_among(is_outside, journal, steps),
             discovered=discovered,
             looks=looks,
             listings=listings,
@@ -94,7 +115,7 @@ class ObservedInputs:
         """Those of two hooks of one build, or of a build and a patch."""
         mtime_sensitive = sorted({*self.mtime_sensitive, *later.mtime_sensitive})
         return ObservedInputs(
-            outside=Inputs.joined([self.outside, later.outside], lambda path: True),
+            outside=Inputs.joined([self.outside, later.outside]),
             discovered=self.discovered | later.discovered,
             looks=later.looks | self.looks,
             listings=later.listings | self.listings,
@@ -108,7 +129,7 @@ class ObservedInputs:
 
     def edited(self, snapshot: Snapshot) -> list[str]:
         """Those of the discovered files that have other contents now."""
-        Inputs(self.discovered, {}, {}).remember_digests()
+        remember_digests(self.discovered.values())
         return [
             name
             for name, state in self.discovered.items()
@@ -128,14 +149,11 @@ class ObservedInputs:
         self,
         snapshot: Snapshot,
         hidden: list[str],
+        check: OutsideCheck | None = None,
         *,
         but_edits: bool = False,
-        unchanged: Inputs | None = None,
     ) -> str | None:
-        """One line, or None. `but_edits` passes over what a patch can carry in.
-
-        `unchanged` are outside inputs that have just been checked, for another build.
-        """
+        """One line, or None. `but_edits` passes over what a patch can carry in."""
         if self.why_uncacheable:
             return f"the last build {self.why_uncacheable[0]}"
         if not but_edits and (edited := self.edited(snapshot)):
@@ -152,10 +170,16 @@ class ObservedInputs:
             return "the dates of its files changed"
         if self.git and self.git.has_changed(snapshot.git_state):
             return "the git history changed"
-        with MANY_FILES:
-            outside = self.outside.without(unchanged) if unchanged else self.outside
-            changed = outside.first_change()
+        changed = (check or OutsideCheck()).first_change(self.outside)
         return f"{changed} changed" if changed else None
+
+
+def inputs_among(
+    counts: Callable[[str], bool], journal: Journal, steps: Iterable[StoredStep]
+) -> Inputs:
+    """Those of a whole run, of the backend or of a patch."""
+    parts = [Inputs.of(seen, counts, dates_matter=True) for seen in journal.observations]
+    return Inputs.joined([*parts, *(step.manifest.inputs.only(counts) for step in steps)])
 
 
 def _date_order(snapshot: Snapshot, names: list[str]) -> str:

@@ -14,6 +14,7 @@ from merge_wheels._editing import replace_members
 from wheelweld.buildcache.build_graph import COMMAND, COPY, Action, BuildGraph
 from wheelweld.buildcache.build_record import BuildKey, BuildRecord
 from wheelweld.buildcache.context import CachedContext
+from wheelweld.buildcache.observed_inputs import OutsideCheck, inputs_among
 from wheelweld.buildcache.step_store import StoredStep, stored_steps
 from wheelweld.buildcache.workers import Worker
 from wheelweld.buildhooks.compiler.step import PRECOMPILE
@@ -38,7 +39,7 @@ class NeedsBackendError(Exception):
 
 
 def patch(
-    context: CachedContext, record: BuildRecord, key: BuildKey
+    context: CachedContext, record: BuildRecord, key: BuildKey, check: OutsideCheck
 ) -> tuple[BuildRecord, Counter[str]]:
     """The new record, and the number of steps of each kind that ran."""
     build_dir = context.build_dir
@@ -61,15 +62,20 @@ def patch(
     )
     build_dir.journal.unlink(missing_ok=True)
     build_dir.log.write_bytes(b"")
-    return _Patch(context, snapshot, graph, edited).apply(record, key)
+    return _Patch(context, snapshot, graph, edited, check).apply(record, key)
 
 
 class _Patch:
     def __init__(
-        self, context: CachedContext, snapshot: Snapshot, graph: BuildGraph, edited: list[str]
+        self,
+        context: CachedContext,
+        snapshot: Snapshot,
+        graph: BuildGraph,
+        edited: list[str],
+        check: OutsideCheck,
     ) -> None:
         self._context, self._dir, self._graph = context, context.build_dir, graph
-        self._snapshot = snapshot
+        self._snapshot, self._check = snapshot, check
         self._sources = self._snapshot.files_in(self._dir.source)
         package = self._snapshot.package_in(self._dir.source)
         self._edited = sorted({*graph.dirty, *(os.path.normpath(package / n) for n in edited)})
@@ -79,20 +85,26 @@ class _Patch:
     def apply(self, record: BuildRecord, key: BuildKey) -> tuple[BuildRecord, Counter[str]]:
         self._require_all_explained()
         with self._context.worker() as worker:
-            if any(action.kind == "cython" for action in self._actions()):
+            scans = not self._reach.changed.isdisjoint(self._graph.scans)
+            if runs_cython := scans or any(action.kind == "cython" for action in self._actions()):
                 worker.warm(["Cython"], [], [])  # during the checks
             _require(self._finds_what_it_left(), "a file of the last build is gone or damaged")
-            _require(not self._context.cached_environment.why_stale(), "its environment is damaged")
+            if runs_cython or worker.last_used is None:  # no step counts a worker's own code
+                self._require_whole_environment()
             self._edit_copy()
             self._redo_actions(worker, record)
+            journal, environment = self._context.journal(), f"{self._dir.environment}{os.sep}"
+            used = inputs_among(lambda path: path.startswith(environment), journal, self._steps)
+            if used != worker.last_used:
+                self._require_whole_environment()
+            worker.last_used = used
 
             packed, members = self._dir.scratch / "members.zip", self._changed_members()
             with self._running(worker, [(PACK, str(packed), members)]) as statuses:
                 self._dir.record.unlink()  # so that a failure from here on leads to the backend
-                replace(self._graph, dirty=[]).save(self._dir.graph)
+                replace(self._graph, dirty=[], failed_on="").save(self._dir.graph)
             _require(statuses == [0], "packing failed")
 
-        journal = self._context.journal()
         observed = record.observed.after_edit(self._snapshot)
         observed = observed.followed_by(
             self._context.observed(journal, self._steps), self._snapshot
@@ -128,8 +140,18 @@ class _Patch:
             _require(bool(action.task), f"{action.name} that reads {name} cannot run alone")
 
     def _require_rest_unchanged(self, record: BuildRecord) -> None:
-        changed = record.observed.why_changed(self._snapshot, self._context.hidden, but_edits=True)
+        changed = record.observed.why_changed(
+            self._snapshot, self._context.hidden, self._check, but_edits=True
+        )
         _require(not (changed or record.is_damaged()), _MORE_HAS_CHANGED)
+
+    def _require_whole_environment(self) -> None:
+        """It may have thousands of files, so under --watch only a new use of one calls for this."""
+        _require(self._has_whole_environment, "its environment is damaged")
+
+    @cached_property
+    def _has_whole_environment(self) -> bool:
+        return not self._context.cached_environment.why_stale()
 
     def _finds_what_it_left(self) -> bool:
         """The backend may have removed or changed an action's other inputs when it was done."""
@@ -140,7 +162,7 @@ class _Patch:
         return is_whole and self._copy_is_whole()
 
     def _copy_is_whole(self) -> bool:
-        """An edit may have a step read any file of the copy."""
+        """An edit may have a step read any file of the copy. A killed patch shows here too."""
         last_patched = self._dir.graph.stat().st_mtime_ns
         for path in self._sources.keys() - self._reach.changed:
             if not os.path.exists(path):
@@ -154,9 +176,6 @@ class _Patch:
         return True
 
     def _edit_copy(self) -> None:
-        # First, so that the next patch knows what a failed or killed one has done to the copy.
-        self._graph.dirty, self._graph.failed_on = self._edited, ""
-        self._graph.save(self._dir.graph)
         for path in self._edited:
             name = self._sources[path]
             is_written = self._snapshot.files[name].write(self._snapshot.original(name), Path(path))
@@ -191,10 +210,12 @@ class _Patch:
             _require_no_new_inputs(journal, record, self._graph)
             _require(not scan_differs, "a cimport, include or `# distutils:` line has changed")
             if any(statuses):
+                self._require_whole_environment()
                 failure = self._context.failure(log)
                 _require(not failure.may_lack_a_file, f"a step lacks a file:\n{log}")
                 _require(not failure.may_be_due_to_hooks, f"a step crashed:\n{log}")
-                replace(graph, failed_on=cache_key(self._snapshot.digests)).save(self._dir.graph)
+                failed_on = cache_key(self._snapshot.digests)
+                replace(graph, dirty=self._edited, failed_on=failed_on).save(self._dir.graph)
                 raise failure
             self._update_graph(wave, journal)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelweld.buildhooks.settings import Settings
+from wheelweld.buildhooks.store.inputs import Inputs
 from wheelweld.buildhooks.worker_protocol import NEEDS_BACKEND, RUN, WARM, Task
 from wheelweld.building.hook_setup import HOOKS_MODULE
 from wheelweld.environments.scratch import scratch_folder
@@ -29,6 +30,7 @@ class Worker:
     def __init__(self, launch: Launch) -> None:
         self._launch, self._exits = launch, ExitStack()
         self.is_warm = False  # whether it has what the last run of the backend used
+        self.last_used: Inputs | None = None  # of its environment, by a patch that found it whole
         folder = self._exits.enter_context(scratch_folder())
         (journal := folder / "journal").touch()
         settings = launch.settings._replace(journal=str(journal), busy=str(folder / "busy"))
@@ -83,6 +85,7 @@ class Workers:
 
     def __init__(self) -> None:
         self._running: dict[Path, Worker] = {}
+        self.toolkits: set[Path] = set()  # those that the next builds will check for themselves
 
     def get(self, launch: Launch) -> Worker:
         if (worker := self._running.get(launch.python)) and not worker.is_fit_for(launch):

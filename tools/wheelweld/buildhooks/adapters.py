@@ -13,9 +13,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial, wraps
 from importlib import import_module
+from itertools import takewhile
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from .. import memos
 from . import journal
 from .import_hooks import after_import
 
@@ -91,10 +93,13 @@ class PrivateName(NamedTuple):
 
 _MAIN, _OPTIONS = "Cython.Compiler.Main", "Cython.Compiler.Options"
 _CODE, _DEPENDENCIES = "Cython.Compiler.Code", "Cython.Build.Dependencies"
+_PIPELINE = "Cython.Compiler.Pipeline"
 _PIPELINE_PARAMETERS = "source options full_module_name context"
 
 _RUN_PIPELINE = PrivateName(_MAIN, "run_pipeline", _PIPELINE_PARAMETERS)
-_PARSE = PrivateName(_MAIN, "Context.parse", "self source_desc scope pxd full_module_name")
+_PROCESS_PXD = PrivateName(_MAIN, "Context.process_pxd", "self source_desc scope module_name")
+_PXD_STAGES = PrivateName(_PIPELINE, "create_pxd_pipeline", "context scope module_name")
+_RUN_STAGES = PrivateName(_PIPELINE, "run_pipeline", "pipeline source")
 _SCAN = PrivateName(_DEPENDENCIES, "DependencyTree.parse_dependencies", "self source_filename")
 _FIND_PXD = PrivateName(_DEPENDENCIES, "DependencyTree.find_pxd")  # its decorator hides parameters
 _NEW_TREE = PrivateName(_DEPENDENCIES, "create_dependency_tree", "")
@@ -102,15 +107,14 @@ _NEW_CONTEXT = PrivateName(_MAIN, "Context.from_options", "options")
 _NEW_SOURCE = PrivateName(_MAIN, "FileSourceDescriptor", "filename path_description")
 _NEW_RESULT = PrivateName(_MAIN, "CompilationResult", "")
 _OPTIONS_CLASS = PrivateName(_OPTIONS, "CompilationOptions")
-_WARNINGS_ARE_ERRORS = PrivateName(_OPTIONS, "warning_errors")
 _INIT_ERRORS = PrivateName("Cython.Compiler.Errors", "init_thread", "")
-_COMPILE_ERROR = PrivateName("Cython.Compiler.Errors", "CompileError")
+_COUNT_ERRORS = PrivateName("Cython.Compiler.Errors", "get_errors_count", "")
 _CLEAR_CACHES = PrivateName("Cython.Utils", "clear_function_caches", "")
 _A_FUTURE = PrivateName("Cython.Compiler.Future", "division")
 _CYTHON_NAMES = (
-    *(_RUN_PIPELINE, _PARSE, _SCAN, _NEW_CONTEXT, _NEW_SOURCE, _NEW_RESULT, _OPTIONS_CLASS),
-    *(_WARNINGS_ARE_ERRORS, _INIT_ERRORS, _COMPILE_ERROR, _CLEAR_CACHES, _A_FUTURE),
-    *(_FIND_PXD, _NEW_TREE),
+    *(_RUN_PIPELINE, _SCAN, _NEW_CONTEXT, _NEW_SOURCE, _NEW_RESULT, _OPTIONS_CLASS),
+    *(_PROCESS_PXD, _PXD_STAGES, _RUN_STAGES, _INIT_ERRORS, _COUNT_ERRORS),
+    *(_CLEAR_CACHES, _A_FUTURE, _FIND_PXD, _NEW_TREE),
 )
 _RUN_CACHED_PIPELINE = PrivateName(
     _MAIN, "run_cached_pipeline", f"{_PIPELINE_PARAMETERS} cache fingerprint", optional=True
@@ -525,6 +529,13 @@ def cache_utility_files(parsed: dict[str, Any]) -> None:
 
 # Cython: parsing a .pxd file
 
+# The stages that follow the parser and only rewrite its tree. The next one looks names up.
+_TREE_STAGES = {
+    *("NormalizeTree", "PostParse", "PxdPostParse", "TrackNumpyAttributes"),
+    *("InterpretCompilerDirectives", "ParallelRangeTransform", "WithTransform"),
+    *("AdjustDefByDirectives", "MarkClosureVisitor"),
+}
+
 
 class PxdParse(NamedTuple):
     """A file, and all else that its syntax tree follows from."""
@@ -534,7 +545,7 @@ class PxdParse(NamedTuple):
     module: str
     language_level: int | None
     futures: str
-    settings: str  # those that the parser reads
+    settings: str  # a digest of those that the parser and the tree stages can read
 
 
 def hook_pxd_parsing(find_tree: Callable[[PxdParse], Any]) -> None:
@@ -543,41 +554,44 @@ def hook_pxd_parsing(find_tree: Callable[[PxdParse], Any]) -> None:
     A tree that a later Cython cannot use would give wrong code, so only tested releases are asked.
     """
 
-    def parse(
-        original: Callable[..., Any],
-        context: Any,
-        source: Any,
-        scope: Any,
-        pxd: bool,
-        full_module_name: str,
+    def process_pxd(
+        original: Callable[..., Any], context: Any, source_desc: Any, scope: Any, module_name: str
     ) -> Any:
-        if pxd and hasattr(source, "filename") and CYTHON.is_tested:
-            tree = find_tree(_describe_parse(context, source, full_module_name))
+        is_plain = str(getattr(source_desc, "filename", "")).endswith(".pxd")
+        if is_plain and not getattr(source_desc, "in_utility_code", False) and CYTHON.is_tested:
+            tree = find_tree(_describe_parse(context, source_desc, module_name))
             if tree is not None:
-                scope.cpp = context.cpp
-                return tree
-        return original(context, source, scope, pxd, full_module_name)
+                tree.scope, scope.cpp = scope, context.cpp
+                return _RUN_STAGES.get()(_pxd_stages(context, scope, module_name)[1], tree)
+        return original(context, source_desc, scope, module_name)
 
-    _hook(CYTHON, _PARSE, parse)
+    _hook(CYTHON, _PROCESS_PXD, process_pxd)
 
 
 def parse_pxd(wanted: PxdParse, options: Any) -> Any:
-    """Its syntax tree. None if `options` would give another, or parsing has side effects."""
+    """After the tree stages. None if `options` would give another, or there are side effects."""
     context = _NEW_CONTEXT.get()(options)
     context.language_level = wanted.language_level
     context.future_directives = {_futures()[name] for name in wanted.futures.split()}
     source = _NEW_SOURCE.get()(wanted.path, wanted.description)
     if wanted != _describe_parse(context, source, wanted.module):
         return None
-    scope = SimpleNamespace(included_files=[])
+    scope = SimpleNamespace(included_files=[])  # a stage that asks anything else of it fails
     _INIT_ERRORS.get()()
     try:
-        tree = _originals[_PARSE](context, source, scope, True, wanted.module)
-    except _COMPILE_ERROR.get():
+        error, tree = _RUN_STAGES.get()(_pxd_stages(context, scope, wanted.module)[0], source)
+    except AttributeError:
         return None
-    if scope.included_files or wanted != _describe_parse(context, source, wanted.module):
+    if error or _COUNT_ERRORS.get()() or scope.included_files:
         return None
-    return tree
+    return tree if wanted == _describe_parse(context, source, wanted.module) else None
+
+
+def _pxd_stages(context: Any, scope: Any, module: str) -> tuple[list[Any], list[Any]]:
+    """The parser with the tree stages, and the rest."""
+    parse, *stages = filter(None, _PXD_STAGES.get()(context, scope, module))
+    first = list(takewhile(lambda stage: type(stage).__name__ in _TREE_STAGES, stages))
+    return [parse, *first], stages[len(first) :]
 
 
 def _describe_parse(context: Any, source: Any, module: str) -> PxdParse:
@@ -586,7 +600,6 @@ def _describe_parse(context: Any, source: Any, module: str) -> PxdParse:
         getattr(context, "legacy_implicit_noexcept", None),
         context.compiler_directives,
         getattr(context.options, "compile_time_env", None),
-        _WARNINGS_ARE_ERRORS.get(),
     )
     turned_on = set(map(id, context.future_directives))
     futures = [name for name, feature in _futures().items() if id(feature) in turned_on]
@@ -596,7 +609,7 @@ def _describe_parse(context: Any, source: Any, module: str) -> PxdParse:
         str(module),
         context.language_level,
         " ".join(futures),
-        ascii(settings),
+        memos.cache_key(ascii(settings), global_options()),
     )
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 from typing import NamedTuple
 
 from . import settings
-from .observation import unobserved
+from .observation import open_unobserved
 
 # The kinds of entry, each with its fields. Every build writes these:
 STEP = "step"  # its kind, whether it ran, its invocation, and its folder in the store if it has one
@@ -59,8 +58,5 @@ def log(*entry: object) -> None:
 
 
 def append(file: str, *entry: object) -> None:
-    def opener(path: str, flags: int) -> int:
-        return os.open(path, flags, 0o666, dir_fd=unobserved(path))
-
-    with open(file, "ab", buffering=0, opener=opener) as journal:
+    with open_unobserved(file, "ab") as journal:
         journal.write(json.dumps(entry).encode() + b"\n")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import stat
 import sys
+from functools import partial
+from io import FileIO
 from typing import NamedTuple
 
 from .syscalls import CHANGE, LIST, LOOK, MKDIR, MOVE, REMOVE, SET_STATUS, UNOBSERVED_FD, WRITE
@@ -77,6 +79,11 @@ def git_subcommand(argv: list[str]) -> str:
 def unobserved(path: str) -> int | None:
     """The `dir_fd` with which a call on `path` does not stop for the supervisor."""
     return UNOBSERVED_FD if sys.platform == "linux" and path.startswith("/") else None
+
+
+def open_unobserved(path: str, mode: str) -> FileIO:
+    """With no buffer."""
+    return FileIO(path, mode, opener=partial(os.open, mode=0o666, dir_fd=unobserved(path)))
 
 
 def describe(path: str, dir_fd: int | None = None) -> str:

@@ -39,9 +39,10 @@ class _Stat:
                 functions.add(self)
 
     def __call__(self, path: Any, **options: Any) -> Any:
+        if options.get("dir_fd") is not None:
+            return self._function(path, **options)
         name = os.fspath(path) if isinstance(path, os.PathLike) else path
-        is_plain = isinstance(name, str) and name and options.get("dir_fd") is None
-        if not (is_plain and _is_explained(sys._getframe(1))):
+        if not (isinstance(name, str) and name and _is_explained(sys._getframe(1))):
             return self._function(path, **options)
         try:
             return self._function(absolute(name), **{**options, "dir_fd": EXPLAINED_FD})

@@ -64,12 +64,13 @@ def _warm(modules: list[str], pxds: list[tuple[list[Any], list[Any]]], files: li
         return
     if pxds:
         utility_code.parse_ahead(state.first_fingerprint())
+        pxd_trees.forget_if_patched()
     home = os.getcwd()
     for parse, fields in pxds:
         invocation = Invocation(*fields)
-        with suppress(CannotRedoError, OSError):
+        with suppress(CannotRedoError, OSError), state.options_in(invocation.cython) as options:
             os.chdir(invocation.cwd)
-            pxd_trees.parse_ahead([parse], state.options_in(invocation.cython))
+            pxd_trees.parse_ahead([parse], options)
     os.chdir(home)
 
 
@@ -91,6 +92,9 @@ def _run(serialized_settings: str, log: str, tasks: list[list[Any]]) -> list[int
         gc.freeze()
         statuses, running = [0] * len(tasks), dict[int, int]()
         for place, (kind, *details) in enumerate(tasks):
+            if kind == PACK:  # which changes nothing in this process, and needs no observer
+                statuses[place] = _pack(*details)
+                continue
             if len(running) == len(wanted.job_slots):
                 _wait_for_one(running, statuses)
             if child := os.fork():
@@ -182,16 +186,14 @@ def _scan(scans: dict[str, list[Any]]) -> int:
 
 def _pack(output: str, members: list[tuple[str, str, int, int | None]]) -> int:
     """Here, so that the zlib is the one that the backend had."""
-    with client.ignored(), zipfile.ZipFile(output, "w") as archive:
-        for path, name, method, level in members:
-            with open(path, "rb") as stream:
-                archive.writestr(name, stream.read(), method, level)
+    try:
+        with client.ignored(), zipfile.ZipFile(output, "w") as archive:
+            for path, name, method, level in members:
+                with open(path, "rb") as stream:
+                    archive.writestr(name, stream.read(), method, level)
+    except OSError:
+        return NEEDS_BACKEND
     return 0
 
 
-_TASKS: dict[str, Callable[..., int]] = {
-    STEP: _redo,
-    COMMAND: _run_command,
-    SCAN: _scan,
-    PACK: _pack,
-}
+_TASKS: dict[str, Callable[..., int]] = {STEP: _redo, COMMAND: _run_command, SCAN: _scan}

@@ -13,9 +13,11 @@ from typing import NamedTuple, NoReturn
 from wheelweld.buildcache.workers import Workers
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress, inert, stderr_progress
-from wheelweld.environments.cache import KINDS
+from wheelweld.environments.cache import KINDS, release
 from wheelweld.environments.cleaning import finish_with_cache
 from wheelweld.errors import WheelweldError
+
+_TRIM_EVERY = 60  # seconds. Measuring the cache takes a good part of a quick round
 
 Selection = tuple[Project, Sequence[Package]]
 
@@ -41,6 +43,7 @@ def watch(
     for ending in (signal.SIGINT, signal.SIGTERM):  # a script's background job ignores the first
         signal.signal(ending, signal.default_int_handler)
     watcher, saved, number = Watcher(), list[Path](), 0
+    next_trim = time.monotonic()
     select()  # with nothing to watch, a refusal ends the command
     with closing(Workers()) as workers:
         while True:
@@ -55,13 +58,18 @@ def watch(
                 done = work(stderr_progress(verbosity) if is_shown else Progress(), workers)
             except (WheelweldError, OSError) as error:
                 print(inert(f"error: {error}"), file=sys.stderr, flush=True)
+                workers.toolkits.clear()  # damage to one may be the cause
                 done = Round("failed", {"ok": False, "error": str(error)})
             watcher.follow_also(done.discovered)
             watcher.ignore(done.written)
             seconds = time.monotonic() - started
             line = f"round {number}{_cause(saved)}: {done.summary} ({seconds:.1f} s)"
             print(json.dumps(done.document) if as_json else inert(line), flush=True)
-            finish_with_cache(Progress(), but=KINDS)  # the next round needs the same entries
+            release(but=KINDS, trusting=workers.toolkits)  # the next round needs the same entries
+            workers.toolkits.clear()
+            if time.monotonic() >= next_trim:
+                finish_with_cache(Progress(), but=KINDS)
+                next_trim = time.monotonic() + _TRIM_EVERY
             saved = watcher.wait()
 
 

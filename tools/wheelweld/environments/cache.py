@@ -162,6 +162,16 @@ def made_once(entry: Path, make: Callable[[Path], None]) -> Path:
     return entry
 
 
+def is_still_whole(entry: Path) -> bool:
+    """Look again at an entry that `made_once` has given. Any other folder passes."""
+    if entry not in _verified:
+        return True
+    with locked(entry):
+        if not (is_whole := _is_whole(entry)):
+            _verified.discard(entry)
+    return is_whole
+
+
 def mark_used(entry: Path) -> None:
     """Keep `entry`, which need not exist yet, from being removed until `release`."""
     with _leasing:
@@ -291,12 +301,15 @@ def entries_in_use(folder: Path) -> set[Path]:
     return found
 
 
-def release(*, but: Collection[Kind] = ()) -> None:
-    """This process has finished with its entries, except for those of the kinds `but`."""
+def release(*, but: Collection[Kind] = (), trusting: Collection[Path] = ()) -> None:
+    """This process has finished with its entries, except for those of the kinds `but`.
+
+    `made_once` will look at each again, unless it is in `trusting`.
+    """
     with _leasing:
         for folder in [folder for folder in _leases if folder.name not in but]:
             _leases.pop(folder).close()
-    _verified.clear()
+    _verified.intersection_update(trusting)
 
 
 def keep_across_exec() -> None:

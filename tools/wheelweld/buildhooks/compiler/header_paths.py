@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Mapping
 
 from .. import settings
 from ..compiler_command import Command, is_gcc
 from ..confinement import OF_GLIBC
-from ..observation import Observation, unobserved
+from ..observation import Observation, open_unobserved, unobserved
 from ..observer import client
+from ..store.steps import which
 from . import shims
 
 _FLAG = "-fno-canonical-system-headers"
@@ -54,14 +54,13 @@ def _is_linked_header(path: str) -> bool:
     """Whether gcc would have known it by a shorter name in another folder."""
     try:
         os.readlink(path, dir_fd=unobserved(path))
+        with open_unobserved(path, "rb") as stream:
+            if stream.read(4).startswith(_PROGRAM_STARTS):
+                return False
     except OSError:
         return False
     real, folder = os.path.realpath(path), os.path.realpath(os.path.dirname(path))
-    is_renamed = len(real) < len(path) and os.path.dirname(real) != folder
-    if not is_renamed or OF_GLIBC.match(path) or not os.path.isfile(real):
-        return False
-    with open(real, "rb") as stream:
-        return not stream.read(4).startswith(_PROGRAM_STARTS)
+    return len(real) < len(path) and os.path.dirname(real) != folder and not OF_GLIBC.match(path)
 
 
 def _preprocesses_with_gcc(command: Command, env: Mapping[str, str]) -> bool:
@@ -70,7 +69,7 @@ def _preprocesses_with_gcc(command: Command, env: Mapping[str, str]) -> bool:
     named = [*command.values("-ccbin"), *command.values("--compiler-bindir")]
     named += [env.get(name, "") for name in ("WHEELWELD_NVCC_HOST", "NVCC_CCBIN")]
     more = " ".join(env.get(name, "") for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"))
-    programs = [shutil.which(name, path=env.get("PATH")) for name in ("gcc", *named) if name]
+    programs = [which(name, env) for name in ("gcc", *named) if name]
     may_name_another = re.search("-ccbin|--compiler-bindir", more) or command.values("-optf")
     may_name_another = may_name_another or command.values("--options-file")
     return not may_name_another and all(p and is_gcc(shims.real_program(p)) for p in programs)

@@ -17,6 +17,9 @@ from .precompiled import header_for
 from .sharing import SharedCompile
 
 PRECOMPILE = "precompile"  # the kind of step that no backend asked for
+_HUGE_PAGES = (
+    f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={2**24}:glibc.malloc.mmap_threshold={2**25}"
+)
 
 
 def redo(invocation: Invocation, key: str) -> int:
@@ -51,10 +54,12 @@ class CompilerStep:
         how = self._header is not None, settings.current().is_dev
         key_parts = how, sorted(variables), machine, cache.compiler_salt
         invocation = running.invocation_of(command, env)
-        self.step = Step(kind or command.kind, invocation, command.argv, *key_parts)
+        # A library that is named by its full path may take seconds to hash.
+        named = [p for p in command.inputs if p in command.sources or not os.path.isabs(p)]
+        self.step = Step(kind or command.kind, invocation, command.argv, *key_parts, named=named)
         self._shared = None
         if cache.shared and command.outputs and not (command.links or self._header or kind):
-            self._shared = SharedCompile(command, env, *key_parts)
+            self._shared = SharedCompile(command, env, self.step.digest_of_named, *key_parts)
 
     def restore_or_run(self) -> int:
         # Two extensions that share a source write one object, which must not be stored half-way.
@@ -78,7 +83,7 @@ class CompilerStep:
             make_way(output)
         argv = [*command.argv, *header.options] if header else command.argv
         with job_slot():
-            done, seen = header_paths.run_observed(command, argv, self._env)
+            done, seen = header_paths.run_observed(command, argv, _with_huge_pages(self._env))
         printed = running.printed_by(done)
         running.show(printed)
 
@@ -88,9 +93,8 @@ class CompilerStep:
             inputs = Inputs.of(seen, lambda path: path != temporary, dates_matter=False)
             if precompiled:  # its own inputs stand for it, so that a cache hit does without it
                 folder = settings.of_cache().precompiled
-                inputs = Inputs.joined(
-                    [inputs, precompiled.inputs], lambda p: not p.startswith(folder)
-                )
+                inputs = Inputs.joined([inputs, precompiled.inputs])
+                inputs = inputs.only(lambda path: not path.startswith(folder))
             compiler = running.version_of(command, self._env)
             manifest = manifest_of(seen, inputs, self._env, printed, compiler)
         if manifest:
@@ -106,6 +110,11 @@ class CompilerStep:
         # clang refuses a precompiled header that is older than the copy of its source.
         by_clang = "clang" in os.path.basename(os.path.realpath(self._command.argv[0]))
         return "-" not in self._command.inputs and not (self._command.precompiles and by_clang)
+
+
+def _with_huge_pages(env: Mapping[str, str]) -> Mapping[str, str]:
+    """Under --dev, for the compiler's heap: they spare nvcc a third of its page faults."""
+    return {"GLIBC_TUNABLES": _HUGE_PAGES, **env} if settings.current().is_dev else env
 
 
 def _is_script(program: str) -> bool:

@@ -1,7 +1,7 @@
 """Parsing installed .pxd files ahead of time, in a process that forks for each module.
 
-Only the parser's tree is reused, and only where parsing changes nothing else. So the generated code
-is what it would have been.
+Only the syntax tree is reused, from before any name is declared, and only where making it changes
+nothing else. So the generated code is what it would have been.
 """
 
 from __future__ import annotations
@@ -30,12 +30,15 @@ def take_tree(parse: PxdParse) -> Any:
     return _trees.pop((parse, _digest(parse.path)), None)
 
 
-def parse_ahead(parses: Iterable[Sequence[Any]], options: Any) -> None:
-    """Also forgets the trees from before a build script patched Cython."""
+def forget_if_patched() -> None:
+    """A build script may have patched Cython since the trees were made."""
     global _parser
     if _parser != (now := state.identities()):
         _trees.clear()
         _parser = now
+
+
+def parse_ahead(parses: Iterable[Sequence[Any]], options: Any) -> None:
     for parse in map(PxdParse._make, parses):
         with suppress(OSError):
             key = parse, _digest(parse.path)

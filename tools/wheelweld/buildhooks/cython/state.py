@@ -8,7 +8,8 @@ import os
 import pickle
 import sys
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain
 from types import FunctionType, MethodType
@@ -63,8 +64,15 @@ def restore(serialized: str) -> Any:
     return adapters.options_from(state.options)
 
 
-def options_in(serialized: str) -> Any:
-    return adapters.options_from(_deserialize(serialized).options)
+@contextmanager
+def options_in(serialized: str) -> Iterator[Any]:
+    """The global ones hold during the block."""
+    state, before = _deserialize(serialized), adapters.global_options()
+    adapters.set_global_options(state.global_options)
+    try:
+        yield adapters.options_from(state.options)
+    finally:
+        adapters.set_global_options(before)
 
 
 def _deserialize(serialized: str) -> _State:

@@ -72,6 +72,7 @@ def scans_as_before(file: str, search_path: SearchPath, cimports: list[str], oth
 def _cythonize(call: CythonCall) -> CythonResult | None:
     client.runs_a_step()
     with client.ignored():
+        pxd_trees.forget_if_patched()
         fingerprint = state.fingerprint()
         step = CythonStep(call, state.serialize(call.options, fingerprint), fingerprint)
         outcome = step.restore_or_run(fork=True)
@@ -100,13 +101,17 @@ class CythonStep:
         invocation = Invocation(os.getcwd(), argv, state.variables(), serialized_state)
         key_parts = argv, state.key_parts(call.options), fingerprint, _search_path()
         cache = settings.of_cache()
-        self.step = Step(KIND, invocation, key_parts, cache.cython_salt, sys.version)
+        self.step = Step(
+            KIND, invocation, key_parts, cache.cython_salt, sys.version, named=argv[:1]
+        )
         # Python 3.14 would add a branch for zstd, which only this macro turns on.
         may_use_zstd = "CYTHON_COMPRESS_STRINGS" in str([key_parts, dict(os.environ)])
         self._is_cacheable = bool(fingerprint)
         self._shared = None
         if cache.shared and self._is_cacheable and not may_use_zstd:
-            self._shared = SharedModule(argv[0], key_parts, cache.cython_salt)
+            self._shared = SharedModule(
+                argv[0], self.step.digest_of_named, key_parts, cache.cython_salt
+            )
 
     def restore_or_run(self, *, fork: bool) -> Outcome:
         if (result := self.step.restore(os.environ)) is not None:

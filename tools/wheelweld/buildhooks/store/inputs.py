@@ -10,6 +10,7 @@ import hashlib
 import os
 import stat
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -42,13 +43,18 @@ class FileState(NamedTuple):
 
 class Inputs(NamedTuple):
     files: dict[str, FileState]  # those that were read or run
-    looks: dict[str, str]  # those that were only asked about, or not found
+    looks: dict[str, str]  # those that were only asked about
     listings: dict[str, tuple[str, list[str]]]  # for each folder, a pattern and what it matched
+    missing: dict[str, list[str]]  # for each folder, the names that were not found in it
+
+    @classmethod
+    def empty(cls) -> Inputs:
+        return cls({}, {}, {}, {})
 
     @classmethod
     def decode(cls, fields: list[Any]) -> Inputs:
-        files, looks, listings = fields
-        return cls({path: FileState(*state) for path, state in files.items()}, looks, listings)
+        files, *others = fields
+        return cls({path: FileState(*state) for path, state in files.items()}, *others)
 
     @classmethod
     def of(
@@ -81,15 +87,16 @@ class Inputs(NamedTuple):
                 is_same = path in seen.written or has_signature(path, was)
                 files[path] = state if is_same else FileState(UNKNOWN, [])
         implied = {folder for path in files for folder in _parents(path)}
-        looks = {}
+        looks, missing = {}, defaultdict(set)
         for path, description in seen.looked.items():
             if path in files or path in seen.written or not is_input(path):
                 continue
             if description == MISSING:
+                folder, _, name = path.rpartition("/")
                 # One entry stands for all that a search tried below a folder that is not there.
-                while is_missing(_parent(path)):
-                    path = _parent(path)
-                looks[path] = MISSING
+                while is_missing(folder):
+                    folder, _, name = folder.rpartition("/")
+                missing[folder].add(name)
             elif not (description == FOLDER and path in implied):
                 looks[path] = description if dates_matter else kind_in(description)
         listings = {}
@@ -98,12 +105,12 @@ class Inputs(NamedTuple):
                 before = {name for name in names if os.path.join(folder, name) not in made}
                 after = (n for n in _names(folder) if os.path.join(folder, n) in made)
                 listings[folder] = listed_for, _matching({*before, *after}, listed_for)
-        return cls(files, looks, listings)
+        return cls(files, looks, listings, {folder: sorted(missing[folder]) for folder in missing})
 
     @classmethod
-    def joined(cls, parts: Iterable[Inputs], counts: Callable[[str], bool]) -> Inputs:
+    def joined(cls, parts: Iterable[Inputs]) -> Inputs:
         """A path that two parts saw in two states was saved between them."""
-        whole = cls({}, {}, {})
+        whole = cls.empty()
         for part in parts:
             for path, state in part.files.items():
                 if whole.files.setdefault(path, state).digest != state.digest:
@@ -117,10 +124,21 @@ class Inputs(NamedTuple):
             for folder, listing in part.listings.items():
                 if whole.listings.get(folder, [""])[0] != "*":
                     whole.listings[folder] = listing
-        return cls(
-            {path: state for path, state in whole.files.items() if counts(path)},
-            {path: state for path, state in whole.looks.items() if counts(path)},
-            {path: state for path, state in whole.listings.items() if counts(path)},
+            for folder, names in part.missing.items():
+                if (others := whole.missing.setdefault(folder, names)) != names:
+                    whole.missing[folder] = sorted({*others, *names})
+        return whole
+
+    def only(self, counts: Callable[[str], bool]) -> Inputs:
+        missing = {
+            folder: [name for name in names if counts(f"{folder}/{name}")]
+            for folder, names in self.missing.items()
+        }
+        return Inputs(
+            {path: state for path, state in self.files.items() if counts(path)},
+            {path: state for path, state in self.looks.items() if counts(path)},
+            {path: state for path, state in self.listings.items() if counts(path)},
+            {folder: names for folder, names in missing.items() if names},
         )
 
     def first_change(self, copy: str = "\0") -> str | None:
@@ -132,7 +150,7 @@ class Inputs(NamedTuple):
         def dir_fd(path: str) -> int | None:
             return None if path.startswith(copy) else unobserved(path)
 
-        self.remember_digests()
+        remember_digests(self.files.values())
         for path, state in self.files.items():
             if file_state(path, dir_fd(path)).digest != state.digest:
                 return path
@@ -140,6 +158,11 @@ class Inputs(NamedTuple):
             now = describe(path, dir_fd(path))
             if was not in (now, kind_in(now)):
                 return path
+        for folder, names in self.missing.items():
+            start = dir_fd(f"{folder}/")
+            for name in names:  # most inputs are of this kind, and `stat` would raise for each
+                if os.access(f"{folder}/{name}", os.F_OK, dir_fd=start, follow_symlinks=False):
+                    return f"{folder}/{name}"
         for folder, (pattern, names) in self.listings.items():
             if _matching(_names(folder), pattern) != names:
                 return folder
@@ -151,12 +174,14 @@ class Inputs(NamedTuple):
             {path: was for path, was in self.files.items() if other.files.get(path) != was},
             {path: was for path, was in self.looks.items() if other.looks.get(path) != was},
             {path: was for path, was in self.listings.items() if other.listings.get(path) != was},
+            {path: was for path, was in self.missing.items() if other.missing.get(path) != was},
         )
 
-    def remember_digests(self) -> None:
-        for digest, known in self.files.values():
-            if known:
-                _digests[tuple(known)] = digest
+
+def remember_digests(files: Iterable[FileState]) -> None:
+    for digest, known in files:
+        if known:
+            _digests[tuple(known)] = digest
 
 
 def absolute(path: str) -> str:

@@ -55,6 +55,9 @@ class SharedStep:
 
     def restore(self, env: Mapping[str, str]) -> Manifest | None:
         """Write the outputs, if its inputs are ours."""
+        # An entry is slow to read, and after an edit it has another key.
+        if memos.load(f"{self._file}-key", str) != self._key:
+            return None
         entry = memos.load(self._file, self._decode)
         if not (entry and entry.key == self._key and entry.manifest.holds(env)):
             return None
@@ -77,6 +80,7 @@ class SharedStep:
                 if path not in texts:
                     shutil.copy(path, f"{self._file}-{number}")
             memos.save(self._file, self._places.portable(_Entry(self._key, manifest, texts)))
+            memos.save(f"{self._file}-key", self._key)
 
     def _decode(self, serialized: str) -> _Entry:
         key, manifest, texts = json.loads(self._places.local(serialized))

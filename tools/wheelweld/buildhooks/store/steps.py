@@ -1,10 +1,10 @@
-"""The step store: <store>/<cache key>/<digest of the inputs>/ holds a step's outputs."""
+"""The step store: <store>/<cache key>/<digests of the inputs>/ holds a step's outputs."""
 
 from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ... import memos
@@ -12,7 +12,7 @@ from .. import journal, settings
 from ..cuda_releases import are_installed
 from ..journal import Invocation
 from ..observation import Observation, describe, kind_in, unobserved
-from .inputs import Inputs, file_digest
+from .inputs import Inputs, file_digest, remember_digests
 
 _MANIFEST = "manifest"
 _ENTRIES_FOR_A_KEY = 8
@@ -44,7 +44,7 @@ class Manifest(NamedTuple):
         return (
             are_installed(self.releases)
             and not self.inputs.first_change(settings.current().copy or "\0")
-            and all(_which(name, env) == found for name, found in self.programs.items())
+            and all(which(name, env) == found for name, found in self.programs.items())
         )
 
 
@@ -69,7 +69,7 @@ def manifest_of(
     names = {name for folder, _, name in met if folder in folders}
     return Manifest(
         inputs,
-        {name: _which(name, env) for name in sorted(names)},
+        {name: which(name, env) for name in sorted(names)},
         {path: file_digest(path) for path in sorted(outputs)},
         result,
         compiler,
@@ -78,10 +78,17 @@ def manifest_of(
 
 
 class Step:
-    """One call of a tool. `key_parts` are all that decides its result, apart from files."""
+    """One call of a tool. `key_parts` are all that decides its result, apart from files.
 
-    def __init__(self, kind: str, invocation: Invocation, *key_parts: object) -> None:
+    `named` are files that the call names. An entry's name starts with their digest, so that
+    after an edit the other manifests need not be read.
+    """
+
+    def __init__(
+        self, kind: str, invocation: Invocation, *key_parts: object, named: Sequence[str]
+    ) -> None:
         self._kind = kind
+        self.digest_of_named = memos.cache_key(*map(file_digest, named))[:8]
         self.invocation = invocation
         self.key = memos.cache_key(kind, invocation.cwd, key_parts)
         self.manifest: Manifest | None = None  # once it is restored or stored
@@ -89,11 +96,14 @@ class Step:
 
     def restore(self, env: Mapping[str, str]) -> dict[str, Any] | None:
         """On a cache hit, put the outputs in place and return the result."""
-        for folder in self._entries():
+        entries = self._entries()
+        for folder in (e for e in entries if os.path.basename(e).startswith(self.digest_of_named)):
             manifest = Manifest.load(folder)
             if manifest and manifest.holds(env) and _restore_outputs(folder, manifest.outputs):
                 self._log(folder, manifest, ran=False)
                 return manifest.result
+        if last := entries and Manifest.load(entries[0]):
+            remember_digests(last.inputs.files.values())  # or the compiler would be hashed again
         return None
 
     def store(self, manifest: Manifest, *, ran: bool = True) -> None:
@@ -101,7 +111,8 @@ class Step:
             shutil.rmtree(folder, ignore_errors=True)
         inputs = manifest.inputs
         digests = {path: state.digest for path, state in inputs.files.items()}
-        folder = os.path.join(self._folder, memos.cache_key(digests, inputs.looks, inputs.listings))
+        of_all = memos.cache_key(digests, inputs.looks, inputs.listings, inputs.missing)
+        folder = os.path.join(self._folder, self.digest_of_named + of_all)
         os.makedirs(folder, exist_ok=True)
         for path, digest in manifest.outputs.items():
             shutil.copy(path, os.path.join(folder, digest))
@@ -125,7 +136,7 @@ class Step:
             journal.log(journal.COMPILER, manifest.compiler)
 
 
-def _which(name: str, env: Mapping[str, str]) -> str | None:
+def which(name: str, env: Mapping[str, str]) -> str | None:
     """As `shutil.which`, whose calls would each stop for the observer."""
     for folder in env.get("PATH", os.defpath).split(os.pathsep):
         path = os.path.join(folder, name)
