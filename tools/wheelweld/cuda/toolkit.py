@@ -134,6 +134,8 @@ def _fetch(
         names = ["cuda-nvcc-tools"]
         if platform.os == "windows":
             names.append("cuda-nvcc-dev_win-64")
+        elif nvcc_runs_on != platform:
+            names.append("cuda-nvvm-impl")  # the wheel's libnvvm is for the other processor
         specs = [f"{name} {cuda.minor_release}.*" for name in names]
         unpack_newest(specs, nvcc_runs_on, scratch / "conda")
         layout.join_conda_nvcc(scratch / "conda", root, cross=nvcc_runs_on != platform)
