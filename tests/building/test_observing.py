@@ -141,6 +141,7 @@ def test_a_build_that_looks_for_nvcc_gets_its_majors(wheelweld, c_project):
     write(c_project, {"setup.py": script, "demo.c": c_module("NUMBER")})
     built = wheelweld.build(c_project, cuda=["12", "13"])
     assert [built.evaluate("demo.value", major=major) for major in (12, 13)] == [12, 13]
+    assert "the last build did not finish" not in built.reasons
 
 
 def test_an_untracked_library_is_shipped_only_if_the_build_does_not_make_it(wheelweld, c_project):

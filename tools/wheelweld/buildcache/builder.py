@@ -85,6 +85,7 @@ class CachedBuilder:
         self._command_key = command_key()
         self._outside = OutsideCheck()
         self._refreshed: set[Path] = set()
+        self._begun: set[Path] = set()  # a build that lacked a part of CUDA is run again with it
 
     def build(self, request: BuildRequest, output_dir: Path) -> Artifact:
         toolchain = self._local.toolchain_for(request)
@@ -101,6 +102,7 @@ class CachedBuilder:
             if record and not reason:
                 self._progress.note(f"{label}: up to date")
             else:
+                self._begun.add(build_dir.path)
                 output = output_of(request, build_dir.log, build_dir.journal)
                 with self._progress.task(f"{label}: {reason}", output):
                     last = record
@@ -137,6 +139,8 @@ class CachedBuilder:
         if record is None:
             if context.build_dir.record.exists():
                 return "the record of the last build cannot be read"
+            if context.build_dir.path in self._begun:
+                return "another attempt"
             has_begun = context.build_dir.log.exists()
             return "the last build did not finish" if has_begun else "first build"
         if context.request.forced_version:
