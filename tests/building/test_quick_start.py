@@ -84,8 +84,10 @@ assert len(trees) > 30 and all(trees.values())
 assert generated(save_met) == stock
 assert load_met() == [*trees]
 
-Options.docstrings = False
-assert adapters.parse_pxd(load_met()[0], options()) is None
+before = dict(vars(Options))
+with adapters.using_global_options({"docstrings": False, "old_style_globals": True}):
+    assert adapters.parse_pxd(load_met()[0], options()) is None
+assert vars(Options) == before
 """
 # Between them they have inline functions, decorators, templates, fused types and directives.
 MODULE = """

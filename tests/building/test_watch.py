@@ -67,6 +67,10 @@ def test_damage_to_the_cache_between_rounds_gets_into_no_wheel(c_project, tmp_pa
         source = OPEN_TO_DAMAGE.format(header=header, value=value)
         write(c_project, {"demo.c": c_module("VALUE", source)})
 
+    # The compiler reaches the environment by a path that does not start with it.
+    relative = 'include_dirs=[os.path.relpath(f"{sys.prefix}/lib")]'
+    edit(c_project / "setup.py", '.c"]', f'.c"], {relative}')
+    edit(c_project / "setup.py", "from setuptools", "import os, sys\nfrom setuptools")
     wheelweld = Wheelweld(tmp_path / "home")
     (wheelweld.cache / "v2/toolkits").unlink()  # which other tests use
     save(1)
@@ -76,10 +80,10 @@ def test_damage_to_the_cache_between_rounds_gets_into_no_wheel(c_project, tmp_pa
         rounds.built()
 
         (environment,) = wheelweld.cache.glob("v2/builds/*/env")
-        write(environment, {"include/planted.h": ""})
+        write(environment, {"lib/planted.h": ""})
         save(3)
         assert rounds.built().evaluate("demo.value") == 3
-        assert not (environment / "include/planted.h").exists()
+        assert not (environment / "lib/planted.h").exists()
 
         (unread,) = wheelweld.cache.glob("v2/toolkits/*/include/library_types.h")
         unread.write_text("#define CUDA_R_16F 666")

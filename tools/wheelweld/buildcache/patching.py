@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +80,8 @@ class _Patch:
         package = self._snapshot.package_in(self._dir.source)
         self._edited = sorted({*graph.dirty, *(os.path.normpath(package / n) for n in edited)})
         self._reach = graph.reach(self._edited)
+        self._environment = f"{self._dir.environment}{os.sep}"
+        self._real_folder = cache(os.path.realpath)
         self._steps: list[StoredStep] = []  # those that have been done again
 
     def apply(self, record: BuildRecord, key: BuildKey) -> tuple[BuildRecord, Counter[str]]:
@@ -89,12 +91,14 @@ class _Patch:
             if runs_cython := scans or any(action.kind == "cython" for action in self._actions()):
                 worker.warm(["Cython"], [], [])  # during the checks
             _require(self._finds_what_it_left(), "a file of the last build is gone or damaged")
-            if runs_cython or worker.last_used is None:  # no step counts a worker's own code
+            # What a worker imports, at its start or for Cython, is among no step's inputs.
+            if runs_cython or worker.last_used is None:
                 self._require_whole_environment()
             self._edit_copy()
             self._redo_actions(worker, record)
-            journal, environment = self._context.journal(), f"{self._dir.environment}{os.sep}"
-            used = inputs_among(lambda path: path.startswith(environment), journal, self._steps)
+            journal = self._context.journal()
+            # It may have thousands of files, and most patches use none, or the same few.
+            used = inputs_among(self._may_be_of_environment, journal, self._steps)
             if used != worker.last_used:
                 self._require_whole_environment()
             worker.last_used = used
@@ -145,8 +149,14 @@ class _Patch:
         )
         _require(not (changed or record.is_damaged()), _MORE_HAS_CHANGED)
 
+    def _may_be_of_environment(self, path: str) -> bool:
+        """A path is as it was written, and may lead there from the copy."""
+        if not path.startswith(self._dir.own_prefixes):
+            return path.startswith(self._environment)
+        folder = self._real_folder(path.rpartition(os.sep)[0])
+        return f"{folder}{os.sep}".startswith(self._environment) or os.path.islink(path)
+
     def _require_whole_environment(self) -> None:
-        """It may have thousands of files, so under --watch only a new use of one calls for this."""
         _require(self._has_whole_environment, "its environment is damaged")
 
     @cached_property

@@ -85,7 +85,7 @@ class Workers:
 
     def __init__(self) -> None:
         self._running: dict[Path, Worker] = {}
-        self.toolkits: set[Path] = set()  # those that the next builds will check for themselves
+        self.toolkits: set[Path] = set()  # the next round starts with no look at these
 
     def get(self, launch: Launch) -> Worker:
         if (worker := self._running.get(launch.python)) and not worker.is_fit_for(launch):

@@ -10,7 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, partial, wraps
 from importlib import import_module
 from itertools import takewhile
@@ -493,6 +493,19 @@ def set_global_options(values: Mapping[str, Any]) -> None:
     vars(sys.modules[_OPTIONS]).update(values)
 
 
+@contextmanager
+def using_global_options(values: Mapping[str, Any]) -> Iterator[None]:
+    """A build script may have added names to them, which go again too."""
+    options = vars(sys.modules[_OPTIONS])
+    before = dict(options)
+    options.update(values)
+    try:
+        yield
+    finally:
+        options.clear()
+        options.update(before)
+
+
 def leave_out_zstd() -> None:
     """Only Python 3.14 and later have it, and there Cython would add a branch for it."""
     if _COMPRESSION.exists():
@@ -549,7 +562,7 @@ class PxdParse(NamedTuple):
 
 
 def hook_pxd_parsing(find_tree: Callable[[PxdParse], Any]) -> None:
-    """`find_tree` returns the file's syntax tree, or None to have Cython parse it.
+    """`find_tree` returns a tree from `parse_pxd`, or None to have Cython parse it.
 
     A tree that a later Cython cannot use would give wrong code, so only tested releases are asked.
     """

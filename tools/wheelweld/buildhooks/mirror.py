@@ -113,9 +113,10 @@ class Mirror:
         self._empty: dict[str, str] = {}  # the files that are not filled yet, with their originals
         self._brought_folders: set[str] = set()
         self._by_inode: dict[tuple[int, int], str] = {}
-        self._changed: set[str] = set()  # each may become a link, or cease to be one, at any moment
-        self._real_folders: dict[str, str] = {}  # missing ones too, if none of those is on the way
-        self._passed: set[str] = set()  # what is on the way to them
+        self._real_folders: dict[str, str] = {}  # missing ones too
+        self._passed: set[str] = set()  # each part of the way to those
+        # Written, moved or removed. While one of these is missing, a link may be about to appear.
+        self._changed: set[str] = set()
         self._is_output_folder: dict[str, bool] = {}
         self._held_back: set[str] = set()
         self._made: set[str] = set()  # by their originals
@@ -216,7 +217,7 @@ class Mirror:
             real = os.path.dirname(real)
         elif name != os.curdir:
             self._reach(real := os.path.join(real, name))
-            if is_lasting := is_lasting and real not in self._changed:
+            if is_lasting := is_lasting and (real not in self._changed or os.path.isdir(real)):
                 self._passed.add(real)
             if follow and os.path.islink(real):
                 self.links.setdefault(real, describe(real))

@@ -68,7 +68,7 @@ def watch(
             release(but=KINDS, trusting=workers.toolkits)  # the next round needs the same entries
             workers.toolkits.clear()
             if time.monotonic() >= next_trim:
-                finish_with_cache(Progress(), but=KINDS)
+                finish_with_cache(Progress(), but=KINDS)  # after which no toolkit is trusted
                 next_trim = time.monotonic() + _TRIM_EVERY
             saved = watcher.wait()
 

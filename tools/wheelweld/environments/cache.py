@@ -167,9 +167,7 @@ def is_still_whole(entry: Path) -> bool:
     if entry not in _verified:
         return True
     with locked(entry):
-        if not (is_whole := _is_whole(entry)):
-            _verified.discard(entry)
-    return is_whole
+        return _is_whole(entry)
 
 
 def mark_used(entry: Path) -> None:

@@ -67,12 +67,9 @@ def restore(serialized: str) -> Any:
 @contextmanager
 def options_in(serialized: str) -> Iterator[Any]:
     """The global ones hold during the block."""
-    state, before = _deserialize(serialized), adapters.global_options()
-    adapters.set_global_options(state.global_options)
-    try:
+    state = _deserialize(serialized)
+    with adapters.using_global_options(state.global_options):
         yield adapters.options_from(state.options)
-    finally:
-        adapters.set_global_options(before)
 
 
 def _deserialize(serialized: str) -> _State:

@@ -158,10 +158,13 @@ class Inputs(NamedTuple):
             now = describe(path, dir_fd(path))
             if was not in (now, kind_in(now)):
                 return path
+        # Most inputs are of this kind, and `stat` would raise for each.
+        if self.missing and not _exists("/", unobserved("/")):  # an old container refuses the call
+            return "/"
         for folder, names in self.missing.items():
             start = dir_fd(f"{folder}/")
-            for name in names:  # most inputs are of this kind, and `stat` would raise for each
-                if os.access(f"{folder}/{name}", os.F_OK, dir_fd=start, follow_symlinks=False):
+            for name in names:
+                if _exists(f"{folder}/{name}", start):
                     return f"{folder}/{name}"
         for folder, (pattern, names) in self.listings.items():
             if _matching(_names(folder), pattern) != names:
@@ -239,6 +242,10 @@ def has_signature(path: str, was: list[int]) -> bool:
     # ctime cannot be back-dated, but it also moves when an installer adds a hard link elsewhere.
     compared = len(was) if status.st_nlink == 1 else len(was) - 1
     return signature(status)[:compared] == was[:compared]
+
+
+def _exists(path: str, dir_fd: int | None) -> bool:
+    return os.access(path, os.F_OK, dir_fd=dir_fd, follow_symlinks=False)
 
 
 def _parent(path: str) -> str:
