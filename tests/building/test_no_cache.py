@@ -16,7 +16,7 @@ import Cython.Build.Dependencies, Cython.Compiler.Main, distutils.file_util
 from setuptools.command.build_ext import build_ext
 functions = (
     Cython.Compiler.Main.run_pipeline,
-    Cython.Compiler.Main.Context.parse,
+    Cython.Compiler.Main.Context.process_pxd,
     distutils.file_util.copy_file,
     build_ext.build_extensions,
 )
