@@ -43,6 +43,16 @@ def test_an_edit_a_mistake_and_its_repair_need_no_backend(wheelweld, c_project, 
     assert built.wheel.read_bytes() == clean_bytes(tmp_path, c_project)
 
 
+def test_a_wheel_in_which_a_file_was_only_packed_again_is_up_to_date(wheelweld, c_project):
+    edit(c_project / "setup.py", "setup(", 'setup(py_modules=["plain"], ')
+    wheelweld.build(write(c_project, {"plain.py": "value = 1"}))
+    built = wheelweld.build(write(c_project, {"plain.py": "value = 2"}))
+
+    assert not why_the_backend_ran(wheelweld)
+    assert built.evaluate("plain.value", "plain") == 2
+    assert wheelweld.build(c_project).reason is None
+
+
 def test_an_edit_that_was_undone_after_it_failed_leaves_no_trace(wheelweld, c_project):
     write(c_project, {"n.h": "#define NUMBER 1", "demo.c": c_module("NUMBER", '#include "n.h"')})
     wheelweld.build(c_project)

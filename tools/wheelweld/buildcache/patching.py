@@ -109,10 +109,10 @@ class _Patch:
                 replace(self._graph, dirty=[], failed_on="").save(self._dir.graph)
             _require(statuses == [0], "packing failed")
 
-        observed = record.observed.after_edit(self._snapshot)
-        observed = observed.followed_by(
-            self._context.observed(journal, self._steps), self._snapshot
-        )
+        later = self._context.observed(journal, self._steps)
+        if not journal.lines:  # it has only copied and packed, so there was nothing to observe
+            later = replace(later, why_uncacheable=[])
+        observed = record.observed.after_edit(self._snapshot).followed_by(later, self._snapshot)
         with merger_errors():
             wheel = replace_members(Path(record.artifact), packed)
         patched = replace(

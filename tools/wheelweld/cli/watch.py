@@ -13,11 +13,9 @@ from typing import NamedTuple, NoReturn
 from wheelweld.buildcache.workers import Workers
 from wheelweld.config.project import Package, Project
 from wheelweld.console import Progress, inert, stderr_progress
-from wheelweld.environments.cache import KINDS, release
+from wheelweld.environments.cache import KINDS
 from wheelweld.environments.cleaning import finish_with_cache
 from wheelweld.errors import WheelweldError
-
-_TRIM_EVERY = 60  # seconds. Measuring the cache takes a good part of a quick round
 
 Selection = tuple[Project, Sequence[Package]]
 
@@ -43,7 +41,6 @@ def watch(
     for ending in (signal.SIGINT, signal.SIGTERM):  # a script's background job ignores the first
         signal.signal(ending, signal.default_int_handler)
     watcher, saved, number = Watcher(), list[Path](), 0
-    next_trim = time.monotonic()
     select()  # with nothing to watch, a refusal ends the command
     with closing(Workers()) as workers:
         while True:
@@ -65,11 +62,9 @@ def watch(
             seconds = time.monotonic() - started
             line = f"round {number}{_cause(saved)}: {done.summary} ({seconds:.1f} s)"
             print(json.dumps(done.document) if as_json else inert(line), flush=True)
-            release(but=KINDS, trusting=workers.toolkits)  # the next round needs the same entries
+            # The next round needs the same entries.
+            finish_with_cache(Progress(), but=KINDS, trusting=workers.toolkits)
             workers.toolkits.clear()
-            if time.monotonic() >= next_trim:
-                finish_with_cache(Progress(), but=KINDS)  # after which no toolkit is trusted
-                next_trim = time.monotonic() + _TRIM_EVERY
             saved = watcher.wait()
 
 

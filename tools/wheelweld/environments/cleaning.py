@@ -43,10 +43,12 @@ def size_limit() -> int:
     return int(float(number) * base**exponent)
 
 
-def finish_with_cache(progress: Progress, *, but: Collection[cache.Kind] = ()) -> None:
+def finish_with_cache(
+    progress: Progress, *, but: Collection[cache.Kind] = (), trusting: Collection[Path] = ()
+) -> None:
     """Release this process's entries, except those of the kinds `but`, and apply the size limit."""
     used = cache.used_by_this_process()
-    cache.release(but=but)
+    cache.release(but=but, trusting=trusting)
     if not used:
         return
     limit = size_limit()
