@@ -9,14 +9,12 @@ from __future__ import annotations
 import io
 import os
 import shutil
-import sys
 from collections.abc import Callable
 from functools import wraps
 from types import FrameType
 from typing import Any
 
-from . import journal, settings
-from .import_hooks import after_import
+from . import journal, packing, settings
 from .observation import unobserved
 from .observer import client
 from .observer.client import real_path
@@ -36,7 +34,7 @@ def attach() -> None:
     shutil.copyfile = logged_copyfile
     # What they give the copy counts once something looks at the copy.
     shutil.copystat, shutil.copymode = _explained(shutil.copystat), _explained(shutil.copymode)
-    after_import("zipfile", _hook_zipfile)
+    packing.before_each_member(_log_packing)
 
 
 def logged_copy(source: Any, copy: Callable[[], Any]) -> Any:
@@ -59,24 +57,9 @@ def _explained(function: Callable[..., Any]) -> Callable[..., Any]:
     return explained
 
 
-def _hook_zipfile() -> None:
-    zip_file = sys.modules["zipfile"].ZipFile
-    open_member = zip_file.open
-
-    @wraps(open_member)
-    def logged_open(archive: Any, name: Any, mode: str = "r", *more: Any, **named: Any) -> Any:
-        member = open_member(archive, name, mode, *more, **named)
-        is_packing = mode == "w" and str(archive.filename).endswith(".whl")
-        if is_packing and not isinstance(name, str) and not client.is_ignored():
-            _log_packing(name, sys._getframe(1))
-        return member
-
-    zip_file.open = logged_open
-
-
 def _log_packing(info: Any, caller: FrameType) -> None:
     """It counts only if the member turns out to have the file's digest."""
-    if not (opened := _file_open_in(caller)):
+    if client.is_ignored() or not (opened := _file_open_in(caller)):
         return
     client.runs_a_step()
     path = real_path(opened)

@@ -14,14 +14,14 @@ _CALLS_A_HOOK = re.compile(rb"_in_process\.py|backend\.(get_requires_for_)?build
 def attach() -> None:
     if settings.VARIABLE not in os.environ:
         return
-    from . import cuda_releases, locks, quick_packing, subprocess_hooks
+    from . import cuda_releases, locks, packing, subprocess_hooks
 
     if settings.current().observe and not settings.current().is_observed and _is_backend():
         start_observer()
     locks.mark_busy()
     subprocess_hooks.attach()
     if settings.current().is_dev:
-        quick_packing.attach()
+        packing.before_each_member(packing.compress_lightly)
     if not settings.current().is_observed:
         cuda_releases.attach()
     elif settings.current().cache and settings.current().patch_cython_and_setuptools:

@@ -6,11 +6,8 @@ import json
 import os
 import re
 import signal
-import socket
 import stat
-import struct
 from functools import lru_cache
-from ipaddress import ip_address
 from typing import NamedTuple
 
 from .. import journal, native_code
@@ -43,6 +40,7 @@ from ..syscalls import (
 from . import markers
 from .processes import Process, argv_of
 from .ptrace import Tracer
+from .sockets import Sockets
 
 _INT = 0xFFFFFFFF  # the part of a register that holds one
 _SPECIAL_FILE = re.compile(
@@ -54,8 +52,6 @@ _DERIVED_FILE = re.compile(
     r"|\.git(/.*)?/objects(/|$)"  # which never change under one name
 )
 _INHERITED_STREAM = re.compile(r"/dev/(stdin|fd/)|/proc/self/fd/")
-# glibc asks these for the names of users and hosts.
-_NAME_SERVICES = ("/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss/", "/dev/log")
 _COMPILER = re.compile(r"cc1\w*|clang.*|(.*-)?ld(\..*)?|lld|mold|nvlink|nvc\S*|tcc|build.script.*")
 _NEEDS_MEMORY = re.compile(
     r"cc1\w*|f951|lto1|clang.*|rustc|cicc|ptxas|cudafe\+\+|nvlink|(.*-)?(as|ld(\..*)?)|lld|mold"
@@ -89,7 +85,7 @@ class _Scope:
     def __init__(self) -> None:
         self.observation = Observation.empty()
         self.seen: set[tuple[str, str, bool]] = set()
-        self.sockets: set[bytes] = set()  # those that it has bound
+        self.sockets = Sockets()
         self.is_over = False
 
 
@@ -316,27 +312,15 @@ def _scope_of(thread: _Thread) -> _Scope | None:
 
 def _on_socket(thread: _Thread, address: bytes, *, connects: bool) -> None:
     scope = _scope_of(thread)
-    if scope is None or len(address) < 2:
+    if scope is None:
         return
-    (family,), name = struct.unpack_from("H", address), address[2:].rstrip(b"\0")
-    if family == socket.AF_UNIX and not name.startswith(b"\0"):
-        name = name.partition(b"\0")[0]
     if not connects:
-        scope.sockets.add(name)
-        return
-    if family in (socket.AF_INET, socket.AF_INET6):
-        scope.observation.why_uncacheable.append("used the network")
-        host = address[4:8] if family == socket.AF_INET else address[8:24]
-        is_on_this_machine = ip_address(host).is_loopback or not any(host)
-    elif family == socket.AF_UNIX and name not in scope.sockets:
-        server = os.fsdecode(name).replace("\0", "@")
-        if is_on_this_machine := not server.startswith(_NAME_SERVICES):
-            scope.observation.why_uncacheable.append(f"used the server at {server}")
-    else:
-        return
-    # Such a server, as sccache's, may read any file of the copy, and nothing would bring it.
-    if is_on_this_machine and thread.run and thread.run.mirror:
-        thread.run.mirror.fill_checkout()
+        scope.sockets.bind(address)
+    elif server := scope.sockets.server_at(address):
+        scope.observation.why_uncacheable.append(server.why_uncacheable)
+        # Such a server, as sccache's, may read any file of the copy, and nothing would bring it.
+        if server.is_on_this_machine and thread.run and thread.run.mirror:
+            thread.run.mirror.fill_checkout()
 
 
 def _confine(run: _Run, thread: _Thread, path: str) -> None:
