@@ -22,7 +22,9 @@ TRACKED = {
     "package/own.c": "own",
     "package/run.sh": "#!/bin/sh\necho ran",
 }
-UNTRACKED = {"package/deps/c.h": "c", "common/new.c": "new", "../beside/d.h": "d"}
+C_H = "package/deps/c.h"
+UNTRACKED = {C_H: "c", "common/new.c": "new", "../beside/d.h": "d"}
+WAY_OUT = "d=$(mktemp -d); ln -s $d out"
 
 
 @pytest.fixture
@@ -47,20 +49,24 @@ def steps(tmp_path):
     ("line", "changed"),
     [
         ("cat ../VERSION", "VERSION"),
-        ("cat deps/c.h", "package/deps/c.h"),
+        ("cat deps/c.h", C_H),
         ("cat ../../beside/d.h", "../beside/d.h"),
         ("cat ../../checkout/VERSION", "VERSION"),
         ('cat "$(dirname "$(pwd -P)")/common/a.c"', "common/a.c"),
         ("cat ../co*/*.c", "common/another.c"),
         ("cat link/b.h link/../a.c", "common/a.c"),
         ("cat full-link/new.c", "common/new.c"),
-        ("d=$(mktemp -d); ln -s $PWD $d/in; cat $d/in/deps/c.h; rm -r $d", "package/deps/c.h"),
-        ("cat new/c.h; ln -s deps new; cat new/c.h; rm new", "package/deps/c.h"),
+        ("d=$(mktemp -d); ln -s $PWD $d/in; cat $d/in/deps/c.h; rm -r $d", C_H),
+        ("cat new/c.h; ln -s deps new; cat new/c.h; rm new", C_H),
         ("ln -s deps l; cat l/c.h; ln -sfn ../common l; cat l/new.c; rm l", "common/new.c"),
         (
             "mkdir a b; ln -s ../deps a/l; cat b/l/c.h; mv -T a b; cat b/l/c.h; rm -r b",
-            "package/deps/c.h",
+            C_H,
         ),
+        ("cat own.c l; ln -s deps/c.h l; cat l; rm l", C_H),
+        ("mkdir a b; ln -s ../deps/c.h a/l; cat b/l b/l; mv -T a b; cat b/l; rm -r b", C_H),
+        (f"{WAY_OUT}; cat out/l out/l; ln -s $PWD/deps/c.h $d/l; cat out/l; rm -r out $d", C_H),
+        (f"{WAY_OUT}; cat out/l/c.h; ln -s $PWD/deps $d/l; cat out/l/c.h; rm -r out $d", C_H),
         ("cat ../optional || true", "optional"),
         ("wc -c ../common/new.c; stat -c '%s %Y' ../VERSION", "VERSION"),
         ("find ../common deps -type f | sort | xargs cat", "common/deep/another.h"),

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from .. import memos
 from . import old_output
-from .observation import describe, signature
+from .observation import MISSING, describe, signature
 from .syscalls import CHANGE, LIST, LOOK, MKDIR, MOVE, READ, REMOVE, WRITE
 
 LEVEL = "_"  # in the copy, the name of the root and of each folder above it
@@ -105,6 +105,8 @@ class Mirror:
         self.links: dict[str, str] = {}  # each that was followed, as `describe` had it
         self._layout, self._rules = layout, rules
         self._top = layout.top + os.sep
+        self._build_folder = os.path.dirname(layout.top) + os.sep  # each change in it is noted
+        self._root_and_above = {layout.root, *_parents(layout.root)}
         self._untracked = None if rules.untracked is None else set(rules.untracked)
         self._ignored, self._hidden = set(rules.ignored), set(rules.hidden)
         self._allowed = set(rules.allowed)
@@ -115,6 +117,7 @@ class Mirror:
         self._by_inode: dict[tuple[int, int], str] = {}
         self._real_folders: dict[str, str] = {}  # missing ones too
         self._passed: set[str] = set()  # each part of the way to those
+        self._not_links: set[str] = set()  # in those folders, and reached already
         # Written, moved or removed. While one of these is missing, a link may be about to appear.
         self._changed: set[str] = set()
         self._is_output_folder: dict[str, bool] = {}
@@ -135,9 +138,7 @@ class Mirror:
 
     def prepare(self, path: str, use: str) -> str:
         """Have the copy hold what this use of `path` needs. Returns the file that it leads to."""
-        if use in (WRITE, REMOVE, MOVE):
-            self._note_change(self._resolve(path, follow=False))
-        real = self._resolve(path, follow=use not in (REMOVE, MOVE))
+        real = self._real_path(path, use)
         if use == LOOK or (use == READ and real not in self._empty):
             return real
         if use in (REMOVE, MOVE, WRITE):  # then it is no longer a name of its original
@@ -200,6 +201,20 @@ class Mirror:
             ),
         )
 
+    def _real_path(self, path: str, use: str) -> str:
+        if use in (WRITE, REMOVE, MOVE):
+            self._note_change(real := self._resolve(path, follow=False))
+            return self._resolve(path) if use == WRITE else real
+        # A compiler asks for thousands of names in a few folders, and nvcc asks twice.
+        folder, _, name = path.rpartition(os.sep)
+        if not (real_folder := self._real_folders.get(folder)):
+            return self._resolve(path)
+        if (real := f"{real_folder}{os.sep}{name}") in self._not_links:
+            return real
+        if (resolved := self._resolve(path)) == real and self._is_steady(real):
+            self._not_links.add(real)
+        return resolved
+
     def _resolve(
         self, path: str, *, follow: bool = True, is_folder: bool = False, links: int = 0
     ) -> str:
@@ -217,7 +232,7 @@ class Mirror:
             real = os.path.dirname(real)
         elif name != os.curdir:
             self._reach(real := os.path.join(real, name))
-            if is_lasting := is_lasting and (real not in self._changed or os.path.isdir(real)):
+            if is_lasting := is_lasting and (self._is_steady(real) or os.path.isdir(real)):
                 self._passed.add(real)
             if follow and os.path.islink(real):
                 self.links.setdefault(real, describe(real))
@@ -236,10 +251,16 @@ class Mirror:
         elif path in self._empty:
             self._report.looked.setdefault(self._empty[path], describe(self._empty[path]))
 
+    def _is_steady(self, path: str) -> bool:
+        """Whether no link can appear there before a call of `_note_change`."""
+        return path not in self._changed and path.startswith(self._build_folder)
+
     def _note_change(self, path: str) -> None:
         self._changed.add(path)
+        self._not_links.discard(path)
         if path in self._passed:
             self._real_folders.clear()
+            self._not_links.clear()
             self._passed.clear()
 
     def _bring(self, path: str, *, is_asked_for: bool) -> bool:
@@ -249,12 +270,13 @@ class Mirror:
             return True
         if any(map(old_output.NEVER_SOURCE.fullmatch, path[len(self._top) :].split(os.sep))):
             return False
-        if _is_in(self._layout.root, {original}):  # a folder that the copy has under another name
+        if original in self._root_and_above:  # a folder that the copy has under another name
             os.symlink(LEVEL, path)
             return True
+        description = describe(original)
         if is_asked_for:
-            self._report.looked[original] = describe(original)
-        if not os.path.lexists(original):
+            self._report.looked[original] = description
+        if description == MISSING:
             return False
         if not (_is_in(original, self._allowed) or self._is_source(original, is_asked_for)):
             return False
@@ -265,7 +287,7 @@ class Mirror:
         status = os.lstat(original)
         if stat.S_ISLNK(status.st_mode) and os.name != "nt":
             copy_link(original, path, self._layout)
-            self._report.looked[original] = describe(original)
+            self._report.looked[original] = description
         elif os.path.isdir(original):
             os.mkdir(path)
             self._brought_folders.add(original)
@@ -353,7 +375,7 @@ class Mirror:
 
     def _is_in_output(self, original: str) -> bool:
         for folder in (original, *_parents(original)):
-            if _is_in(self._layout.root, {folder}) or not self._is_untracked(folder):
+            if folder in self._root_and_above or not self._is_untracked(folder):
                 break
             if folder not in self._is_output_folder:
                 is_output = folder in self._hidden or old_output.is_output_folder(folder)
