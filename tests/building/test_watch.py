@@ -94,6 +94,22 @@ def test_damage_to_the_cache_between_rounds_gets_into_no_wheel(c_project, tmp_pa
 
 
 @pytest.mark.tier("slow")
+def test_test_setup_gets_no_damaged_toolkit(c_project, tmp_path):
+    setup = "test-setup = 'cp $CUDA_PATH/include/library_types.h tests/test_it.py.h'"
+    edit(c_project / "pyproject.toml", "[project]", f"[tool.wheelweld]\n{setup}\n[project]")
+    test = "def test_it(): assert 'CUDA_R_16F' in open(__file__ + '.h').read()"
+    write(c_project, {"tests/test_it.py": test})
+    wheelweld = Wheelweld(tmp_path / "home")
+    (wheelweld.cache / "v2/toolkits").unlink()  # which other tests use
+    with watching(wheelweld, "test", "--cuda", "13", cwd=c_project) as rounds:
+        assert "cu13 passed" in rounds.line()
+        (unread,) = wheelweld.cache.glob("v2/toolkits/*/include/library_types.h")
+        unread.write_text("damaged")
+        write(c_project, {"demo.c": c_module("2")})
+        assert "cu13 passed" in rounds.line()
+
+
+@pytest.mark.tier("slow")
 def test_tests_run_again_and_broken_settings_are_survived(wheelweld, sample):
     project = sample("edit-loop")
     with watching(wheelweld, "test", "--cuda", "13", "--dev", cwd=project) as rounds:

@@ -146,6 +146,8 @@ def made_once(entry: Path, make: Callable[[Path], None]) -> Path:
     `make` fills a folder of another name, so that the entry appears whole or not at all.
     """
     with locked(entry):
+        if entry.is_dir() and entry in _trusted:
+            return entry
         if not (entry.is_dir() and (entry in _verified or _is_whole(entry))):
             _remove_abandoned_drafts(entry.parent)
             draft = entry.with_name(entry.name + _DRAFT)
@@ -163,11 +165,16 @@ def made_once(entry: Path, make: Callable[[Path], None]) -> Path:
 
 
 def is_still_whole(entry: Path) -> bool:
-    """Look again at an entry that `made_once` has given. Any other folder passes."""
-    if entry not in _verified:
+    """Look at an entry that `made_once` has given on trust. Any other folder passes."""
+    if entry not in _trusted:
         return True
     with locked(entry):
         return _is_whole(entry)
+
+
+def end_trust() -> None:
+    """From now on, `made_once` looks at the entries that `release` had it trust."""
+    _trusted.clear()
 
 
 def mark_used(entry: Path) -> None:
@@ -281,6 +288,7 @@ else:
 _leases: dict[Path, _Lease] = {}  # by folder
 _leasing = threading.Lock()
 _verified: set[Path] = set()  # the entries of `made_once` whose files need no second look
+_trusted: set[Path] = set()  # those that were last looked at before a `release`
 
 
 def used_by_this_process() -> set[Path]:
@@ -307,7 +315,9 @@ def release(*, but: Collection[Kind] = (), trusting: Collection[Path] = ()) -> N
     with _leasing:
         for folder in [folder for folder in _leases if folder.name not in but]:
             _leases.pop(folder).close()
-    _verified.intersection_update(trusting)
+    _trusted.update(_verified)
+    _trusted.intersection_update(trusting)
+    _verified.clear()
 
 
 def keep_across_exec() -> None:

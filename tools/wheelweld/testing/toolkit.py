@@ -10,12 +10,14 @@ from wheelweld.config.versions import Versions
 from wheelweld.console import Progress
 from wheelweld.cuda.toolkit import Toolkit
 from wheelweld.cuda.variables import toolkit_variables
+from wheelweld.environments.cache import end_trust
 from wheelweld.testing.testbed import Testbed, Trial
 
 
 def toolkit_for(
     package: Package, trial: Trial, python: str, components: frozenset[str], progress: Progress
 ) -> Toolkit:
+    end_trust()  # which --watch has for builds, whose inputs are observed
     options = Options(cuda=[trial.cuda.minor_release], pythons=[])
     spec = BuildSpec(package, trial.cuda.variant, python)
     return Toolkits(Versions(cuda=(trial.cuda,)), options, progress).toolkit(spec, components)
