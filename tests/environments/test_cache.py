@@ -83,6 +83,19 @@ def test_growth_deep_in_an_entry_is_noticed(monkeypatch):
     assert left() == "bc"
 
 
+@pytest.mark.parametrize(("minutes", "expected"), [(0, "abc"), (2, "bc")])
+def test_an_entry_that_stays_in_use_is_measured_once_a_minute(monkeypatch, minutes, expected):
+    monkeypatch.setattr(cleaning, "_STILL_GROWING_NS", 0)
+    command("a"), command("b")
+    with locked(entry := command("c")):
+        write(entry, {"deep/in/more": bytes(MB)})
+    os.utime(entry, (later := time.time() + 60 * minutes, later))
+    finish_with_cache(PlainProgress(), but=KINDS)
+    assert left() == expected
+    finish_with_cache(PlainProgress())
+    assert left() == "bc"
+
+
 def test_a_killed_command_is_made_up_for():
     command("a"), command("b"), command("c")
     with using("c") as other:

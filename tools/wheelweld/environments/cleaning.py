@@ -25,6 +25,8 @@ _LARGE_FILE = 256 * 1024
 _HUGE_FILE = 16 * 2**20
 # A file that was written this recently may still be growing, which does not date its folder.
 _STILL_GROWING_NS = 2 * 10**9
+# How often an entry is measured while this process goes on using it, as under --watch.
+_MEASURE_EVERY_NS = 60 * 10**9
 
 
 def size_limit() -> int:
@@ -141,11 +143,12 @@ def _measure_all() -> dict[Path, _Measured]:
     paths = [entry for kind in cache.KINDS for entry in cache.cache_entries(kind)]
     in_use = set[Path]().union(*map(cache.entries_in_use, {path.parent for path in paths}))
     index = memos.load(_index_file(), _decode_index) or {}
-    entries = {}
+    entries, still_ours = {}, cache.used_by_this_process()
     for path in paths:
         with suppress(FileNotFoundError):
             last_used, known = path.stat().st_mtime_ns, index.get(str(path))
-            if known is None or known.last_used != last_used:
+            leeway = _MEASURE_EVERY_NS if path in still_ours else 0
+            if known is None or abs(last_used - known.last_used) > leeway:
                 known = _Measured(last_used, _measure(path))
             entries[path] = known
             if path in in_use:  # so it is recent, and is measured again the next time
