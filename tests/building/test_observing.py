@@ -141,7 +141,12 @@ def test_a_build_that_looks_for_nvcc_gets_its_majors(wheelweld, c_project):
     write(c_project, {"setup.py": script, "demo.c": c_module("NUMBER")})
     built = wheelweld.build(c_project, cuda=["12", "13"])
     assert [built.evaluate("demo.value", major=major) for major in (12, 13)] == [12, 13]
-    assert "the last build did not finish" not in built.reasons
+
+
+def test_a_build_that_fails_for_want_of_nvcc_is_not_called_unfinished(wheelweld, c_project):
+    asking = 'import subprocess\nsubprocess.run(["".join("nvcc"), "--version"])\nfrom setuptools'
+    edit(c_project / "setup.py", "from setuptools", asking)
+    assert wheelweld.build(c_project).reason == "another attempt"
 
 
 def test_an_untracked_library_is_shipped_only_if_the_build_does_not_make_it(wheelweld, c_project):
