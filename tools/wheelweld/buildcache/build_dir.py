@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from wheelweld.building.builder import BuildRequest
@@ -25,7 +26,7 @@ class CachedBuildDir(BuildDir):
         own = f"{request.label} {python.tag}" + (" dev" if request.dev else "")
         return cls(entry(own), entry(f"{request.spec.label_for_all_pythons} shared"))
 
-    @property
+    @cached_property
     def own_prefixes(self) -> tuple[str, ...]:
         """Of the folders that each run of the backend fills anew."""
         return f"{self.source}{os.sep}", f"{self.scratch}{os.sep}"

@@ -88,12 +88,15 @@ class CachedContext(BuildContext):
             cache=cache, patch_cython_and_setuptools=self.attempt.patch_cython_and_setuptools
         )
 
-    def observed(self, journal: Journal, steps: list[StoredStep] | None = None) -> ObservedInputs:
+    def observed(
+        self, journal: Journal, steps: list[StoredStep] | None = None, *, is_patch: bool = False
+    ) -> ObservedInputs:
         if steps is None:
             steps = stored_steps(journal, self.build_dir.steps)
         snapshot = self.request.snapshot
         observed = ObservedInputs.of(journal, steps, snapshot, self.build_dir, self.control_folders)
-        if journal.observations:
+        has_only_packed = is_patch and not journal.lines
+        if journal.observations or has_only_packed:
             return observed
         return replace(observed, why_uncacheable=["could not be observed"])
 

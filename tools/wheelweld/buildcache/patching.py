@@ -97,11 +97,8 @@ class _Patch:
             self._edit_copy()
             self._redo_actions(worker, record)
             journal = self._context.journal()
-            # It may have thousands of files, and most patches use none, or the same few.
-            used = inputs_among(self._may_be_of_environment, journal, self._steps)
-            if used != worker.last_used:
-                self._require_whole_environment()
-            worker.last_used = used
+            if self._context.workers:  # any other worker is new, and was checked above
+                self._require_whole_environment_if_used(worker, journal)
 
             packed, members = self._dir.scratch / "members.zip", self._changed_members()
             with self._running(worker, [(PACK, str(packed), members)]) as statuses:
@@ -109,9 +106,7 @@ class _Patch:
                 replace(self._graph, dirty=[], failed_on="").save(self._dir.graph)
             _require(statuses == [0], "packing failed")
 
-        later = self._context.observed(journal, self._steps)
-        if not journal.lines:  # it has only copied and packed, so there was nothing to observe
-            later = replace(later, why_uncacheable=[])
+        later = self._context.observed(journal, self._steps, is_patch=True)
         observed = record.observed.after_edit(self._snapshot).followed_by(later, self._snapshot)
         with merger_errors():
             wheel = replace_members(Path(record.artifact), packed)
@@ -148,6 +143,13 @@ class _Patch:
             self._snapshot, self._context.hidden, self._check, but_edits=True
         )
         _require(not (changed or record.is_damaged()), _MORE_HAS_CHANGED)
+
+    def _require_whole_environment_if_used(self, worker: Worker, journal: Journal) -> None:
+        """It may have thousands of files, and most patches use none, or the same few."""
+        used = inputs_among(self._may_be_of_environment, journal, self._steps)
+        if used != worker.last_used:
+            self._require_whole_environment()
+        worker.last_used = used
 
     def _may_be_of_environment(self, path: str) -> bool:
         """A path is as it was written, and may lead there from the copy."""

@@ -82,8 +82,12 @@ def unobserved(path: str) -> int | None:
 
 
 def open_unobserved(path: str, mode: str) -> FileIO:
+    return open_at(path, mode, unobserved(path))
+
+
+def open_at(path: str, mode: str, dir_fd: int | None) -> FileIO:
     """With no buffer."""
-    return FileIO(path, mode, opener=partial(os.open, mode=0o666, dir_fd=unobserved(path)))
+    return FileIO(path, mode, opener=partial(os.open, mode=0o666, dir_fd=dir_fd))
 
 
 def describe(path: str, dir_fd: int | None = None) -> str:

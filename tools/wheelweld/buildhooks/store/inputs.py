@@ -23,6 +23,7 @@ from ..observation import (
     Observation,
     describe,
     kind_in,
+    open_at,
     signature,
     unobserved,
 )
@@ -205,9 +206,7 @@ def file_state(path: str, dir_fd: int | None = None) -> FileState:
         if not stat.S_ISREG(status.st_mode):  # reading a pipe would take what it holds
             return FileState("no file", [])
         hasher = hashlib.sha256()
-        with open(
-            path, "rb", 0, opener=lambda p, flags: os.open(p, flags, dir_fd=dir_fd)
-        ) as stream:
+        with open_at(path, "rb", dir_fd) as stream:
             while block := stream.read(2**18):
                 hasher.update(block)
     except OSError:

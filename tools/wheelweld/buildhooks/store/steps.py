@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from ... import memos
@@ -96,13 +97,13 @@ class Step:
 
     def restore(self, env: Mapping[str, str]) -> dict[str, Any] | None:
         """On a cache hit, put the outputs in place and return the result."""
-        entries = self._entries()
+        entries, load = self._entries(), cache(Manifest.load)
         for folder in (e for e in entries if os.path.basename(e).startswith(self.digest_of_named)):
-            manifest = Manifest.load(folder)
+            manifest = load(folder)
             if manifest and manifest.holds(env) and _restore_outputs(folder, manifest.outputs):
                 self._log(folder, manifest, ran=False)
                 return manifest.result
-        if last := entries and Manifest.load(entries[0]):
+        if last := entries and load(entries[0]):
             remember_digests(last.inputs.files.values())  # or the compiler would be hashed again
         return None
 
