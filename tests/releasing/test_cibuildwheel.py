@@ -106,13 +106,14 @@ def test_what_selects_builds_is_ignored_even_if_cibuildwheel_would_refuse_it(
     assert options.test_command == "own"
 
 
-def test_a_partial_clone_s_history_goes_into_the_container(tmp_path):
+@pytest.mark.parametrize("left_out", ["blob:none", "tree:0"])
+def test_a_partial_clone_s_history_goes_into_the_container(tmp_path, left_out):
     origin, clone, copy = tmp_path / "origin", tmp_path / "clone", tmp_path / "copy"
     commit_all(write(origin, {"a": "old"}))
     git(origin, "tag", "v1")
     commit_all(write(origin, {"a": "new"}))
     git(origin, "config", "uploadpack.allowFilter", "true")
-    git(tmp_path, "clone", "--filter=blob:none", origin.as_uri(), clone)
+    git(tmp_path, "clone", f"--filter={left_out}", origin.as_uri(), clone)
     state = read_git_state(clone)
     state.recreate_in(write(copy, {"a": "new"}))
 

@@ -63,9 +63,10 @@ class GitState:
 
     def make_self_contained(self, copy: Path) -> None:
         """Give such a copy its own objects, for where ours cannot be reached."""
-        # A partial clone lacks the old versions of files, which `git repack` would insist on.
+        # A partial clone lacks old files or folders. Only `rev-list` passes over both.
         wanted = ["--all", "--indexed-objects", "--missing=allow-any"]
-        git(copy, "pack-objects", "--quiet", *wanted, ".git/objects/pack/pack")
+        objects = git(copy, "rev-list", "--objects", "--no-object-names", *wanted)
+        git(copy, "pack-objects", "--quiet", ".git/objects/pack/pack", stdin=objects)
         (copy / ".git/objects/info/alternates").unlink()
         for name, submodule in self.submodules.items():
             submodule.make_self_contained(copy / name)
