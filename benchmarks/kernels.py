@@ -30,6 +30,31 @@ void launch{index}(const void *in, void *out, int size) {{
 }}
 """
 LAUNCH = "    stencil{index}<{type}, {n}><<<size, 256>>>((const {type} *)in, ({type} *)out, size);"
+HOST_CODE = """\
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <sstream>
+#include <vector>
+#include <cuda_runtime.h>
+
+std::string describe_devices() {{
+    int count = 0;
+    if (cudaGetDeviceCount(&count) != cudaSuccess) throw std::runtime_error("error {revision}");
+    std::map<std::string, std::vector<size_t>> sizes;
+    for (int device = 0; device < count; device++) {{
+        auto properties = std::make_unique<cudaDeviceProp>();
+        cudaGetDeviceProperties(properties.get(), device);
+        sizes[properties->name].push_back(properties->totalGlobalMem);
+    }}
+    std::ostringstream text;
+    for (auto &model : sizes) {{
+        std::sort(model.second.begin(), model.second.end());
+        for (size_t size : model.second) text << model.first << ": " << size << std::endl;
+    }}
+    return text.str();
+}}
+"""
 TORCH_SETUP = """\
 from glob import glob
 from setuptools import setup
@@ -69,6 +94,20 @@ def write_kernel(project: Path, index: int, widths: int, revision: int) -> None:
     launches = "\n".join(LAUNCH.format(index=index, type=kind, n=n) for kind, n in kinds)
     text = KERNEL.format(index=index, revision=revision, launches=launches)
     (project / f"k{index}.cu").write_text(text)
+
+
+def add_host_code(project: Path, backend: str) -> None:
+    """A small C++ file, for CMake or Meson."""
+    if backend == "CMake":
+        _replace(project / "CMakeLists.txt", "LANGUAGES C ", "LANGUAGES C CXX ")
+        _replace(project / "CMakeLists.txt", "demo.c ", "demo.c host.cpp ")
+    else:
+        _replace(project / "meson.build", "'demo.c', ", "'demo.c', 'host.cpp', ")
+    write_host_code(project, revision=0)
+
+
+def write_host_code(project: Path, revision: int) -> None:
+    (project / "host.cpp").write_text(HOST_CODE.format(revision=revision))
 
 
 def plain_build(tree: Path, backend: str, cuda: Cuda, python: Python) -> Call:
