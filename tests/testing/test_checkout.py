@@ -64,6 +64,28 @@ def test_a_workspace_is_tested_as_by_one_pytest(workspace, tmp_path):
     assert (done.stdout, done.stderr.splitlines()[1][:8]) == ("", "1 passed")
 
 
+ONLY_13 = """
+import os, pytest
+
+if os.environ["WHEELWELD_CUDA_MAJOR"] == "12":
+    pytest.skip(allow_module_level=True)
+
+def test_it(): pass
+"""
+
+
+@slow
+def test_a_selection_may_be_empty_under_one_variant_but_not_under_all(sample, tmp_path):
+    project = write(sample("pure"), {"tests/test_it.py": ONLY_13, "tests/test_empty.py": ""})
+    edit(project / "pyproject.toml", "[project]", "[tool.wheelweld]\nper-major = true\n[project]")
+    wheelweld = Wheelweld(tmp_path)
+    done = wheelweld.run("test", "tests/test_it.py", "--json", cwd=project)
+    assert [one["tests"] for one in json.loads(done.stdout)["results"]] == ["skipped", "passed"]
+    for selection in ("-kmisspelt", "tests/test_empty.py", "--ignore=tests/test_it.py"):
+        said = wheelweld.run("test", selection, cwd=project, status=1).stderr
+        assert "error: no test was selected" in said
+
+
 FIXTURE = """
 import ctypes, os, pathlib
 

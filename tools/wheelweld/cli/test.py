@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from merge_wheels import Variant
 from wheelweld.buildcache.builder import local_builder
@@ -19,12 +20,20 @@ from wheelweld.cli.watch import Round, Selection, watch
 from wheelweld.config.requirements import with_packages_for_tests
 from wheelweld.console import Progress, format_table, stderr_progress
 from wheelweld.environments.scratch import scratch_folder
-from wheelweld.errors import UsageError, suggest
+from wheelweld.errors import UsageError, WheelweldError, suggest
 from wheelweld.testing.checkout import runs_in_checkout
 from wheelweld.testing.choosing import choose_tests, verbosity_of
 from wheelweld.testing.flow import PackageOutcome, try_wheels
 
 _HEADER = ("package", "python", "major", "torch", "bindings", "modules", "tests")
+_NOTHING_SELECTED = "no test was selected, in any package or variant"
+
+
+class _Tested(NamedTuple):
+    built: list[BuiltWheel]
+    outcomes: list[PackageOutcome]
+    written: list[Path]  # by pytest
+    selected_nothing: bool
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +76,10 @@ def run(args: argparse.Namespace) -> int:
     args.quiet = verbosity < 0
     if args.watch:
         watch(partial(_select, args), partial(_round, args), verbosity, as_json=args.json)
-    _, outcomes, _ = _test(args, stderr_progress(verbosity))
+    tested = _test(args, stderr_progress(verbosity))
+    if tested.selected_nothing:
+        raise WheelweldError(_NOTHING_SELECTED)
+    outcomes = tested.outcomes
     several = len({outcome.python for outcome in outcomes}) > 1
     shown = {"python": several, "torch": any(outcome.variant.torch for outcome in outcomes)}
     header = [key for key in _HEADER if shown.get(key, True)]
@@ -86,10 +98,7 @@ def _select(args: argparse.Namespace) -> Selection:
     return choice.project, with_packages_for_tests(choice.project, choice.packages)
 
 
-def _test(
-    args: argparse.Namespace, progress: Progress, workers: Workers | None = None
-) -> tuple[list[BuiltWheel], list[PackageOutcome], list[Path]]:
-    """With the files that pytest wrote."""
+def _test(args: argparse.Namespace, progress: Progress, workers: Workers | None = None) -> _Tested:
     choice = choose_tests(args.arguments, args.pytest, Path.cwd())
     project, suites = choice.project, choice.suites
     majors, under = [cuda.major for cuda in project.versions.select(args.cuda)], args.under
@@ -107,11 +116,12 @@ def _test(
             outcomes = try_wheels(
                 built, project, options, progress, under=under, suites=suites, runs=runs
             )
-            return built, outcomes, runs.written
+            selected_nothing = runs.selected_nothing(is_narrowed=choice.is_narrowed)
+            return _Tested(built, outcomes, runs.written, selected_nothing)
 
 
 def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Round:
-    built, outcomes, written = _test(args, progress, workers)
+    built, outcomes, written, selected_nothing = _test(args, progress, workers)
     args.refresh = False  # once is enough
     several = len({outcome.python for outcome in outcomes}) > 1
     verdicts = []
@@ -120,6 +130,9 @@ def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Ro
             where = f"{outcome.variant} {outcome.python}" if several else outcome.variant
             verdicts.append(f"{outcome.package} {where} {outcome.tests}")
     discovered = [file for wheel in built for file in wheel.discovered]
+    if selected_nothing:  # not raised, or the watcher would take pytest's reports for a save
+        refusal = {"ok": False, "error": _NOTHING_SELECTED}
+        return Round(_NOTHING_SELECTED, refusal, discovered, written)
     return Round(", ".join(verdicts), _document(outcomes), discovered, written)
 
 

@@ -55,6 +55,12 @@ class Runs:
             Path(os.fsdecode(name)) for f in lists for name in f.read_bytes().split(b"\0") if name
         ]
 
+    def selected_nothing(self, *, is_narrowed: bool) -> bool:
+        """One run may be empty, as a test may be of one package or variant alone."""
+        runs = [report.run for report in self._reports.values() if report.run]
+        is_narrowed = is_narrowed or any(run.has_deselected for run in runs)
+        return is_narrowed and all(run.is_empty for run in runs)
+
     def prepare(
         self, suite: Suite, testbed: Testbed, trial: Trial, label: str, later: Sequence[Package]
     ) -> Suite:

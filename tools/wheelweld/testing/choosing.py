@@ -32,6 +32,14 @@ class Choice:
     def suites(self) -> dict[Package, Suite]:
         return {package: self._suite(package) for package in self.packages}
 
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether it says which files to collect."""
+        return bool(self.tests or self._values_of("--ignore", "--ignore-glob"))
+
+    def _values_of(self, *options: str) -> list[str]:
+        return [value for name, value in _long_options(self.pytest_arguments) if name in options]
+
     def _suite(self, package: Package) -> Suite:
         suite = suite_of(package, tests=self.tests.get(package.path, ()))
         if not suite.paths:
@@ -82,6 +90,14 @@ def verbosity_of(arguments: Sequence[str]) -> int:
     flags = "".join(filter(_SHORT_FLAGS.fullmatch, arguments))
     more = flags.count("v") + arguments.count("--verbose")
     return more - flags.count("q") - arguments.count("--quiet")
+
+
+def _long_options(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each with what would be its value, in either spelling."""
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if argument.startswith("--"):
+            name, equals, value = argument.partition("=")
+            yield name, value if equals else following
 
 
 def _read(arguments: Sequence[str], cwd: Path) -> Iterator[tuple[str, bool]]:

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +44,6 @@ class Suite:
     only: Sequence[str] = ()
     """The IDs of the tests to run, if not all."""
     plugins: Sequence[Path] = ()
-    may_be_empty: bool = True
     # These three are those of a package's own tests.
     package: Package | None = None
     rootdir: Path | None = None
@@ -62,6 +61,8 @@ class SuiteRun:
     crashed: Set[str] = frozenset()
     needing_gpu: Set[str] = frozenset()
     """Deselected ones too."""
+    is_empty: bool = False  # pytest was left with no test to run
+    has_deselected: bool = False
 
     @property
     def counts(self) -> Counter[str]:
@@ -81,8 +82,7 @@ def suite_of(package: Package, arguments: Sequence[str] = (), tests: Sequence[st
     """The package's own tests, or `tests` by absolute path or ID. `arguments` go to pytest."""
     if not (paths := tests or [*map(str, _test_paths(package))]):
         return Suite(package.name)
-    suite = Suite(package.name, arguments, may_be_empty=not tests)
-    return replace(suite, package=package, rootdir=package.path, paths=paths)
+    return Suite(package.name, arguments, package=package, rootdir=package.path, paths=paths)
 
 
 def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
@@ -141,11 +141,17 @@ def _read_events(suite: Suite, status: int, folder: Path) -> SuiteRun:
         tests |= dict.fromkeys(events[outcome], outcome)
     tests |= dict.fromkeys(crashed, "failed")
     explained = crashed or (status == _SOME_FAILED and events["failed"])
-    succeeded = status == 0 or (status == _NO_TESTS_COLLECTED and suite.may_be_empty)
-    if not succeeded and not explained:
+    if status not in (0, _NO_TESTS_COLLECTED) and not explained:
         tests[WHOLE_SUITE] = "failed"
-    tests = dict(sorted(tests.items()))
-    return SuiteRun(suite.name, tests, events["started"], crashed, events["needs-gpu"])
+    return SuiteRun(
+        suite.name,
+        dict(sorted(tests.items())),
+        events["started"],
+        crashed,
+        events["needs-gpu"],
+        is_empty=status == _NO_TESTS_COLLECTED,
+        has_deselected=bool(events["deselected"]),
+    )
 
 
 def _test_paths(package: Package) -> list[Path]:

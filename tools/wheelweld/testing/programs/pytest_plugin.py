@@ -58,6 +58,11 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> Iterator[None]:
             _tell("needs-gpu", item.nodeid)
 
 
+def pytest_deselected(items: list[pytest.Item]) -> None:
+    if items:
+        _tell("deselected", "")
+
+
 def pytest_collectreport(report: pytest.CollectReport) -> None:
     if not report.passed:
         _tell(report.outcome, report.nodeid)
