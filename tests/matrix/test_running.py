@@ -14,6 +14,7 @@ import pytest
 from wheel.wheelfile import WheelFile
 
 from support.jobs import FLOORS, HERE, PYTHON, torch_files
+from support.projects import write
 from support.wheels import make_wheel
 
 slow = pytest.mark.tier("slow")
@@ -50,6 +51,18 @@ def test_the_cpu_part_of_a_job_under_the_major_that_it_names(demo, monkeypatch):
     assert not demo.seen.keys() & {"CUDA_PATH", "WHEELWELD_CUDA_MAJOR", "WHEELWELD_REQUIRE_GPU"}
     names = [case.get("name") for case in demo.report("demo").iter("testcase")]
     assert names == ["test_record", "test_skipped"]
+
+
+@slow
+def test_a_job_keeps_pytests_settings_and_still_tests_the_wheel(demo):
+    files = {
+        "pytest.ini": "[pytest]\npythonpath = . helpers",
+        "helpers/helper.py": "",
+        "demo/__init__.py": "raise ImportError('the source')",
+        "tests/test_helper.py": "import demo, helper\ndef test(): pass",
+    }
+    write(demo.root, files)
+    assert demo.passes({})["tests"]["passed"] == 2
 
 
 def test_a_package_with_no_tests_fails_the_job_unless_it_says_so(demo):

@@ -86,6 +86,51 @@ def test_a_selection_may_be_empty_under_one_variant_but_not_under_all(sample, tm
         assert "error: no test was selected" in said
 
 
+SRC_LAYOUT = {
+    "src/pure/__init__.py": """
+        '''
+        >>> "site-packages" in __file__
+        True
+        '''
+        """,
+    "src/unshipped.py": "",
+    "helpers/helper.py": "",
+    "tests/a/test_it.py": """
+        import helper, pure
+        def test(): assert "site-packages" in pure.__file__
+        """,
+    "tests/b/test_it.py": """
+        import importlib.util
+        def test(): assert not importlib.util.find_spec("unshipped")
+        """,
+    "pytest.ini": "[pytest]\naddopts = --import-mode=importlib\npythonpath = src helpers",
+}
+
+
+@slow
+def test_pytests_settings_hold_and_yet_the_wheel_is_what_is_tested(sample, tmp_path):
+    project, wheelweld = write(sample("pure"), SRC_LAYOUT), Wheelweld(tmp_path)
+    (project / "pure.py").unlink()
+
+    def test(*arguments, status=0):
+        return wheelweld.run("test", "--cuda=13", *arguments, cwd=project, status=status).stderr
+
+    assert "= 2 passed in" in test()
+    doctests = "--doctest-modules", "src/pure"
+    assert "imported pure from its source" in test(*doctests, status=1)
+    assert "= 1 passed in" in test(*doctests, "--import-mode=prepend")
+    assert "import file mismatch" in test("--import-mode=prepend", status=1)  # two of one name
+
+
+@slow
+def test_a_package_whose_asserts_pytest_rewrites_is_the_installed_one(sample, tmp_path):
+    files = {
+        "conftest.py": "import pytest\npytest.register_assert_rewrite('pure')",
+        "tests/test_it.py": "def test(): assert 'site-packages' in __import__('pure').__file__",
+    }
+    Wheelweld(tmp_path).run("test", "--cuda=13", cwd=write(sample("pure"), files))
+
+
 FIXTURE = """
 import ctypes, os, pathlib
 

@@ -30,7 +30,7 @@ _FOLDER_OF_VARIANT = re.compile(r"\.cu\d+[^/]*(?=/)")
 
 
 def prefer_installed(testbed: Testbed, trial: Trial) -> None:
-    """The user stands in the checkout, where Python would find the source with nothing compiled."""
+    """Python and pytest put folders of the checkout first on sys.path, with nothing compiled."""
     modules = {m for wheel in trial.wheels.values() for m in modules_in(wheel, trial.variant)}
     outermost = sorted(m for m in modules if m.rpartition(".")[0] not in modules)
     helper = testbed.add_helper(INSTALLED_FIRST)

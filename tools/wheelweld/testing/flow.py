@@ -60,6 +60,8 @@ def exercise(
     notes = [f"{variant}: {note}" for done in imported.values() for note in done.notes]
     for note in notes:
         progress.note(note)
+    if suites:
+        prefer_installed(testbed, trial)
     runs = {}
     for suite in suites:
         ready = with_fixtures(suite, testbed, trial, progress)
@@ -105,7 +107,6 @@ def try_wheels(
         with cached_testbed(trial, python, progress, use="test", refresh=refresh) as testbed:
             chosen = [suites[package] for package in trial.tested]
             if runs:
-                prefer_installed(testbed, trial)
                 for index, suite in enumerate(chosen):
                     if suite.paths:
                         del to_run[0]

@@ -104,9 +104,7 @@ def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
         for name in plugins:
             command += ["-p", name]
         if suite.rootdir:
-            # The tests' folders come last on sys.path, so that it is the installed wheel that gets
-            # imported and never the source beside the tests.
-            command += ["--import-mode=append", "-o", "pythonpath=", f"--rootdir={suite.rootdir}"]
+            command.append(f"--rootdir={suite.rootdir}")
         command += suite.paths
         command += suite.arguments
         if suite.command:
@@ -135,6 +133,11 @@ def _read_events(suite: Suite, status: int, folder: Path) -> SuiteRun:
     if suite.command and not events["session"]:
         verdict = "failed" if status else "passed"
         return SuiteRun(suite.name, {WHOLE_SUITE: verdict}, {WHOLE_SUITE})
+    if events["from-source"]:
+        raise WheelweldError(
+            f"pytest imported {min(events['from-source'])} from its source, and not from the wheel",
+            fix="use --import-mode=prepend" if "importlib" in events["import-mode"] else "",
+        )
     crashed = events["started"] - events["finished"]
     tests: dict[str, str] = {}
     for outcome in ("skipped", "passed", "failed"):  # each overrules those before it

@@ -1,19 +1,25 @@
 """Tell wheelweld what became of each test, as it happens, and run only those that it asks for.
 
-A JUnit file has no IDs, no markers and no deselected tests, and a crash leaves none.
+A JUnit file has no IDs, no markers and no deselected tests, and a crash leaves none. It also
+sees to it that the tests get the installed wheels, whatever pytest's settings are.
 """
 
+import filecmp
 import json
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import _pytest.pathlib
 import pytest
 
 # A pytest that a test starts is no part of the suite.
 _FOLDER = None if "PYTEST_CURRENT_TEST" in os.environ else os.environ.get("WHEELWELD_TEST_EVENTS")
 _ONLY: list[str] = json.loads(Path(_FOLDER, "only.json").read_bytes()) if _FOLDER else []
+_INSTALLED = [name for finder in sys.meta_path for name in getattr(finder, "installed_first", ())]
+# pytest has put its finder first, which looks on sys.path for a package that is one of its plugins.
+sys.meta_path.sort(key=lambda finder: not hasattr(finder, "installed_first"))
 
 if _FOLDER:
     # None among the user's tests: Python misses an edit that keeps a file's size and second.
@@ -34,6 +40,39 @@ def _is_within(inner: str, outer: str) -> bool:
 
 def _is_wanted(node: str) -> bool:
     return not _ONLY or any(_is_within(node, test) or _is_within(test, node) for test in _ONLY)
+
+
+def _is_installed(file: str) -> bool:
+    return Path(file).is_relative_to(Path(__file__).parent)
+
+
+def _holds_source(folder: Path) -> bool:
+    modules = (folder.joinpath(*name.split(".")) for name in _INSTALLED)
+    return any((m / "__init__.py").exists() or m.with_suffix(".py").exists() for m in modules)
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    for folder in early_config.getini("pythonpath"):
+        # From a folder such as src/, the tests would get what the wheel lacks.
+        is_src = _holds_source(folder) and not early_config.rootpath.is_relative_to(folder)
+        if is_src and str(folder) in sys.path:
+            sys.path.remove(str(folder))
+    # For doctests and tests inside a package: pytest refuses a module that is another file.
+    if is_same := getattr(_pytest.pathlib, "_is_same", None):
+        vars(_pytest.pathlib)["_is_same"] = lambda collected, imported: (
+            is_same(collected, imported)
+            or (_is_installed(imported) and filecmp.cmp(collected, imported, shallow=False))
+        )
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """The mode importlib imports a file and the packages around it by path, past every finder."""
+    for name, module in list(sys.modules.items()):
+        is_ours = any(f"{name}.".startswith(f"{package}.") for package in _INSTALLED)
+        file = is_ours and getattr(module, "__file__", None)
+        if file and Path(file).is_relative_to(session.config.rootpath) and not _is_installed(file):
+            _tell("from-source", name)
+            _tell("import-mode", session.config.getoption("importmode"))
 
 
 def pytest_sessionstart() -> None:
