@@ -157,6 +157,12 @@ def test_test_setup_builds_the_fixtures_under_each_major(sample, tmp_path):
     assert "\ntests/test_it.py:5: AssertionError" in said
     assert "FAILED tests/test_it.py::test_fixture - " in said
 
+    write(project, {"tests/test_skip.py": "import pytest\ndef test(): pytest.skip()"})
+    arguments = "--under=12", "--rootdir=.", "--junitxml=out.xml"
+    said = wheelweld.run("test", *arguments, cwd=project, status=1).stderr
+    assert "FAILED tests/test_it.py::test_fixture - " in said
+    assert next(ElementTree.parse(project / "out.xml").iter("skipped")).text.startswith("tests/")
+
     write(project, {"tests/fixture.c": "#error broken"})
     said = wheelweld.run("test", "--under=12", cwd=project, status=1).stderr
     assert re.search(r"(?s)test-setup exited with status 2 under cu12:.*#error broken", said)

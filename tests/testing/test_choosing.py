@@ -79,6 +79,22 @@ def test_a_printed_id_can_be_deselected(root):
 
 
 @pytest.mark.parametrize(
+    ("folder", "prefix"),
+    [("packages", ""), ("packages/one", ""), ("packages/one/tests/", "tests/")],
+)
+def test_a_folder_can_be_deselected_or_ignored(root, folder, prefix):
+    (suite,) = choose_tests(["one", f"--deselect={folder}"], [], root).suites.values()
+    assert suite.arguments == [f"--deselect={prefix}"]
+    suites = choose_tests(["--ignore", folder], [], root).suites
+    assert [package.name for package, suite in suites.items() if suite.paths] == ["two"]
+
+
+def test_ids_start_at_the_rootdir_that_is_given(root):
+    (suite,) = choose_tests(["one", "--rootdir", ".", f"--deselect={A}"], [], root).suites.values()
+    assert (suite.rootdir, suite.arguments[-1]) == (root, f"--deselect={A}")
+
+
+@pytest.mark.parametrize(
     ("line", "expected"), [("-xvv", 2), ("--quiet -k v", -1), ("-v -q", 0), ("-kv -rv", 0)]
 )
 def test_the_verbosity_is_pytests(line, expected):

@@ -42,13 +42,19 @@ class Choice:
 
     def _suite(self, package: Package) -> Suite:
         suite = suite_of(package, tests=self.tests.get(package.path, ()))
-        if not suite.paths:
-            return suite
+        paths = suite.paths
+        if package.path not in self.tests:  # pytest ignores no path that it is given
+            ignored = [(self.cwd / name).resolve() for name in self._values_of("--ignore")]
+            paths = [p for p in paths if not any(map(Path(p).resolve().is_relative_to, ignored))]
+        if not paths:
+            return Suite(package.name)
         # pytest can print a test's ID only if the test is under its rootdir.
-        files = (path.partition("::")[0] for path in suite.paths)
+        files = (path.partition("::")[0] for path in paths)
         rootdir = Path(os.path.commonpath([package.path, *map(os.path.normpath, files)]))
+        for name in self._values_of("--rootdir"):
+            rootdir = (self.cwd / os.path.expandvars(name)).resolve()
         arguments = list(_deselecting_from(rootdir, self.pytest_arguments, self.cwd))
-        return replace(suite, rootdir=rootdir, arguments=arguments, cwd=self.cwd)
+        return replace(suite, rootdir=rootdir, paths=paths, arguments=arguments, cwd=self.cwd)
 
 
 def choose_tests(arguments: Sequence[str], quoted: Sequence[str], cwd: Path) -> Choice:
@@ -78,6 +84,7 @@ def choose_tests(arguments: Sequence[str], quoted: Sequence[str], cwd: Path) -> 
     for argument, is_positional in _read(quoted, cwd):
         if not (is_positional and take_test(argument)):
             for_pytest.append(argument)
+    for_pytest = [argument for argument in for_pytest if argument != "--"]  # options come after it
     project, chosen = select_packages([*packages, *map(str, tests)], cwd)
     if project.root in tests:  # a package at the top, whose folder stands for all of them
         named = select_packages(packages, cwd)[1] if packages else ()
@@ -130,7 +137,10 @@ def _deselecting_from(rootdir: Path, arguments: Sequence[str], cwd: Path) -> Ite
         value = argument.removeprefix("--deselect=")
         name, colons, inner = value.partition("::")
         if (value != argument or before == "--deselect") and os.path.exists(cwd / name):
-            moved = Path(os.path.relpath((cwd / name).resolve(), rootdir)).as_posix()
+            path = (cwd / name).resolve()
+            moved = Path(os.path.relpath(path, rootdir)).as_posix()
+            if path.is_dir():  # pytest compares the starts of strings
+                moved = "" if rootdir.is_relative_to(path) else f"{moved}/"
             yield f"{argument.removesuffix(value)}{moved}{colons}{inner}"
         else:
             yield argument

@@ -32,7 +32,8 @@ def with_fixtures(suite: Suite, testbed: Testbed, trial: Trial, progress: Progre
         return mirrored(Path(path), testbed.fixtures)
 
     top = package.top.path if package.top else package.path
-    files = source_files(top if suite.rootdir.is_relative_to(top) else suite.rootdir)
+    tested = (os.path.normpath(path.partition("::")[0]) for path in suite.paths)
+    files = source_files(Path(os.path.commonpath([top, *tested])))
     toolkit = toolkit_for(
         package, trial, testbed.python_version, _components(package, files), progress
     )

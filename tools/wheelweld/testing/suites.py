@@ -103,10 +103,10 @@ def run_suite(testbed: Testbed, suite: Suite) -> SuiteRun:
             command = [testbed.scripts / "pytest"]
         for name in plugins:
             command += ["-p", name]
-        if suite.rootdir:
-            command.append(f"--rootdir={suite.rootdir}")
         command += suite.paths
         command += suite.arguments
+        if suite.rootdir:  # last, as the user's own may have moved into the copy for test-setup
+            command.append(f"--rootdir={suite.rootdir}")
         if suite.command:
             command = [_program(suite, variables["PATH"]), *suite.command[1:]]
             named = filter(None, [variables.get("PYTEST_PLUGINS"), *plugins])

@@ -91,7 +91,7 @@ def pytest_warning_recorded(warning_message: Any) -> None:
 
 
 def _name_the_checkout(report: Any) -> None:
-    if _FOLDER and report.failed:
+    if _FOLDER and not report.passed:
         report.longrepr = _renamed(report.longrepr)
 
 
