@@ -181,6 +181,25 @@ def test_what_a_round_writes_does_not_start_the_next(sample, tmp_path):
             rounds.line(timeout=3)
 
 
+@slow
+def test_a_round_that_ends_in_an_error_reports_it_and_waits(sample, tmp_path):
+    files = {"pure.py": "1 / 0", "tests/test_it.py": "def test(): pass", "out.xml": "<earlier/>"}
+    project = write(sample("pure"), files)
+    arguments = "test", "--cuda=13", "--junit-xml", "out.xml"
+    with watching(Wheelweld(tmp_path), *arguments, cwd=project) as rounds:
+        assert rounds.line().startswith("round 1: failed")
+        (error,) = ElementTree.parse(project / "out.xml").iter("error")
+        assert "ZeroDivisionError" in error.text
+        with pytest.raises(queue.Empty):
+            rounds.line(timeout=3)
+
+
+def test_the_junit_report_is_written_through_a_link(tmp_path):
+    (tmp_path / "link.xml").symlink_to("out.xml")
+    join_reports([], tmp_path / "link.xml")
+    assert ElementTree.parse(tmp_path / "out.xml").getroot().tag == "testsuites"
+
+
 def test_an_installed_file_is_traced_to_the_checkouts(tmp_path):
     names = ["src/demo/__init__.py", "src/demo/sub/__init__.py", "tests/demo/__init__.py"]
     write(tmp_path, dict.fromkeys(names, "") | {"src/demo/version.py": "unset"})

@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -18,22 +19,21 @@ from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.cli.report import print_json
 from wheelweld.cli.watch import Round, Selection, watch
 from wheelweld.config.requirements import with_packages_for_tests
-from wheelweld.console import Progress, format_table, stderr_progress
+from wheelweld.console import Progress, format_table, inert, stderr_progress
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError, WheelweldError, suggest
-from wheelweld.testing.checkout import runs_in_checkout
+from wheelweld.testing.checkout import Runs
 from wheelweld.testing.choosing import choose_tests, verbosity_of
 from wheelweld.testing.flow import PackageOutcome, try_wheels
 
 _HEADER = ("package", "python", "major", "torch", "bindings", "modules", "tests")
-_NOTHING_SELECTED = "no test was selected, in any package or variant"
 
 
 class _Tested(NamedTuple):
     built: list[BuiltWheel]
     outcomes: list[PackageOutcome]
-    written: list[Path]  # by pytest
-    selected_nothing: bool
+    written: list[Path]  # into the checkout
+    error: WheelweldError | None = None
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -76,10 +76,9 @@ def run(args: argparse.Namespace) -> int:
     args.quiet = verbosity < 0
     if args.watch:
         watch(partial(_select, args), partial(_round, args), verbosity, as_json=args.json)
-    tested = _test(args, stderr_progress(verbosity))
-    if tested.selected_nothing:
-        raise WheelweldError(_NOTHING_SELECTED)
-    outcomes = tested.outcomes
+    _, outcomes, _, error = _test(args, stderr_progress(verbosity))
+    if error:
+        raise error
     several = len({outcome.python for outcome in outcomes}) > 1
     shown = {"python": several, "torch": any(outcome.variant.torch for outcome in outcomes)}
     header = [key for key in _HEADER if shown.get(key, True)]
@@ -105,23 +104,33 @@ def _test(args: argparse.Namespace, progress: Progress, workers: Workers | None 
     if under and under.major not in majors:
         raise UsageError(f"CUDA {under.major} is not built", fix=suggest("", map(str, majors)))
     options = build_options(args, project.versions)
-    with scratch_folder() as folder:
-        builder = local_builder(project, options, progress, workers)
-        packages = with_packages_for_tests(project, choice.packages)
-        built = build(project, packages, folder, options, builder, progress)
-        variants = sorted({variant for wheel in built for variant in wheel.variants})
-        if under and under.torch and variants and not any(map(under.fits, variants)):
-            raise UsageError(f"{under} is not built", fix=suggest("", map(str, variants)))
-        with runs_in_checkout(notes_writes=args.watch) as runs:
+    built: list[BuiltWheel] = []
+    with scratch_folder() as folder, scratch_folder() as of_runs:
+        runs = Runs(of_runs, choice.junit, notes_writes=args.watch)
+        try:
+            builder = local_builder(project, options, progress, workers)
+            packages = with_packages_for_tests(project, choice.packages)
+            built = build(project, packages, folder, options, builder, progress)
+            variants = sorted({variant for wheel in built for variant in wheel.variants})
+            if under and under.torch and variants and not any(map(under.fits, variants)):
+                raise UsageError(f"{under} is not built", fix=suggest("", map(str, variants)))
             outcomes = try_wheels(
                 built, project, options, progress, under=under, suites=suites, runs=runs
             )
-            selected_nothing = runs.selected_nothing(is_narrowed=choice.is_narrowed)
-            return _Tested(built, outcomes, runs.written, selected_nothing)
+            if runs.selected_nothing(is_narrowed=choice.is_narrowed):
+                raise WheelweldError("no test was selected, in any package or variant")
+        except WheelweldError as error:
+            return _Tested(built, [], runs.finish(str(error)), error)
+        return _Tested(built, outcomes, runs.finish())
 
 
 def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Round:
-    built, outcomes, written, selected_nothing = _test(args, progress, workers)
+    built, outcomes, written, error = _test(args, progress, workers)
+    discovered = [file for wheel in built for file in wheel.discovered]
+    if error:  # not raised, or the watcher would take the reports for a save
+        print(inert(f"error: {error}"), file=sys.stderr, flush=True)
+        workers.toolkits.clear()  # damage to one may be the cause
+        return Round("failed", {"ok": False, "error": str(error)}, discovered, written)
     args.refresh = False  # once is enough
     several = len({outcome.python for outcome in outcomes}) > 1
     verdicts = []
@@ -129,10 +138,6 @@ def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Ro
         if outcome.tests != "not run":
             where = f"{outcome.variant} {outcome.python}" if several else outcome.variant
             verdicts.append(f"{outcome.package} {where} {outcome.tests}")
-    discovered = [file for wheel in built for file in wheel.discovered]
-    if selected_nothing:  # not raised, or the watcher would take pytest's reports for a save
-        refusal = {"ok": False, "error": _NOTHING_SELECTED}
-        return Round(_NOTHING_SELECTED, refusal, discovered, written)
     return Round(", ".join(verdicts), _document(outcomes), discovered, written)
 
 

@@ -6,7 +6,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
@@ -14,8 +13,6 @@ from pathlib import Path, PurePosixPath
 
 from wheelweld.config.project import Package
 from wheelweld.environments.cache import cache_folder, entry_name, locked
-from wheelweld.environments.scratch import scratch_folder
-from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
 from wheelweld.memos import cache_key
 from wheelweld.sources.listing import is_built, source_files
@@ -43,17 +40,10 @@ class Runs:
     """The runs of pytest that one command makes. Each has a folder, to talk to our plugin."""
 
     folder: Path
+    junit: Path | None  # the report, should no pytest get as far as to name it
     notes_writes: bool
     _reports: dict[tuple[str, Package], RunReport] = field(default_factory=dict)
     _sources: dict[Package, list[Path]] = field(default_factory=dict)
-
-    @property
-    def written(self) -> list[Path]:
-        """The files that the runs wrote. Unless it `notes_writes`, only the JUnit reports."""
-        lists = (*self.folder.glob("*/written"), *self.folder.glob("*/junit-target"))
-        return [
-            Path(os.fsdecode(name)) for f in lists for name in f.read_bytes().split(b"\0") if name
-        ]
 
     def selected_nothing(self, *, is_narrowed: bool) -> bool:
         """One run may be empty, as a test may be of one package or variant alone."""
@@ -97,13 +87,19 @@ class Runs:
         if report := self._reports.get((label, package)):
             self._reports[label, package] = report._replace(run=run)
 
-    def write_junit(self, error: str = "") -> None:
-        by_target = defaultdict(list)
+    def finish(self, error: str = "") -> list[Path]:
+        """Write the JUnit reports. Returns them, and if it `notes_writes` all that pytest wrote."""
+        by_target: dict[Path, list[RunReport]] = defaultdict(list)
         for report in self._reports.values():
             if (named := report.file.with_name("junit-target")).exists():
                 by_target[Path(os.fsdecode(named.read_bytes()))].append(report)
+        if self.junit and not by_target:
+            by_target[self.junit] = [report for report in self._reports.values() if report.run]
         for target, reports in by_target.items():
             join_reports(reports, target, error)
+        lists = (file.read_bytes().split(b"\0") for file in self.folder.glob("*/written"))
+        noted = (Path(os.fsdecode(name)) for names in lists for name in names if name)
+        return [*by_target, *noted]
 
     def _files(self, package: Package, suffixes: Sequence[str]) -> list[Path]:
         if package not in self._sources:
@@ -126,19 +122,6 @@ def _pytest_cache(package: Package, label: str) -> Path:
     with locked(entry):
         entry.mkdir(exist_ok=True)
     return entry
-
-
-@contextmanager
-def runs_in_checkout(*, notes_writes: bool = False) -> Iterator[Runs]:
-    """The JUnit reports are written when the block ends, with the error that ends it."""
-    with scratch_folder() as folder:
-        runs = Runs(folder, notes_writes)
-        try:
-            yield runs
-        except WheelweldError as error:
-            runs.write_junit(str(error))
-            raise
-        runs.write_junit()
 
 
 def originals_of(

@@ -37,6 +37,12 @@ class Choice:
         """Whether it says which files to collect."""
         return bool(self.tests or self._values_of("--ignore", "--ignore-glob"))
 
+    @property
+    def junit(self) -> Path | None:
+        """The report that the command line asks for."""
+        name = ["", *self._values_of("--junitxml", "--junit-xml")][-1]
+        return self.cwd / os.path.expanduser(os.path.expandvars(name)) if name else None
+
     def _values_of(self, *options: str) -> list[str]:
         return [value for name, value in _long_options(self.pytest_arguments) if name in options]
 

@@ -70,13 +70,15 @@ def join_reports(reports: Sequence[RunReport], target: Path, error: str = "") ->
         case = ElementTree.SubElement(suite, "testcase", classname="wheelweld", name="test")
         ElementTree.SubElement(case, "error", message=error.splitlines()[0]).text = error
         _count(suite)
-    _write_masked(target, root)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # In place, as pytest writes it: the user may have named a link or a device.
+    target.write_text(_masked(root), encoding="utf-8", newline="")
 
 
 def copy_report(source: Path, report: Path) -> None:
     """pytest's holds the tests' output, and the values in their tracebacks."""
     try:
-        _write_masked(report, ElementTree.parse(source).getroot())
+        write_text(report, _masked(ElementTree.parse(source).getroot()))
     except ElementTree.ParseError:  # pytest died while writing it
         write_text(report, mask(source.read_text("utf-8", "replace")))
 
@@ -91,11 +93,11 @@ def _count(suite: ElementTree.Element) -> ElementTree.Element:
 def _write(report: Path, suite: ElementTree.Element) -> None:
     root = ElementTree.Element("testsuites")
     root.append(_count(suite))
-    _write_masked(report, root)
+    write_text(report, _masked(root))
 
 
-def _write_masked(report: Path, root: ElementTree.Element) -> None:
+def _masked(root: ElementTree.Element) -> str:
     for element in root.iter():
         element.text = element.text and mask(element.text)
         element.attrib = {name: mask(value) for name, value in element.attrib.items()}
-    write_text(report, _NOT_XML.sub("?", ElementTree.tostring(root, encoding="unicode")))
+    return _NOT_XML.sub("?", ElementTree.tostring(root, encoding="unicode"))
