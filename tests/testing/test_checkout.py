@@ -86,6 +86,20 @@ def test_a_selection_may_be_empty_under_one_variant_but_not_under_all(sample, tm
         assert "error: no test was selected" in said
 
 
+@slow
+def test_a_pytest_that_does_not_start_under_one_variant_is_in_the_junit_report(sample, tmp_path):
+    files = {
+        "tests/conftest.py": "import os\nassert os.environ['WHEELWELD_CUDA_MAJOR'] == '13'",
+        "tests/test_it.py": "def test(): pass",
+    }
+    project = write(sample("pure"), files)
+    edit(project / "pyproject.toml", "[project]", "[tool.wheelweld]\nper-major = true\n[project]")
+    Wheelweld(tmp_path).run("test", "--junitxml=out.xml", cwd=project, status=1)
+    suites = ElementTree.parse(project / "out.xml").getroot()
+    counts = [(suite.get("name"), suite.get("failures")) for suite in suites]
+    assert counts == [("pure cu12", "1"), ("pure cu13", "0")]
+
+
 SRC_LAYOUT = {
     "src/pure/__init__.py": """
         '''

@@ -18,7 +18,7 @@ from wheelweld.memos import cache_key
 from wheelweld.sources.listing import is_built, source_files
 from wheelweld.testing.junit import RunReport, join_reports
 from wheelweld.testing.programs import CHECKOUT_PLUGIN, INSTALLED_FIRST
-from wheelweld.testing.suites import Suite, SuiteRun
+from wheelweld.testing.suites import WHOLE_SUITE, Suite, SuiteRun
 from wheelweld.testing.testbed import Testbed, Trial, files_of
 from wheelweld.wheels import member_digests, modules_in
 
@@ -89,17 +89,20 @@ class Runs:
 
     def finish(self, error: str = "") -> list[Path]:
         """Write the JUnit reports. Returns them, and if it `notes_writes` all that pytest wrote."""
-        by_target: dict[Path, list[RunReport]] = defaultdict(list)
-        for report in self._reports.values():
-            if (named := report.file.with_name("junit-target")).exists():
-                by_target[Path(os.fsdecode(named.read_bytes()))].append(report)
-        if self.junit and not by_target:
-            by_target[self.junit] = [report for report in self._reports.values() if report.run]
-        for target, reports in by_target.items():
+        named = {key: _junit_target(report) for key, report in self._reports.items()}
+        targets = {target for target in named.values() if target} or {*filter(None, [self.junit])}
+        for target in targets:
+            # A pytest that fails as it starts, as in a conftest.py, names no report.
+            reports = [
+                report
+                for key, report in self._reports.items()
+                if named[key] == target
+                or (not named[key] and report.run and WHOLE_SUITE in report.run.tests)
+            ]
             join_reports(reports, target, error)
         lists = (file.read_bytes().split(b"\0") for file in self.folder.glob("*/written"))
         noted = (Path(os.fsdecode(name)) for names in lists for name in names if name)
-        return [*by_target, *noted]
+        return [*targets, *noted]
 
     def _files(self, package: Package, suffixes: Sequence[str]) -> list[Path]:
         if package not in self._sources:
@@ -114,6 +117,11 @@ class Runs:
             for name, file in originals_of(members, package, self._files(package, [".py"])):
                 found[str(site / name)] = str(file)
         return found
+
+
+def _junit_target(report: RunReport) -> Path | None:
+    named = report.file.with_name("junit-target")
+    return Path(os.fsdecode(named.read_bytes())) if named.exists() else None
 
 
 def _pytest_cache(package: Package, label: str) -> Path:
