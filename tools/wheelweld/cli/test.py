@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +28,7 @@ from wheelweld.testing.choosing import choose_tests, verbosity_of
 from wheelweld.testing.flow import PackageOutcome, try_wheels
 
 _HEADER = ("package", "python", "major", "torch", "bindings", "modules", "tests")
+_NOTHING_SELECTED = "no test was selected, in any package or variant"
 
 
 class _Tested(NamedTuple):
@@ -117,10 +119,13 @@ def _test(args: argparse.Namespace, progress: Progress, workers: Workers | None 
             outcomes = try_wheels(
                 built, project, options, progress, under=under, suites=suites, runs=runs
             )
-            if runs.selected_nothing(is_narrowed=choice.is_narrowed):
-                raise WheelweldError("no test was selected, in any package or variant")
         except WheelweldError as error:
             return _Tested(built, [], runs.finish(str(error)), error)
+        has_run = any(outcome.tests != "not run" for outcome in outcomes)
+        if has_run and runs.selected_nothing(is_narrowed=choice.is_narrowed):
+            print(f"error: {_NOTHING_SELECTED}", file=sys.stderr)
+            failed = [o if o.tests == "not run" else replace(o, tests="failed") for o in outcomes]
+            return _Tested(built, failed, runs.finish(_NOTHING_SELECTED))
         return _Tested(built, outcomes, runs.finish())
 
 
