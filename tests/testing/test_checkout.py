@@ -64,6 +64,87 @@ def test_a_workspace_is_tested_as_by_one_pytest(workspace, tmp_path):
     assert (done.stdout, done.stderr.splitlines()[1][:8]) == ("", "1 passed")
 
 
+ONLY_13 = """
+import os, pytest
+
+if os.environ["WHEELWELD_CUDA_MAJOR"] == "12":
+    pytest.skip(allow_module_level=True)
+
+def test_it(): pass
+"""
+
+
+@slow
+def test_a_selection_may_be_empty_under_one_variant_but_not_under_all(sample, tmp_path):
+    project = write(sample("pure"), {"tests/test_it.py": ONLY_13, "tests/test_empty.py": ""})
+    edit(project / "pyproject.toml", "[project]", "[tool.wheelweld]\nper-major = true\n[project]")
+    wheelweld = Wheelweld(tmp_path)
+    done = wheelweld.run("test", "tests/test_it.py", "--json", cwd=project)
+    assert [one["tests"] for one in json.loads(done.stdout)["results"]] == ["skipped", "passed"]
+    for selection in ("-kmisspelt", "tests/test_empty.py", "--ignore=tests/test_it.py"):
+        said = wheelweld.run("test", selection, cwd=project, status=1).stderr
+        assert "error: no test was selected" in said
+
+
+@slow
+def test_a_pytest_that_does_not_start_under_one_variant_is_in_the_junit_report(sample, tmp_path):
+    files = {
+        "tests/conftest.py": "import os\nassert os.environ['WHEELWELD_CUDA_MAJOR'] == '13'",
+        "tests/test_it.py": "def test(): pass",
+    }
+    project = write(sample("pure"), files)
+    edit(project / "pyproject.toml", "[project]", "[tool.wheelweld]\nper-major = true\n[project]")
+    Wheelweld(tmp_path).run("test", "--junitxml=out.xml", cwd=project, status=1)
+    suites = ElementTree.parse(project / "out.xml").getroot()
+    counts = [(suite.get("name"), suite.get("failures")) for suite in suites]
+    assert counts == [("pure cu12", "1"), ("pure cu13", "0")]
+
+
+SRC_LAYOUT = {
+    "src/pure/__init__.py": """
+        '''
+        >>> "site-packages" in __file__
+        True
+        '''
+        """,
+    "src/unshipped.py": "",
+    "helpers/helper.py": "",
+    "tests/a/test_it.py": """
+        import helper, pure
+        def test(): assert "site-packages" in pure.__file__
+        """,
+    "tests/b/test_it.py": """
+        import importlib.util
+        def test(): assert not importlib.util.find_spec("unshipped")
+        """,
+    "pytest.ini": "[pytest]\naddopts = --import-mode=importlib\npythonpath = src helpers",
+}
+
+
+@slow
+def test_pytests_settings_hold_and_yet_the_wheel_is_what_is_tested(sample, tmp_path):
+    project, wheelweld = write(sample("pure"), SRC_LAYOUT), Wheelweld(tmp_path)
+    (project / "pure.py").unlink()
+
+    def test(*arguments, status=0):
+        return wheelweld.run("test", "--cuda=13", *arguments, cwd=project, status=status).stderr
+
+    assert "= 2 passed in" in test()
+    doctests = "--doctest-modules", "src/pure"
+    assert "imported pure from its source" in test(*doctests, status=1)
+    assert "= 1 passed in" in test(*doctests, "--import-mode=prepend")
+    assert "import file mismatch" in test("--import-mode=prepend", status=1)  # two of one name
+
+
+@slow
+def test_a_package_whose_asserts_pytest_rewrites_is_the_installed_one(sample, tmp_path):
+    files = {
+        "conftest.py": "import pytest\npytest.register_assert_rewrite('pure')",
+        "tests/test_it.py": "def test(): assert 'site-packages' in __import__('pure').__file__",
+    }
+    Wheelweld(tmp_path).run("test", "--cuda=13", cwd=write(sample("pure"), files))
+
+
 FIXTURE = """
 import ctypes, os, pathlib
 
@@ -90,6 +171,12 @@ def test_test_setup_builds_the_fixtures_under_each_major(sample, tmp_path):
     assert "\ntests/test_it.py:5: AssertionError" in said
     assert "FAILED tests/test_it.py::test_fixture - " in said
 
+    write(project, {"tests/test_skip.py": "import pytest\ndef test(): pytest.skip()"})
+    arguments = "--under=12", "--rootdir=.", "--junitxml=out.xml"
+    said = wheelweld.run("test", *arguments, cwd=project, status=1).stderr
+    assert "FAILED tests/test_it.py::test_fixture - " in said
+    assert next(ElementTree.parse(project / "out.xml").iter("skipped")).text.startswith("tests/")
+
     write(project, {"tests/fixture.c": "#error broken"})
     said = wheelweld.run("test", "--under=12", cwd=project, status=1).stderr
     assert re.search(r"(?s)test-setup exited with status 2 under cu12:.*#error broken", said)
@@ -106,6 +193,25 @@ def test_what_a_round_writes_does_not_start_the_next(sample, tmp_path):
         assert rounds.line().startswith("round 2, tests/test_it.py: pure cu13 failed")
         with pytest.raises(queue.Empty):
             rounds.line(timeout=3)
+
+
+@slow
+def test_a_round_that_ends_in_an_error_reports_it_and_waits(sample, tmp_path):
+    files = {"pure.py": "1 / 0", "tests/test_it.py": "def test(): pass", "out.xml": "<earlier/>"}
+    project = write(sample("pure"), files)
+    arguments = "test", "--cuda=13", "--junit-xml", "out.xml"
+    with watching(Wheelweld(tmp_path), *arguments, cwd=project) as rounds:
+        assert rounds.line().startswith("round 1: failed")
+        (error,) = ElementTree.parse(project / "out.xml").iter("error")
+        assert "ZeroDivisionError" in error.text
+        with pytest.raises(queue.Empty):
+            rounds.line(timeout=3)
+
+
+def test_the_junit_report_is_written_through_a_link(tmp_path):
+    (tmp_path / "link.xml").symlink_to("out.xml")
+    join_reports([], tmp_path / "link.xml")
+    assert ElementTree.parse(tmp_path / "out.xml").getroot().tag == "testsuites"
 
 
 def test_an_installed_file_is_traced_to_the_checkouts(tmp_path):

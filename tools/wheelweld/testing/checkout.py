@@ -6,7 +6,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
@@ -14,14 +13,12 @@ from pathlib import Path, PurePosixPath
 
 from wheelweld.config.project import Package
 from wheelweld.environments.cache import cache_folder, entry_name, locked
-from wheelweld.environments.scratch import scratch_folder
-from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
 from wheelweld.memos import cache_key
 from wheelweld.sources.listing import is_built, source_files
 from wheelweld.testing.junit import RunReport, join_reports
 from wheelweld.testing.programs import CHECKOUT_PLUGIN, INSTALLED_FIRST
-from wheelweld.testing.suites import Suite, SuiteRun
+from wheelweld.testing.suites import WHOLE_SUITE, Suite, SuiteRun
 from wheelweld.testing.testbed import Testbed, Trial, files_of
 from wheelweld.wheels import member_digests, modules_in
 
@@ -30,7 +27,7 @@ _FOLDER_OF_VARIANT = re.compile(r"\.cu\d+[^/]*(?=/)")
 
 
 def prefer_installed(testbed: Testbed, trial: Trial) -> None:
-    """The user stands in the checkout, where Python would find the source with nothing compiled."""
+    """Python and pytest put folders of the checkout first on sys.path, with nothing compiled."""
     modules = {m for wheel in trial.wheels.values() for m in modules_in(wheel, trial.variant)}
     outermost = sorted(m for m in modules if m.rpartition(".")[0] not in modules)
     helper = testbed.add_helper(INSTALLED_FIRST)
@@ -43,17 +40,16 @@ class Runs:
     """The runs of pytest that one command makes. Each has a folder, to talk to our plugin."""
 
     folder: Path
+    junit: Path | None  # the report, should no pytest get as far as to name it
     notes_writes: bool
     _reports: dict[tuple[str, Package], RunReport] = field(default_factory=dict)
     _sources: dict[Package, list[Path]] = field(default_factory=dict)
 
-    @property
-    def written(self) -> list[Path]:
-        """The files that the runs wrote. Unless it `notes_writes`, only the JUnit reports."""
-        lists = (*self.folder.glob("*/written"), *self.folder.glob("*/junit-target"))
-        return [
-            Path(os.fsdecode(name)) for f in lists for name in f.read_bytes().split(b"\0") if name
-        ]
+    def selected_nothing(self, *, is_narrowed: bool) -> bool:
+        """One run may be empty, as a test may be of one package or variant alone."""
+        runs = [report.run for report in self._reports.values() if report.run]
+        is_narrowed = is_narrowed or any(run.has_deselected for run in runs)
+        return is_narrowed and all(run.is_empty for run in runs)
 
     def prepare(
         self, suite: Suite, testbed: Testbed, trial: Trial, label: str, later: Sequence[Package]
@@ -91,13 +87,22 @@ class Runs:
         if report := self._reports.get((label, package)):
             self._reports[label, package] = report._replace(run=run)
 
-    def write_junit(self, error: str = "") -> None:
-        by_target = defaultdict(list)
-        for report in self._reports.values():
-            if (named := report.file.with_name("junit-target")).exists():
-                by_target[Path(os.fsdecode(named.read_bytes()))].append(report)
-        for target, reports in by_target.items():
+    def finish(self, error: str = "") -> list[Path]:
+        """Write the JUnit reports. Returns them, and if it `notes_writes` all that pytest wrote."""
+        named = {key: _junit_target(report) for key, report in self._reports.items()}
+        targets = {target for target in named.values() if target} or {*filter(None, [self.junit])}
+        for target in targets:
+            # A pytest that fails as it starts, as in a conftest.py, names no report.
+            reports = [
+                report
+                for key, report in self._reports.items()
+                if named[key] == target
+                or (not named[key] and report.run and WHOLE_SUITE in report.run.tests)
+            ]
             join_reports(reports, target, error)
+        lists = (file.read_bytes().split(b"\0") for file in self.folder.glob("*/written"))
+        noted = (Path(os.fsdecode(name)) for names in lists for name in names if name)
+        return [*targets, *noted]
 
     def _files(self, package: Package, suffixes: Sequence[str]) -> list[Path]:
         if package not in self._sources:
@@ -114,25 +119,17 @@ class Runs:
         return found
 
 
+def _junit_target(report: RunReport) -> Path | None:
+    named = report.file.with_name("junit-target")
+    return Path(os.fsdecode(named.read_bytes())) if named.exists() else None
+
+
 def _pytest_cache(package: Package, label: str) -> Path:
     """For --last-failed and its like, which must not depend on the packages that are named."""
     entry = cache_folder("testbeds") / entry_name(f"pytest-{label}-{cache_key(package.path)[:8]}")
     with locked(entry):
         entry.mkdir(exist_ok=True)
     return entry
-
-
-@contextmanager
-def runs_in_checkout(*, notes_writes: bool = False) -> Iterator[Runs]:
-    """The JUnit reports are written when the block ends, with the error that ends it."""
-    with scratch_folder() as folder:
-        runs = Runs(folder, notes_writes)
-        try:
-            yield runs
-        except WheelweldError as error:
-            runs.write_junit(str(error))
-            raise
-        runs.write_junit()
 
 
 def originals_of(

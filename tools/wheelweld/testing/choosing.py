@@ -32,15 +32,35 @@ class Choice:
     def suites(self) -> dict[Package, Suite]:
         return {package: self._suite(package) for package in self.packages}
 
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether it says which files to collect."""
+        return bool(self.tests or self._values_of("--ignore", "--ignore-glob"))
+
+    @property
+    def junit(self) -> Path | None:
+        """The report that the command line asks for."""
+        name = ["", *self._values_of("--junitxml", "--junit-xml")][-1]
+        return self.cwd / os.path.expanduser(os.path.expandvars(name)) if name else None
+
+    def _values_of(self, *options: str) -> list[str]:
+        return [value for name, value in _long_options(self.pytest_arguments) if name in options]
+
     def _suite(self, package: Package) -> Suite:
         suite = suite_of(package, tests=self.tests.get(package.path, ()))
-        if not suite.paths:
-            return suite
+        paths = suite.paths
+        if package.path not in self.tests:  # pytest ignores no path that it is given
+            ignored = [(self.cwd / name).resolve() for name in self._values_of("--ignore")]
+            paths = [p for p in paths if not any(map(Path(p).resolve().is_relative_to, ignored))]
+        if not paths:
+            return Suite(package.name)
         # pytest can print a test's ID only if the test is under its rootdir.
-        files = (path.partition("::")[0] for path in suite.paths)
+        files = (path.partition("::")[0] for path in paths)
         rootdir = Path(os.path.commonpath([package.path, *map(os.path.normpath, files)]))
+        for name in self._values_of("--rootdir"):
+            rootdir = (self.cwd / os.path.expandvars(name)).resolve()
         arguments = list(_deselecting_from(rootdir, self.pytest_arguments, self.cwd))
-        return replace(suite, rootdir=rootdir, arguments=arguments, cwd=self.cwd)
+        return replace(suite, rootdir=rootdir, paths=paths, arguments=arguments, cwd=self.cwd)
 
 
 def choose_tests(arguments: Sequence[str], quoted: Sequence[str], cwd: Path) -> Choice:
@@ -70,6 +90,7 @@ def choose_tests(arguments: Sequence[str], quoted: Sequence[str], cwd: Path) -> 
     for argument, is_positional in _read(quoted, cwd):
         if not (is_positional and take_test(argument)):
             for_pytest.append(argument)
+    for_pytest = [argument for argument in for_pytest if argument != "--"]  # options come after it
     project, chosen = select_packages([*packages, *map(str, tests)], cwd)
     if project.root in tests:  # a package at the top, whose folder stands for all of them
         named = select_packages(packages, cwd)[1] if packages else ()
@@ -82,6 +103,14 @@ def verbosity_of(arguments: Sequence[str]) -> int:
     flags = "".join(filter(_SHORT_FLAGS.fullmatch, arguments))
     more = flags.count("v") + arguments.count("--verbose")
     return more - flags.count("q") - arguments.count("--quiet")
+
+
+def _long_options(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each with what would be its value, in either spelling."""
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if argument.startswith("--"):
+            name, equals, value = argument.partition("=")
+            yield name, value if equals else following
 
 
 def _read(arguments: Sequence[str], cwd: Path) -> Iterator[tuple[str, bool]]:
@@ -114,7 +143,10 @@ def _deselecting_from(rootdir: Path, arguments: Sequence[str], cwd: Path) -> Ite
         value = argument.removeprefix("--deselect=")
         name, colons, inner = value.partition("::")
         if (value != argument or before == "--deselect") and os.path.exists(cwd / name):
-            moved = Path(os.path.relpath((cwd / name).resolve(), rootdir)).as_posix()
+            path = (cwd / name).resolve()
+            moved = Path(os.path.relpath(path, rootdir)).as_posix()
+            if path.is_dir():  # pytest compares the starts of strings
+                moved = "" if rootdir.is_relative_to(path) else f"{moved}/"
             yield f"{argument.removesuffix(value)}{moved}{colons}{inner}"
         else:
             yield argument
