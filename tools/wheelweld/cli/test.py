@@ -18,9 +18,9 @@ from wheelweld.building.results import BuiltWheel
 from wheelweld.cli.github import step_summary
 from wheelweld.cli.options import add_build_options, build_options
 from wheelweld.cli.report import print_json
-from wheelweld.cli.watch import Round, Selection, watch
+from wheelweld.cli.watch import Round, Selection, failed_round, watch
 from wheelweld.config.requirements import with_packages_for_tests
-from wheelweld.console import Progress, format_table, inert, stderr_progress
+from wheelweld.console import Progress, format_table, stderr_progress
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import UsageError, WheelweldError, suggest
 from wheelweld.testing.checkout import Runs
@@ -133,9 +133,7 @@ def _round(args: argparse.Namespace, progress: Progress, workers: Workers) -> Ro
     built, outcomes, written, error = _test(args, progress, workers)
     discovered = [file for wheel in built for file in wheel.discovered]
     if error:  # not raised, or the watcher would take the reports for a save
-        print(inert(f"error: {error}"), file=sys.stderr, flush=True)
-        workers.toolkits.clear()  # damage to one may be the cause
-        return Round("failed", {"ok": False, "error": str(error)}, discovered, written)
+        return failed_round(error, workers)._replace(discovered=discovered, written=written)
     args.refresh = False  # once is enough
     several = len({outcome.python for outcome in outcomes}) > 1
     verdicts = []

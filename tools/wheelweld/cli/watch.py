@@ -54,9 +54,7 @@ def watch(
                 is_shown = verbosity > 0 or not saved
                 done = work(stderr_progress(verbosity) if is_shown else Progress(), workers)
             except (WheelweldError, OSError) as error:
-                print(inert(f"error: {error}"), file=sys.stderr, flush=True)
-                workers.toolkits.clear()  # damage to one may be the cause
-                done = Round("failed", {"ok": False, "error": str(error)})
+                done = failed_round(error, workers)
             watcher.follow_also(done.discovered)
             watcher.ignore(done.written)
             seconds = time.monotonic() - started
@@ -66,6 +64,12 @@ def watch(
             finish_with_cache(Progress(), but=KINDS, trusting=workers.toolkits)
             workers.toolkits.clear()
             saved = watcher.wait()
+
+
+def failed_round(error: Exception, workers: Workers) -> Round:
+    print(inert(f"error: {error}"), file=sys.stderr, flush=True)
+    workers.toolkits.clear()  # damage to one may be the cause
+    return Round("failed", {"ok": False, "error": str(error)})
 
 
 def _cause(saved: Sequence[Path]) -> str:
