@@ -8,6 +8,7 @@ from pathlib import Path
 
 from merge_wheels import Variant
 from wheelweld.config.project import Package
+from wheelweld.config.tested_paths import tested_paths
 from wheelweld.sources.components import builds_per_major, suffix_of
 from wheelweld.sources.listing import SOURCE_SUFFIXES, is_built
 
@@ -65,7 +66,7 @@ def uses_bindings(package: Package, files: Iterable[Path], *, to_build: bool = T
 
 
 def tests_import_bindings(package: Package) -> bool:
-    paths = [package.path / name for name in package.settings.test_paths or ["tests"]]
+    paths = tested_paths(package)
     folders = [*(path.rglob("*.py") for path in paths), filter(Path.is_file, paths)]
     return imports_bindings(file for files in folders for file in files)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from wheelweld import memos, process
 from wheelweld.config.project import Package
+from wheelweld.config.tested_paths import tested_paths
 from wheelweld.console import Output, Progress
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError
@@ -71,7 +72,7 @@ def _command(setup: str | tuple[str, ...], search_path: str) -> list[str]:
 
 def _components(package: Package, files: Iterable[Path]) -> frozenset[str]:
     """The package's own, and those that its tests' sources use."""
-    tests = [(package.path / name).resolve() for name in package.settings.test_paths or ["tests"]]
+    tests = [path.resolve() for path in tested_paths(package)]
     compiled = (file for file in files if file.suffix in SOURCE_SUFFIXES)
     sources = [file for file in compiled if any(map(file.is_relative_to, tests))]
     used = components_used_by(file.read_text("utf-8", "replace") for file in sources)

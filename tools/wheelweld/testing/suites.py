@@ -11,6 +11,7 @@ from typing import NamedTuple
 from wheelweld import process
 from wheelweld.config.project import Package
 from wheelweld.config.settings import key_error
+from wheelweld.config.tested_paths import tested_paths
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.errors import WheelweldError
 from wheelweld.files import write_text
@@ -80,7 +81,7 @@ class SuiteRun:
 
 def suite_of(package: Package, arguments: Sequence[str] = (), tests: Sequence[str] = ()) -> Suite:
     """The package's own tests, or `tests` by absolute path or ID. `arguments` go to pytest."""
-    if not (paths := tests or [*map(str, _test_paths(package))]):
+    if not (paths := tests or [*map(str, _existing_paths(package))]):
         return Suite(package.name)
     return Suite(package.name, arguments, package=package, rootdir=package.path, paths=paths)
 
@@ -157,10 +158,8 @@ def _read_events(suite: Suite, status: int, folder: Path) -> SuiteRun:
     )
 
 
-def _test_paths(package: Package) -> list[Path]:
-    if package.settings.test_paths is None:
-        return [path for path in [package.path / "tests"] if path.exists()]
-    for name in package.settings.test_paths:
+def _existing_paths(package: Package) -> list[Path]:
+    for name in package.settings.test_paths or ():
         if not (package.path / name).exists():
             raise key_error(package.pyproject_file, "test-paths", f"there is no '{name}' to test")
-    return [package.path / name for name in package.settings.test_paths]
+    return tested_paths(package)
