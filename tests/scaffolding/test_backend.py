@@ -208,6 +208,18 @@ def test_an_editable_install_refuses_the_bindings_of_another_major(package):
     assert "for CUDA 13, and is installed beside cuda_bindings-12.9.4:" in run("import probe")
 
 
+@pytest.mark.filterwarnings("ignore:Editable installation")
+@pytest.mark.tier("slow")
+def test_an_editable_install_refuses_an_environment_of_another_major_unless_asked_for(package):
+    run, site = editable(package, 13, local=False), package.parent / "site-13"
+    write(site, {"torch/version.py": "cuda = '12.8'"})
+    assert "for CUDA 13, and is installed beside a torch for CUDA 12:" in run("import probe")
+    (site / "cuda_toolkit-13.5.1.dist-info").mkdir()
+    assert run("import probe") == ""
+    (site / "cuda_toolkit-13.5.1.dist-info").rmdir()
+    assert editable(package, 13)("import probe") == ""
+
+
 def test_the_metadata_has_the_bindings_and_compiles_nothing(package, tmp_path):
     edit(package / "probe.c", "#include <cuda.h>", "#error compiled")
     (tmp_path / "out").mkdir()

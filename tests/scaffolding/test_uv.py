@@ -10,12 +10,19 @@ from uv import find_uv_bin
 
 from support.adopted import init
 from support.projects import copy_project, edit, write
+from support.wheels import make_wheel
 from wheelweld.scaffolding import backend
 
 VERSIONS = "cuda:\n  12: {toolkit: 12.9.1}\n  13: {toolkit: 13.5.1}"
 MAJORS = (
     "import native, importlib.metadata as m; print(native.MAJOR, m.version('cuda-bindings')[:2])"
 )
+EXTRAS = """[project.optional-dependencies]
+cu12 = ["cuda-bindings==12.9.*"]
+cu13 = ["cuda-bindings==13.*"]
+[tool.uv]
+conflicts = [[{extra = "cu12"}, {extra = "cu13"}]]
+[dependency-groups]"""
 
 
 @pytest.fixture
@@ -51,32 +58,93 @@ def test_uv_locks_either_major_and_builds_for_it(workspace):
 
 @pytest.mark.tier("slow")
 def test_of_a_lock_with_both_majors_the_extra_decides(workspace):
-    extras = """[project.optional-dependencies]
-cu12 = ["cuda-bindings==12.9.*"]
-cu13 = ["cuda-bindings==13.*"]
-[tool.uv]
-conflicts = [[{extra = "cu12"}, {extra = "cu13"}]]
-[dependency-groups]"""
-    edit(workspace / "pyproject.toml", "[dependency-groups]", extras)
+    edit(workspace / "pyproject.toml", "[dependency-groups]", EXTRAS)
     assert init(workspace) == 0
     assert uv(workspace, "run", "--extra=cu12", "python", "-c", MAJORS) == "12 12"
 
 
+@pytest.mark.tier("slow")
+def test_an_environment_for_each_major_gets_its_own_build(workspace):
+    edit(workspace / "pyproject.toml", "[dependency-groups]", EXTRAS)
+    assert init(workspace) == 0
+    uv(workspace, "lock")
+    for major in (12, 13, 12):
+        command = ("run", f"--extra=cu{major}", "python", "-c", MAJORS)
+        assert uv(workspace, *command, UV_PROJECT_ENVIRONMENT=f".{major}") == f"{major} {major}"
+
+
+@pytest.mark.tier("slow")
+@pytest.mark.oldest
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what uv has open")
+def test_uv_pip_builds_for_the_environment_that_it_installs_into(workspace):
+    assert init(workspace) == 0
+    for name, major in {".venv": 13, "other": 12}.items():
+        uv(workspace, "venv", name)
+        uv(workspace, "pip", "install", "-p", name, f"cuda-bindings=={major}.*")
+    uv(workspace, "pip", "install", "-p", "other", "-e", "libs/native")
+    built = subprocess.check_output([workspace / "other/bin/python", "-c", MAJORS], text=True)
+    assert built.strip() == "12 12"
+
+
 @pytest.mark.parametrize(
-    ("locked", "arguments", "expected"),
+    ("locked", "expected"),
     [
-        ("six 1.0", "sync", None),
-        ("cuda-bindings 13.5.1, cuda-bindings 13.4.0, torch 2.9.0+cu128", "sync", (13, 4)),
-        ("torch 2.9.0+cu128", "sync", (12,)),
-        ("cuda-bindings 12.9.4, cuda-bindings 13.0.3", "sync --group cuda12", (12, 9)),
-        ("cuda-bindings 12.9.4, cuda-bindings 13.0.3", "sync", None),
-        ("cuda-bindings 14.0.0", "sync", None),
+        ("six 1.0", None),
+        ("cuda-bindings 13.5.1, cuda-bindings 13.4.0, torch 2.9.0+cu130", (13, 4)),
+        ("torch 2.9.0+cu128", (12,)),
+        ("torch 2.8.0, nvidia-cuda-runtime-cu12 12.8.90", (12,)),
+        ("cuda-bindings 14.0.0", None),
     ],
 )
-def test_the_locked_release(monkeypatch, locked, arguments, expected):
-    monkeypatch.setattr(backend, "_frontend_arguments", arguments.split)
+def test_the_locked_release(locked, expected):
     packages = [dict(zip(("name", "version"), p.split(), strict=True)) for p in locked.split(",")]
     assert backend._locked_release({"package": packages}, {"12": {}, "13": {}}) == expected
+
+
+@pytest.fixture(scope="module")
+def both_majors(tmp_path_factory):
+    root = tmp_path_factory.mktemp("both majors")
+    for release in ("cuda-bindings 12.9.4", "cuda-bindings 13.4.0", "torch 2.9.0+cu128"):
+        name, version = release.split()
+        make_wheel(root / "wheels", {}, name=name, version=version)
+    pyproject = """
+        [project]
+        name = "top"
+        version = "0"
+        [project.optional-dependencies]
+        by-marker = ["cuda-bindings<13; os_name!='java'", "cuda-bindings>13; os_name=='java'"]
+        [dependency-groups]
+        old = ["cuda-bindings<13"]
+        new = ["cuda-bindings>13"]
+        torch = ["torch"]
+        [tool.uv]
+        default-groups = ["old"]
+        conflicts = [[{group = "old"}, {group = "new"}, {extra = "by-marker"}]]
+    """
+    write(root, {"pyproject.toml": pyproject})
+    uv(root, "lock", "--no-index", "--find-links=wheels")
+    return root
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("sync", (12, 9)),
+        ("sync --no-group old --group=new", (13, 4)),
+        ("sync --no-default-groups --extra by-marker", (12, 9)),
+        ("sync --only-group torch", (12,)),
+        ("sync --no-group old --group new --group torch", (13, 4)),
+        ("sync --no-default-groups", None),
+        ("run --only-group new python cu12.py --group its-own", (13, 4)),
+    ],
+)
+def test_of_several_locked_majors_uv_says_which(both_majors, monkeypatch, arguments, expected):
+    monkeypatch.setenv("UV", find_uv_bin())
+    monkeypatch.setattr(backend, "_frontend", lambda entry: both_majors)
+    monkeypatch.setattr(backend, "_frontend_arguments", arguments.split)
+    lock = tomllib.loads((both_majors / "uv.lock").read_text())
+    assert backend._locked_release(lock, {"12": {}, "13": {}}) == expected
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ import sysconfig
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -51,6 +51,11 @@ _TOOLKIT_PROJECT = re.compile(
 )
 _BINARY = r".*\.(so(\.\d+)*|pyd|dll|cubin|fatbin|ptx)"
 _UV_PROJECT_COMMANDS = ("add", "export", "lock", "remove", "run", "sync", "tree", "version")
+# With these, uv's commands choose a part of the lock.
+_UV_SELECTION = re.compile(
+    r"(?<!\S)--(?:(?:no-|only-)?(?:extra|group)|package)[ =][\w.-]+|"
+    r"(?<!\S)--(?:all-(?:extras|groups|packages)|no-default-groups|(?:no-|only-)?dev)(?!\S)"
+)
 _Settings = dict[str, Any] | None
 
 
@@ -121,6 +126,9 @@ class _Build:
             self.toolkit, declared = None, ""
         wanted = asked or (str(locked[0]) if locked else _default_major(majors, kind))
         self.major = declared.partition(".")[0] or wanted
+        # Unless a variable chose it, the major is meant to be the environment's.
+        follows_environment = not asked and (self.is_locked or not declared)
+        self.rivals = [m for m in majors if m != self.major] if follows_environment else []
         if asked and asked != self.major:
             cause = f"{_MAJOR_VARIABLE} is {asked}, but {self.toolkit} is CUDA {declared}"
             _fail(cause, f"unset {_MAJOR_VARIABLE}")
@@ -262,8 +270,10 @@ class _Build:
         with zipfile.ZipFile(wheel) as archive:
             installed = [name for name in archive.namelist() if re.fullmatch(_BINARY, name)]
         module = f"_wheelweld_editable_{wheel.name.partition('-')[0].replace('.', '_')}"
-        facts = os.path.realpath("."), self.major, self.uses_bindings, [*built], installed
-        lines = ["from __future__ import annotations", inspect.getsource(_keep_to_major)]
+        choice = self.major, self.uses_bindings, self.rivals
+        facts = os.path.realpath("."), *choice, [*built], installed
+        lines = ["from __future__ import annotations"]
+        lines += map(inspect.getsource, (_majors_in, _keep_to_major))
         lines += [f"_keep_to_major(__file__, *{facts!a})", ""]
         return {
             f"{module}.pth": f"import {module}\n".encode(),
@@ -395,33 +405,61 @@ def _uv_lock(kind: str) -> dict[str, Any] | None:
     return {} if kind == "editable" else None
 
 
+def _frontend(entry: str) -> Path:
+    """What Linux tells of the process that has called this hook."""
+    return Path(f"/proc/{os.getppid()}", entry)
+
+
 def _frontend_arguments() -> list[str]:
     """uv tells a backend neither its command nor the extras. Empty where the system does not."""
     with suppress(OSError):
-        return os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes()).split("\0")[1:]
+        return os.fsdecode(_frontend("cmdline").read_bytes()).split("\0")[1:]
     return []
 
 
 def _locked_release(lock: dict[str, Any], majors: dict[str, Any]) -> tuple[int, ...] | None:
     """The oldest (major, minor) of the locked bindings, or else the major of its toolkit or torch.
 
-    Conflicting extras can lock several majors. Then an argument such as `--extra cu12` decides.
+    Extras, groups and markers can lock several majors. Then what uv is about to install decides.
     """
     patterns = {
         "cuda-bindings": r"^(\d+)\.(\d+)",
         "cuda-toolkit": r"^(\d+)",
         "torch": r"\+cu(\d\d)",
+        # PyPI's torch has no major in its version, and requires one of these.
+        "nvidia-cuda-runtime": r"^(\d+)",
+        "nvidia-cuda-runtime-cu12": r"^(\d+)",
     }
-    for name, pattern in patterns.items():
-        versions = (p.get("version", "") for p in lock.get("package", []) if p["name"] == name)
-        matches = [match for version in versions if (match := re.search(pattern, version))]
-        matches = [match for match in matches if match[1] in majors]
-        if len({match[1] for match in matches}) > 1:
-            named = re.findall(r"\bcu(?:da)?-?(\d\d)", " ".join(_frontend_arguments()))
-            matches = [match for match in matches if match[1] in named[:1]]
-        if matches:
-            return min(tuple(map(int, match.groups())) for match in matches)
-    return None
+
+    def releases(pins: list[tuple[str, str]]) -> Iterator[tuple[int, ...]]:
+        for wanted, pattern in patterns.items():
+            matches = (re.search(pattern, version) for name, version in pins if name == wanted)
+            yield from sorted(tuple(map(int, m.groups())) for m in matches if m and m[1] in majors)
+
+    pins = [(package["name"], package.get("version", "")) for package in lock.get("package", [])]
+    if len({release[0] for release in releases(pins)}) > 1:
+        pins = _pins_to_install()
+    return next(releases(pins), None)
+
+
+def _pins_to_install() -> list[tuple[str, str]]:
+    """The names and versions that the running uv command takes from the lock. Empty if unknown."""
+    arguments = _frontend_arguments()
+    selection = [option.replace(" ", "=") for option in _UV_SELECTION.findall(" ".join(arguments))]
+    project = re.findall(r"--project[=\0]([^\0]+)", "\0".join(arguments))[:1]
+    folder = _frontend("cwd") if arguments else None
+    command = [os.environ["UV"], "sync", "--frozen", "--dry-run", "--offline", "--color=never"]
+    command += [f"--python={sys.executable}", *(f"--project={path}" for path in project)]
+    with tempfile.TemporaryDirectory() as scratch:
+        env = os.environ | {"UV_PROJECT_ENVIRONMENT": os.path.join(scratch, "empty")}
+        env.pop("UV_LOCKED", None)  # which rules out --frozen
+        # The last options may be those of the program that `uv run` runs.
+        for count in range(len(selection), -1, -1):
+            argv = [*command, *selection[:count]]
+            plan = subprocess.run(argv, cwd=folder, env=env, capture_output=True, check=False)
+            if plan.returncode == 0:
+                return re.findall(r"^ \+ ([\w.-]+)==(\S+)", os.fsdecode(plan.stderr), re.M)
+    return []
 
 
 def _fitting_bindings(entry: dict[str, Any], locked: tuple[int, ...]) -> dict[str, Any]:
@@ -437,24 +475,46 @@ def _fitting_bindings(entry: dict[str, Any], locked: tuple[int, ...]) -> dict[st
 
 def _default_major(majors: dict[str, Any], kind: str) -> str:
     """That of the environment to install into, or else the newest."""
-    # pip builds with that environment's Python. uv does not, but finds it in one of these ways.
-    prefixes = [Path(sys.prefix)]
-    if kind == "editable":
-        active = (Path(folder).parent for folder in os.get_exec_path())
-        nearby = (folder / ".venv" for folder in (Path.cwd(), *Path.cwd().parents))
-        prefixes += [path for path in (*active, *nearby) if (path / "pyvenv.cfg").is_file()]
-    found = (major for prefix in prefixes for major in _majors_in(prefix))
+    # pip builds with that environment's Python. uv does not.
+    prefixes = [Path(sys.prefix), *(_target_environments() if kind == "editable" else ())]
+    bases = ({"base": str(prefix), "platbase": str(prefix)} for prefix in prefixes)
+    sites = (sysconfig.get_path("platlib", vars=variables) for variables in bases)
+    found = (major for site in sites for major, _ in _majors_in(site))
     return next((major for major in found if major in majors), max(majors, key=int))
 
 
-def _majors_in(prefix: Path) -> Iterator[str]:
-    """The CUDA major of the environment's bindings, of its torch and of its toolkit wheels."""
-    variables = {"base": str(prefix), "platbase": str(prefix)}
-    site = Path(sysconfig.get_path("platlib", vars=variables))
-    yield from (record.name.split("-")[1][:2] for record in site.glob("cuda_bindings-*.dist-info"))
-    for file in site.glob("torch/version.py"):
-        yield from re.findall(r"""^cuda\b.*= *['"](\d+)""", file.read_text("utf-8"), re.M)
-    yield from (record.name.split("-")[1][:2] for record in site.glob("cuda_toolkit-*.dist-info"))
+def _target_environments() -> list[Path]:
+    """uv holds a lock on the one that it installs into. Failing that, those that it looks for."""
+
+    def environments(folders: Iterable[Path]) -> list[Path]:
+        return [folder for folder in folders if (folder / "pyvenv.cfg").is_file()]
+
+    with suppress(OSError):
+        opened = (Path(os.path.realpath(link)) for link in _frontend("fd").iterdir())
+        if held := environments(file.parent for file in opened if file.name == ".lock"):
+            return held
+    active = (Path(folder).parent for folder in os.get_exec_path())
+    nearby = (folder / ".venv" for folder in (Path.cwd(), *Path.cwd().parents))
+    return environments((*active, *nearby))
+
+
+def _majors_in(site: str) -> Iterator[tuple[str, str]]:
+    """The CUDA major of the bindings, of torch and of the toolkit's wheels, each with its name.
+
+    An editable install has a copy of this function, and none of this file's imports.
+    """
+    import re
+    from pathlib import Path
+
+    def of_project(name: str) -> Iterator[tuple[str, str]]:
+        for record in Path(site).glob(f"{name}-*.dist-info"):
+            yield record.name.split("-")[1][:2], record.stem
+
+    yield from of_project("cuda_bindings")
+    for file in Path(site).glob("torch/version.py"):
+        for major in re.findall(r"""^cuda\b.*= *['"](\d+)""", file.read_text("utf-8"), re.M):
+            yield major, f"a torch for CUDA {major}"
+    yield from of_project("cuda_toolkit")
 
 
 def _local_toolkit() -> tuple[Path | None, str]:
@@ -605,12 +665,19 @@ def _record_editable(major: str, built: dict[str, int]) -> None:
 
 
 def _keep_to_major(
-    hook: str, tree: str, major: str, uses_bindings: bool, built: list[str], installed: list[str]
+    hook: str,
+    tree: str,
+    major: str,
+    uses_bindings: bool,
+    rivals: list[str],
+    built: list[str],
+    installed: list[str],
 ) -> None:
     """Runs as Python starts, in the environment of an editable install, with nothing else of ours.
 
     Installs for two majors write their binaries to the same paths of the tree. When one has
-    replaced those that this one `built`, this one loads the copies that came with it.
+    replaced those that this one `built`, this one loads the copies that came with it. It refuses
+    an environment whose bindings it cannot use, or which is for one of the majors in `rivals`.
     """
     import os
     import sys
@@ -644,11 +711,14 @@ def _keep_to_major(
 
     def file_for(path: str) -> str:
         name = name_in(tree, path)
-        if uses_bindings and (name in built or name_in(site, path) in installed):
-            for entry in os.listdir(site):
-                if entry.startswith("cuda_bindings-") and entry[14:].partition(".")[0] != major:
-                    cause = f"{project} was built for CUDA {major}, and is installed beside {entry}"
-                    raise ImportError(f"{cause.removesuffix('.dist-info')}: {fix}")
+        if name in built or name_in(site, path) in installed:
+            signs = [*_majors_in(site)]
+            is_mixed = any(found == major for found, _ in signs)
+            for found, sign in signs:
+                is_needed = uses_bindings and sign.startswith("cuda_bindings")
+                if (is_needed and found != major) or (found in rivals and not is_mixed):
+                    cause = f"{project} was built for CUDA {major}, and is installed beside {sign}"
+                    raise ImportError(f"{cause}: {fix}")
         if os.path.isabs(name) or not is_shared():
             return path
         if name not in built:

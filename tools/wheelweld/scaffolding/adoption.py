@@ -41,7 +41,10 @@ _UV_CACHE_KEYS = [
     *({"file": name} for name in ("pyproject.toml", "setup.py", "setup.cfg")),
     {"dir": "src"},
 ]
-_CHOOSING_THE_MAJOR = ("CUDA_PATH", "CUDA_HOME", "WHEELWELD_BUILD_CUDA_MAJOR")
+_CHOOSING_THE_MAJOR = (
+    *("CUDA_PATH", "CUDA_HOME", "WHEELWELD_BUILD_CUDA_MAJOR"),
+    "UV_PROJECT_ENVIRONMENT",  # or an environment for each major would get the first one's build
+)
 
 
 def uses_backend(package: Package) -> bool:
