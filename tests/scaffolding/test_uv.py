@@ -86,6 +86,44 @@ def test_uv_pip_builds_for_the_environment_that_it_installs_into(workspace):
     assert built.strip() == "12 12"
 
 
+@pytest.mark.tier("slow")
+@pytest.mark.parametrize(
+    ("projects", "tools", "constant"),
+    [
+        (["c-module", "overlays/meson"], ["meson-python"], "demo.value"),
+        (["probe", "overlays/probe-cmake"], ["scikit-build-core", "cmake"], "probe.VERSION"),
+    ],
+    ids=["meson", "cmake"],
+)
+def test_a_rebuild_on_import_has_the_toolkit_of_its_own_major(tmp_path, projects, tools, constant):
+    root, name = copy_project(tmp_path / "a project", *projects), constant.partition(".")[0]
+    file = write(root, {"ci/versions.yml": VERSIONS}) / "pyproject.toml"
+    settings = f"""
+[tool.scikit-build.editable]
+rebuild = true
+verbose = false
+[dependency-groups]
+dev = {[*tools, "ninja"]}
+cu12 = ["cuda-bindings==12.9.*", "cuda-toolkit[cudart]==12.9.1"]
+cu13 = ["cuda-bindings==13.5.*", "cuda-toolkit[cudart]==13.5.1"]
+[tool.uv]
+conflicts = [[{{group = "cu12"}}, {{group = "cu13"}}]]
+no-build-isolation-package = ["{name}"]
+"""
+    file.write_text(file.read_text() + settings)
+    assert init(root) == 0
+
+    def value(major):
+        command = ("run", f"--group=cu{major}", "python", "-c", f"import {name}; print({constant})")
+        # `cmake --install` skips a file whose date is within a second of the installed one's.
+        variables = {"CMAKE_INSTALL_ALWAYS": "1", "UV_NO_DEV": "0"}
+        return uv(root, *command, UV_PROJECT_ENVIRONMENT=f".{major}", **variables)
+
+    assert (value(12), value(13)) == ("12090", "13050")
+    edit(root / f"{name}.c", "CUDA_VERSION", "CUDA_VERSION + 1")
+    assert (value(12), value(13)) == ("12091", "13051")
+
+
 @pytest.mark.parametrize(
     ("locked", "expected"),
     [
@@ -187,3 +225,13 @@ def test_no_table_is_added_that_would_hide_the_repositorys_index(tmp_path):
     package = copy_project(tmp_path / "packages/demo", "c-module")
     assert init(write(tmp_path, {"uv.toml": "index-url = 'https://example.org/simple'"})) == 0
     assert cache_keys(package) == []
+
+
+@pytest.mark.tier("slow")
+def test_kernels_for_a_locked_12_are_refused_with_a_cure_that_works_for_uv(workspace):
+    settings = "[tool.wheelweld]\ntoolkit-components = ['cudart', 'nvcc']\n[project]"
+    edit(workspace / "libs/native/pyproject.toml", "[project]", settings)
+    assert init(workspace) == 0
+    uv(workspace, "lock", "-Pcuda-bindings==12.9.*")
+    with pytest.raises(AssertionError, match="run uv in `wheelweld shell 12`"):
+        uv(workspace, "sync", UV_NO_WRAP="1")

@@ -18,6 +18,7 @@ import io
 import os
 import pkgutil
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -50,6 +51,7 @@ _TOOLKIT_PROJECT = re.compile(
     r"cusolver|cusparse|npp|nvfatbin|nvjitlink|nvjpeg|nvrtc|nvtx|nvvm)(-cu\d+)?"
 )
 _BINARY = r".*\.(so(\.\d+)*|pyd|dll|cubin|fatbin|ptx)"
+_REBUILDING_BACKENDS = {"mesonpy": "meson-python", "scikit_build_core.build": "scikit-build-core"}
 _UV_PROJECT_COMMANDS = ("add", "export", "lock", "remove", "run", "sync", "tree", "version")
 # With these, uv's commands choose a part of the lock.
 _UV_SELECTION = re.compile(
@@ -226,15 +228,31 @@ class _Build:
             if self.uses_bindings:
                 self._check_bindings()
             if not self.prepared:
-                toolkit = self.toolkit or self._join_toolkit(scratch / "cuda")
-                if _join_add_ons([*self.static_requires, *self.build_requires], scratch / "more"):
-                    _put_add_ons_on_search_paths(scratch / "more")
+                links = self._lasting_folder() or scratch
+                toolkit = self.toolkit or self._join_toolkit(links / "cuda")
+                if _join_add_ons([*self.static_requires, *self.build_requires], links / "more"):
+                    _put_add_ons_on_search_paths(links / "more")
                 _put_on_search_paths(toolkit, with_cccl="cccl" in self.entry["toolkit"])
+                if links != scratch:
+                    _repeat_search_paths_as_flags()
                 if "architectures" in self.entry and self.kind != "sdist":
                     os.environ.setdefault("CUDAARCHS", self.entry["architectures"])
             if _tree_saw_another(self.major) or not self.prepared:
                 self._reuse_nothing(scratch)
             yield scratch
+
+    def _lasting_folder(self) -> Path | None:
+        """An empty one beside the backend, for an editable install that may rebuild on import."""
+        project = _REBUILDING_BACKENDS.get(self.backend_name)
+        if project and self.kind == "editable" and os.name != "nt":
+            with suppress(OSError, ImportError):
+                site = str(importlib.metadata.distribution(project).locate_file(""))
+                tree = hashlib.sha256(os.getcwdb()).hexdigest()[:12]
+                folder = Path(site, ".wheelweld", f"{tree}-cuda-{self.version}")
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(parents=True)
+                return folder
+        return None
 
     def _build(self, scratch: Path, directory: str | Path) -> Path:
         kind = self.kind
@@ -273,7 +291,7 @@ class _Build:
         choice = self.major, self.uses_bindings, self.rivals
         facts = os.path.realpath("."), *choice, [*built], installed
         lines = ["from __future__ import annotations"]
-        lines += map(inspect.getsource, (_majors_in, _keep_to_major))
+        lines += [inspect.getsource(_majors_in), inspect.getsource(_keep_to_major)]
         lines += [f"_keep_to_major(__file__, *{facts!a})", ""]
         return {
             f"{module}.pth": f"import {module}\n".encode(),
@@ -308,6 +326,8 @@ class _Build:
     def _check_nvcc(self) -> None:
         """Without it, many a setup.py leaves its kernels out and says nothing."""
         fix = f"set CUDA_PATH to a CUDA {self.major} toolkit with nvcc, or use `wheelweld build`"
+        if self.is_locked:
+            fix = f"run uv in `wheelweld shell {self.major}`, which has nvcc"
         if "CUDACXX" not in os.environ:
             _fail(f"this package has kernels, and CUDA {self.version} has no nvcc here", fix)
         if nvcc := shutil.which(os.environ["CUDACXX"]):
@@ -611,6 +631,19 @@ def _put_on_search_paths(toolkit: Path, *, with_cccl: bool) -> None:
         os.environ.setdefault("CUDACXX", nvcc)
         search_paths["PATH"] = [str(programs)]
     _prepend(search_paths)
+
+
+def _repeat_search_paths_as_flags() -> None:
+    """A build folder records its flags. A rebuild on import would not have the variables."""
+    for name, option, search_path in (
+        # Meson drops a plain -isystem for a folder that the compiler already searches.
+        ("CFLAGS", "-Wp,-isystem", "C_INCLUDE_PATH"),
+        ("CXXFLAGS", "-Wp,-isystem", "CPLUS_INCLUDE_PATH"),
+        ("LDFLAGS", "-L", "LIBRARY_PATH"),
+    ):
+        folders = filter(None, os.environ.get(search_path, "").split(os.pathsep))
+        flags = shlex.join(option + folder for folder in folders if "," not in folder)
+        os.environ[name] = f"{os.environ.get(name, '')} {flags}".strip()
 
 
 def _prepend(search_paths: dict[str, list[str]]) -> None:
