@@ -104,6 +104,7 @@ def test_a_source_as_a_url(source, url):
         ("test = ['x']\ndev = ['y']", "test-cu12 = ['z']", ["a test-cu12", "the repository test"]),
         ("dev = ['y']", "test-cu13 = ['z']", ["the repository dev"]),
         ("dev = ['y']", "test = ['z']", ["a test"]),
+        ("", "cu12 = ['y']\ncu13 = ['z']\n[tool.uv]\ndefault-groups = ['cu13']", ["a cu12"]),
     ],
 )
 def test_the_groups_of_the_tests(root, top, own, expected):
@@ -115,5 +116,14 @@ def test_the_groups_of_the_tests(root, top, own, expected):
 
 def test_a_member_that_only_the_tests_need_is_built_for_them(root):
     append(root / "libs/a/pyproject.toml", "[dependency-groups]\ntest = ['Tool']")
+    project = find_project(root)
+    assert [p.name for p in with_packages_for_tests(project, project.packages[:1])] == ["a", "tool"]
+
+
+@pytest.mark.parametrize("through", ["a[more]", "virtual[more]"])
+def test_so_is_one_that_they_need_through_an_extra_or_a_virtual_member(root, through):
+    extra = "[project.optional-dependencies]\nmore = ['tool']"
+    append(root / f"libs/{through.partition('[')[0]}/pyproject.toml", extra)
+    append(root / "libs/a/pyproject.toml", f"[dependency-groups]\ntest = ['{through}']")
     project = find_project(root)
     assert [p.name for p in with_packages_for_tests(project, project.packages[:1])] == ["a", "tool"]

@@ -105,6 +105,68 @@ b = {{path = "vendor/{vendored.name}"}}
     assert str(resolver.with_direct_url(Requirement("b[x]>0"))).endswith(vendored.as_uri())
 
 
+@pytest.mark.parametrize(
+    ("asking", "condition"),
+    [
+        ("[dependency-groups]\nqa = ['a']\n[tool.uv]\ndefault-groups = ['qa']", "group = 'qa'"),
+        ("[dependency-groups]\nqa = ['a']\ntest = [{include-group = 'qa'}]", "group = 'qa'"),
+        ("[project.optional-dependencies]\nviz = ['a']\ntest = ['demo[viz]']", "extra = 'viz'"),
+    ],
+)
+def test_a_source_holds_for_each_extra_and_group_that_the_tests_get(project, asking, condition):
+    source = f"a = {{url = 'https://example.org/a.whl', {condition}}}"
+    resolver = project([], f"{asking}\n[tool.uv.sources]\n{source}")
+    assert resolver.with_direct_url(Requirement("a")).url == "https://example.org/a.whl"
+
+
+@slow
+def test_a_source_holds_for_an_indirect_requirement_that_no_other_index_has(
+    project, install, tmp_path
+):
+    release(tmp_path / "public", "user", "1", "private")
+    vendored = release(tmp_path / "vendor", "private", "1")
+    resolver = project(["private"], f"[tool.uv.sources]\nprivate = {{path = '{vendored}'}}")
+    assert install(resolver, "user") == {"user": "public 1", "private": "vendor 1"}
+
+
+@slow
+@pytest.mark.parametrize(
+    ("override", "expected"), [("b", {"b": "vendor 0.5"}), ("b; os_name == 'never'", {})]
+)
+def test_an_override_and_a_source_both_hold(project, install, tmp_path, override, expected):
+    release(tmp_path / "public", "user", "1", "b>=2")
+    vendored = release(tmp_path / "vendor", "b", "0.5")
+    settings = f'override-dependencies = ["{override}"]\nsources.b = {{path = "{vendored}"}}'
+    resolver = project(["b"], f"[tool.uv]\n{settings}")
+    assert install(resolver, "user", "b") == {"user": "public 1", **expected}
+
+
+@slow
+@pytest.mark.oldest
+def test_a_virtual_member_brings_its_dependencies_and_is_not_built(project, install, tmp_path):
+    virtual = """
+        [project]
+        name = "virtual"
+        version = "1"
+        dependencies = ["demo", "a<2"]
+        optional-dependencies.more = ["b"]
+        [tool.uv]
+        package = false
+    """
+    write(tmp_path / "a project/virtual", {"pyproject.toml": virtual, "virtual.py": ""})
+    sources = "sources.virtual = {workspace = true}\nsources.demo = {workspace = true}"
+    settings = f"[tool.uv]\npackage = true\nworkspace.members = ['virtual']\n{sources}"
+    wheel = release(tmp_path / "built", "demo", "1")
+    found = install(project([], settings), pinned_by_file(wheel), "virtual[more]", wheels=[wheel])
+    assert found == {"demo": "built 1", "a": "public 1", "b": "public 2"}
+
+
+@slow
+def test_the_lowest_resolution_holds_only_through_the_lock(project, install):
+    resolver = project(["a>=1"], "[tool.uv]\nresolution = 'lowest'", lock=[])
+    assert install(resolver, "a", "b", for_build=True) == {"a": "public 1", "b": "public 2"}
+
+
 def test_the_projects_default_index_outranks_pips(project, install, tmp_path):
     release(tmp_path / "ours", "a", "1")
     with serve_index(tmp_path / "ours") as url:
@@ -135,7 +197,8 @@ conflicts = [[{extra = "cu12"}, {extra = "cu13"}]]
 
 
 @slow
-def test_a_repository_is_taken_at_its_locked_commit(project, install, tmp_path):
+@pytest.mark.parametrize("has_source", [True, False])
+def test_a_repository_is_taken_at_its_locked_commit(project, install, tmp_path, has_source):
     repository = copy_project(tmp_path / "repository", "pure")
     backend = """
         import shutil
@@ -149,9 +212,11 @@ def test_a_repository_is_taken_at_its_locked_commit(project, install, tmp_path):
         commit_all(write(repository, {"which": str(release(tmp_path / name, "a", "1"))}))
 
     commit("locked")
-    resolver = project(["a"], f"[tool.uv.sources]\na = {{git = '{repository.as_uri()}'}}", lock=[])
+    source = f"[tool.uv.sources]\na = {{git = '{repository.as_uri()}'}}" if has_source else ""
+    requirement = "a" if has_source else f"a @ git+{repository.as_uri()}"
+    resolver = project([requirement], source, lock=[])
     commit("later")
-    assert install(resolver, "a") == {"a": "locked 1"}
+    assert install(resolver, requirement) == {"a": "locked 1"}
 
 
 @slow
@@ -179,3 +244,11 @@ def test_the_cache_key_follows_the_lock_and_the_settings(project, tmp_path):
     keys = [key(), key("cache-keys = []"), key(lock="version = 1"), key("prerelease = 'allow'")]
     keys.append(key("sources.a = {path = 'a'}"))
     assert [keys.index(one) for one in keys] == [0, 0, 2, 3, 4]
+
+
+def test_the_cache_key_follows_what_a_virtual_source_requires(project, tmp_path):
+    def key(dependencies):
+        write(tmp_path, {"a project/v/pyproject.toml": f"project.dependencies = {dependencies}"})
+        return project(["v"], "[tool.uv.sources]\nv = {path = 'v', package = false}").fingerprint
+
+    assert key(["a"]) == key(["a"]) != key(["b"])

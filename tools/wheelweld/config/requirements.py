@@ -1,8 +1,8 @@
 """What a package's pyproject.toml requires, with its extras and dependency groups."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import product, starmap
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, product, starmap
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -12,7 +12,7 @@ from packaging.version import Version
 from merge_wheels import Variant
 from merge_wheels._read.requires_dist import admits_major, parse_any_need
 from wheelweld.config.project import Package, Project, packages_named
-from wheelweld.config.settings import key_error
+from wheelweld.config.settings import Settings, key_error
 from wheelweld.config.uv_project import uv_table
 
 
@@ -30,25 +30,65 @@ def groups_for_tests(package: Package, variant: Variant) -> list[tuple[Package, 
     groups = [(owner, name) for owner in owners for name in names]
     is_named = any(starmap(group_requirements, groups))
     if package.uv and not (is_named or any(declared_requirements(package, n) for n in names)):
-        groups = [(owner, name) for owner in owners for name in _default_groups(owner)]
+        groups = [(owner, name) for owner in owners for name in _default_groups(owner, variant)]
     return [group for group in groups if group_requirements(*group)]
 
 
+def selected_for_tests(package: Package, variant: Variant) -> set[str]:
+    """The names of all extras and groups that its tests get, directly or through one another."""
+    groups = (_with_included(owner, group) for owner, group in groups_for_tests(package, variant))
+    extras = (one.extras for one in _reached_by_tests(package, variant, [package]))
+    return set(map(canonicalize_name, chain(names_for_tests(variant), *groups, *extras)))
+
+
 def with_packages_for_tests(project: Project, tested: Sequence[Package]) -> list[Package]:
-    """`tested`, and the project's other packages that their test requirements name."""
-    required: list[Requirement] = []
-    for package, cuda in product(tested, project.versions.cuda):
-        for name in names_for_tests(cuda.variant):
-            required += declared_requirements(package, name)
-        for owner, name in groups_for_tests(package, cuda.variant):
-            required += group_requirements(owner, name)
-    named = packages_named((requirement.name for requirement in required), project.packages)
+    """`tested`, and the project's other packages that their tests need beside their siblings."""
+    names = (
+        requirement.name
+        for package, cuda in product(tested, project.versions.cuda)
+        for requirement in _reached_by_tests(package, cuda.variant, project.packages)
+    )
+    named = packages_named(names, project.packages) - set(project.with_siblings(tested))
     return [package for package in project.packages if package in tested or package in named]
 
 
-def _default_groups(package: Package) -> list[str]:
+def _reached_by_tests(
+    package: Package, variant: Variant, packages: Collection[Package]
+) -> Iterator[Requirement]:
+    """The requirements on `packages` and the workspace's members, through any of their extras."""
+    members = package.uv.members if package.uv else {}
+    local = {
+        name: Package(name, folder, pyproject, Settings())
+        for name, (folder, pyproject) in members.items()
+    }
+    known = (local | {one.name: one for one in packages}).values()
+    pending = [
+        requirement
+        for name in ("", *names_for_tests(variant))
+        for requirement in declared_requirements(package, name)
+    ]
+    for owner, group in groups_for_tests(package, variant):
+        pending += group_requirements(owner, group)
+    seen: set[tuple[str, str]] = set()
+    for requirement in pending:
+        for other in packages_named([requirement.name], known):
+            yield requirement
+            for extra in ("", *requirement.extras):
+                if (other.name, extra) not in seen:
+                    seen.add((other.name, extra))
+                    pending += declared_requirements(other, extra)
+
+
+def _default_groups(package: Package, variant: Variant) -> list[str]:
+    """A default such as `cu13` gives way to the group of the variant's major."""
+    groups = list(package.pyproject.get("dependency-groups", {}))
     names = uv_table(package.pyproject).get("default-groups", ["dev"])
-    return list(package.pyproject.get("dependency-groups", {}) if names == "all" else names)
+    names = groups if names == "all" else list(names)
+    majors = {name: one.major for name in groups if (one := Variant.parse(canonicalize_name(name)))}
+    fitting = [name for name in names if majors.get(name, variant.major) == variant.major]
+    if fitting != names and majors.keys().isdisjoint(fitting):
+        fitting += [name for name in majors if majors[name] == variant.major][-1:]
+    return fitting
 
 
 def declared_requirements(package: Package, extra: str = "") -> list[Requirement]:
@@ -67,22 +107,24 @@ def python_requirement(package: Package) -> Requirement:
 
 def group_requirements(package: Package, group: str) -> list[Requirement]:
     """With those of the groups that it includes. Empty if there is no such group."""
-    groups, pending = package.pyproject.get("dependency-groups", {}), [group]
+    groups, lines = package.pyproject.get("dependency-groups", {}), list[object]()
+    for name in _with_included(package, group):
+        if name == "dev":
+            lines += uv_table(package.pyproject).get("dev-dependencies", [])
+        lines += (item for item in _entry(groups, name) if not isinstance(item, dict))
+    return _parsed(package, group, lines)
 
-    def lines() -> Iterator[object]:
-        for name in pending:
-            if name == "dev":
-                yield from uv_table(package.pyproject).get("dev-dependencies", [])
-            for item in _entry(groups, name):
-                if not isinstance(item, dict):
-                    yield item
-                elif (included := str(item.get("include-group"))) not in pending:
-                    if canonicalize_name(included) not in map(canonicalize_name, groups):
-                        cause = f"the group {name} includes '{included}', which does not exist"
-                        raise key_error(package.pyproject_file, name, cause)
-                    pending.append(included)
 
-    return _parsed(package, group, lines())
+def _with_included(package: Package, group: str) -> list[str]:
+    groups, names = package.pyproject.get("dependency-groups", {}), [group]
+    for name in names:
+        for item in _entry(groups, name):
+            if isinstance(item, dict) and (included := str(item.get("include-group"))) not in names:
+                if canonicalize_name(included) not in map(canonicalize_name, groups):
+                    cause = f"the group {name} includes '{included}', which does not exist"
+                    raise key_error(package.pyproject_file, name, cause)
+                names.append(included)
+    return names
 
 
 def is_for_another_major(

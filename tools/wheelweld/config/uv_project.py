@@ -9,7 +9,9 @@ from functools import cache, cached_property
 from glob import glob
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -24,6 +26,7 @@ _NOT_FOR_THE_RESOLVER = {
     *("environments", "required-environments", "default-groups", "dependency-groups"),
     *("dev-dependencies", "required-version", "cache-dir", "link-mode", "compile-bytecode", "pip"),
     *("reinstall", "reinstall-package", "upgrade", "upgrade-package"),
+    "resolution",  # it holds through the lock; "lowest" would also pick the first pytest ever made
 }
 
 
@@ -163,6 +166,18 @@ class UvProject:
         """A source counts only for a name that the project itself requires."""
         return {name for table in self.pyprojects.values() for name in _required_names(table)}
 
+    @cached_property
+    def members(self) -> dict[str, tuple[Path, Table]]:
+        """The folder and pyproject.toml of each by its name, whether uv installs it or not."""
+        named = self.pyprojects.items()
+        return {name: (folder, table) for folder, table in named if (name := _name(table))}
+
+    @cached_property
+    def git_requirements(self) -> list[Requirement]:
+        """Those that name their repository themselves, with no source."""
+        listed = (one for table in self.pyprojects.values() for one in _requirements(table))
+        return [one for one in listed if one.url and one.url.startswith("git+")]
+
     def _with_path(self, name: str, source: Table, folder: Path) -> Table:
         plain = {key: source[key] for key in source if key not in ("editable", "workspace")}
         if workspace := source.get("workspace"):
@@ -189,6 +204,37 @@ def direct_url(source: Table) -> str | None:
     return f"{url}#subdirectory={source['subdirectory']}" if "subdirectory" in source else url
 
 
+def git_source(url: str) -> Table:
+    """The reverse of `direct_url`, for a repository."""
+    parts = urlsplit(url)
+    path, _, rev = parts.path.partition("@")
+    source = {"git": f"{parts.scheme}://{parts.netloc}{path}", **dict(parse_qsl(parts.fragment))}
+    return source | {"rev": rev} if rev else source
+
+
+def is_virtual(source: Table) -> bool:
+    """Whether uv installs only the dependencies of this source."""
+    if "git" in source or "path" not in source:
+        return False
+    if not (file := Path(source["path"], "pyproject.toml")).is_file():
+        return False
+    own = uv_table(read_pyproject(file))
+    return source.get("package", own.get("package")) is False
+
+
+def static_metadata(pyproject: Table) -> Table:
+    """As an entry of uv's `dependency-metadata`."""
+    project = pyproject["project"]
+    extras, lines = project.get("optional-dependencies", {}), [*project.get("dependencies", [])]
+    for extra, listed in extras.items():
+        for requirement in map(Requirement, listed):
+            own = f"({requirement.marker}) and " if requirement.marker else ""
+            requirement.marker = Marker(f"{own}extra == '{extra}'")
+            lines.append(str(requirement))
+    identity = {"name": project["name"], "version": project.get("version", "0")}
+    return identity | {"requires-dist": lines, "provides-extras": [*extras]}
+
+
 def _indexes(table: Table, folder: Path) -> list[Table]:
     indexes = _tables(table.get("index", []), folder, "index")
     return [{**index, "url": _located(index.get("url", ""), folder)} for index in indexes]
@@ -211,7 +257,12 @@ def _name(pyproject: Table) -> str:
     return canonicalize_name(str(pyproject.get("project", {}).get("name", "")))
 
 
-def _required_names(pyproject: Table) -> Iterator[str]:
+def _required_names(pyproject: Table) -> set[str]:
+    names: set[str] = {canonicalize_name(one.name) for one in _requirements(pyproject)}
+    return names - {_name(pyproject)}
+
+
+def _requirements(pyproject: Table) -> Iterator[Requirement]:
     """To build, to run, in an extra or in a group. What is malformed is reported elsewhere."""
     project = pyproject.get("project", {})
     pending = [
@@ -224,8 +275,7 @@ def _required_names(pyproject: Table) -> Iterator[str]:
     for value in pending:
         if isinstance(value, str):
             with suppress(InvalidRequirement):
-                if (name := canonicalize_name(Requirement(value).name)) != _name(pyproject):
-                    yield name
+                yield Requirement(value)
         elif isinstance(value, list):
             pending += value
         elif isinstance(value, dict) and "include-group" not in value:

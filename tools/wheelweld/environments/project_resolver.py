@@ -6,6 +6,7 @@ locked versions are preferences, as for `uv lock`: one gives way only if it cann
 """
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -22,11 +23,18 @@ from packaging.utils import canonicalize_name
 from merge_wheels import Variant
 from wheelweld import secrets
 from wheelweld.config.project import Package, load_package
-from wheelweld.config.requirements import names_for_tests
-from wheelweld.config.uv_project import Table, UvProject, direct_url
+from wheelweld.config.requirements import selected_for_tests
+from wheelweld.config.uv_project import (
+    Table,
+    UvProject,
+    direct_url,
+    git_source,
+    is_virtual,
+    static_metadata,
+)
 from wheelweld.environments.index_settings import files_at, pip_settings
 from wheelweld.environments.scratch import scratch_folder
-from wheelweld.environments.uv import run_uv
+from wheelweld.environments.uv import UnresolvableError, run_uv
 from wheelweld.environments.uv_lock import PIN, UvLock
 from wheelweld.environments.virtual import Environment
 from wheelweld.errors import WheelweldError
@@ -59,6 +67,12 @@ class ProjectResolver:
                 project.named_indexes,
                 project.lock_file.is_file() and sha256(project.lock_file),
                 [*files_at(_flat_indexes(project))],
+                # No environment records these, as they are not installed.
+                [
+                    sha256(Path(source["path"], "pyproject.toml"))
+                    for name in _virtual(project.sources)
+                    for source in project.sources[name]
+                ],
             ]
             for project in self._projects
         ]
@@ -81,6 +95,10 @@ class ProjectResolver:
         by_name: dict[str, Path] = {canonicalize_name(w.name.partition("-")[0]): w for w in wheels}
         overruled = {*SET_BY_VARIANT, *by_name, *(["torch"] if sets_torch else [])}
         settings = self._settings_less(overruled, for_build=for_build)
+        # An override whose marker never holds takes a dependency out, whatever its source.
+        overrides = [line for line in settings.get("override-dependencies", []) if _name(line)]
+        kept = _required_names(overrides, {}, environment.python_version)
+        overruled |= set(map(_name, overrides)) - kept
         available = {name: s for name, s in self._sources.items() if name not in overruled}
         required = _required_names(requirements, by_name, environment.python_version)
         declared = {name for project in self._projects for name in project.required_names}
@@ -93,18 +111,30 @@ class ProjectResolver:
                 sources = {name: s for name, s in available.items() if name in required}
                 of_project = self._write_stand_in(folder, settings, sources)
                 write_text(pins, preferred)
-                resolved = run_uv(
-                    *("pip", "compile", "-", str(pyproject), *of_project, *limits),
-                    *(f"--python={environment.python}", f"--output-file={pins}", "--no-annotate"),
-                    stdin="".join(f"{line}\n" for line in requirements),
-                    purpose=purpose,
-                    for_build=for_build,
-                )
-                found = list(PIN.finditer(resolved))
-                if not (more := {pin[1] for pin in found} & declared & available.keys() - required):
-                    break
+                unused = declared & available.keys() - required
+                try:
+                    resolved = run_uv(
+                        *("pip", "compile", "-", str(pyproject), *of_project, *limits),
+                        *(f"--python={environment.python}", f"--output-file={pins}"),
+                        *("--no-annotate", "--no-header"),
+                        stdin="".join(f"{line}\n" for line in requirements),
+                        purpose=purpose,
+                        for_build=for_build,
+                    )
+                except UnresolvableError as error:  # as when only its source has it
+                    if not (more := unused & set(re.findall(r"[a-z0-9-]+", str(error)))):
+                        raise
+                else:
+                    if not (more := unused & {pin[1] for pin in PIN.finditer(resolved)}):
+                        break
                 required |= more
-            write_text(pins, "".join(f"{pin[0]}\n" for pin in found))
+            write_text(pins, "".join(f"{pin[0]}\n" for pin in PIN.finditer(resolved)))
+            if virtual := _virtual(sources):
+                # `uv pip` would build these. Leaving one out also leaves out what it requires.
+                left_out, the_rest = folder / "virtual.txt", folder / "resolved.txt"
+                write_text(left_out, "".join(f"{name}; os_name == 'none'\n" for name in virtual))
+                write_text(the_rest, resolved)
+                of_project += [f"--overrides={left_out.as_uri()}", f"--requirements={the_rest}"]
             # uv takes a folder for unchanged unless its pyproject.toml is newer.
             local = (name for name in sources if any("path" in one for one in sources[name]))
             environment.install(
@@ -190,7 +220,22 @@ class ProjectResolver:
         name = canonicalize_name(extra_or_group)
         if of_variant := Variant.parse(name):
             return of_variant.major == self.variant.major
-        return name in (*names_for_tests(self.variant), "dev")
+        return name == "dev" or name in self._selected_for_tests
+
+    @cached_property
+    def _selected_for_tests(self) -> set[str]:
+        variant = self.variant
+        return {name for p in self.packages if variant for name in selected_for_tests(p, variant)}
+
+    def _at_locked_commits(self) -> Iterator[str]:
+        """Overrides for the requirements of the form `NAME @ git+URL`."""
+        for requirement in (one for project in self._projects for one in project.git_requirements):
+            source = git_source(str(requirement.url))
+            locked = self._unconditional(canonicalize_name(requirement.name), source)
+            if locked != source:
+                pinned = copy(requirement)
+                pinned.url = direct_url(locked)
+                yield str(pinned)
 
     def _settings_less(self, overruled: Collection[str], *, for_build: bool) -> dict[str, Any]:
         """The projects' settings, less what they say of the `overruled` names."""
@@ -198,6 +243,11 @@ class ProjectResolver:
         if for_build:  # as in uv's own builds
             settings = {key: value for key, value in settings.items() if key not in _LIMITS}
             settings["constraint-dependencies"] = settings.get("build-constraint-dependencies", [])
+        else:
+            overrides = settings.get("override-dependencies", [])
+            taken = {*map(_name, overrides), *self._sources}
+            pinned = (line for line in self._at_locked_commits() if _name(line) not in taken)
+            settings["override-dependencies"] = [*overrides, *pinned]
         for key in settings.keys() & _LIMITS:
             settings[key] = [line for line in settings[key] if _name(line) not in overruled]
         if "exclude-newer" in settings:
@@ -210,16 +260,24 @@ class ProjectResolver:
         import tomlkit  # slow to import
 
         # An override would take the place of a requirement together with its source.
-        overrides = settings.get("override-dependencies", [])
-        overriding = [line for line in overrides if _name(line) in sources]
+        # It can name a path, a repository or a URL itself, but not an index.
+        overrides = [
+            str(self.with_direct_url(Requirement(line))) if _name(line) in sources else line
+            for line in settings.get("override-dependencies", [])
+        ]
+        overriding = [o for o in overrides if _name(o) in sources and not Requirement(o).url]
         for_sources = ({**index, "explicit": True} for index in self._named_indexes.values())
         indexes: dict[str, Table] = {}
         for index in (*settings.get("index", []), *for_sources):
             indexes.setdefault(index.get("name") or index["url"], index)
             secrets.remember({"index-url": index["url"]})
+        # Left to read a virtual member, uv would take its siblings from the checkout.
+        members = {name: one for p in self._projects for name, (_, one) in p.members.items()}
+        described = [static_metadata(members[one]) for one in _virtual(sources) if one in members]
         uv = {
             **settings,
             "override-dependencies": [line for line in overrides if line not in overriding],
+            "dependency-metadata": [*settings.get("dependency-metadata", []), *described],
             "index": [*indexes.values()],
             "sources": sources,
             "workspace": {"members": []},
@@ -239,6 +297,10 @@ def _outranking_pip(settings: Table) -> Iterator[str]:
     is_the_users = not os.environ.keys().isdisjoint(("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
     if default and not is_the_users and "index-url" in pip_settings():
         yield f"--default-index={'='.join(filter(None, [default.get('name'), default['url']]))}"
+
+
+def _virtual(sources: Table) -> list[str]:
+    return [name for name in sources if all(map(is_virtual, sources[name]))]
 
 
 def _joined(tables: Iterable[Table]) -> dict[str, Any]:
