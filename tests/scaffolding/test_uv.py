@@ -235,3 +235,18 @@ def test_kernels_for_a_locked_12_are_refused_with_a_cure_that_works_for_uv(works
     uv(workspace, "lock", "-Pcuda-bindings==12.9.*")
     with pytest.raises(AssertionError, match="run uv in `wheelweld shell 12`"):
         uv(workspace, "sync", UV_NO_WRAP="1")
+
+
+@pytest.mark.tier("slow")
+def test_meson_rebuilds_a_kernel_on_import_with_the_nvcc_of_the_install(tmp_path):
+    root = copy_project(tmp_path / "project", "kernel", "overlays/kernel-meson")
+    assert init(write(root, {"ci/versions.yml": VERSIONS})) == 0
+    entry = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["wheelweld"]["majors"]
+    tools = ("meson-python", "ninja", entry["13"]["toolkit"], entry["13"]["nvcc"])
+    path = f"{root / '.venv/bin'}{os.pathsep}{os.environ['PATH']}"
+    uv(root, "venv")
+    uv(root, "pip", "install", "-p", ".venv", *tools)
+    uv(root, "pip", "install", "-p", ".venv", "--no-build-isolation", "-e", ".", PATH=path)
+    (root / "kernel.cu").touch()
+    command = [root / ".venv/bin/python", "-c", "import demo"]
+    subprocess.run(command, env=os.environ | {"PATH": path}, check=True)

@@ -235,6 +235,7 @@ class _Build:
                 _put_on_search_paths(toolkit, with_cccl="cccl" in self.entry["toolkit"])
                 if links != scratch:
                     _repeat_search_paths_as_flags()
+                    self._name_nvcc_to_meson(links / "nvcc.ini")
                 if "architectures" in self.entry and self.kind != "sdist":
                     os.environ.setdefault("CUDAARCHS", self.entry["architectures"])
             if _tree_saw_another(self.major) or not self.prepared:
@@ -253,6 +254,16 @@ class _Build:
                 folder.mkdir(parents=True)
                 return folder
         return None
+
+    def _name_nvcc_to_meson(self, file: Path) -> None:
+        """It would record a bare `nvcc`, which at import is missing or of any major."""
+        given = dict(self.config_settings or {})
+        has_own = "--native-file" in f"{given} {self.tools.get('meson-python')}"
+        if self.backend_name == "mesonpy" and not has_own and (nvcc := shutil.which("nvcc")):
+            file.write_text(f"[binaries]\ncuda = '{nvcc}'\n", "utf-8")
+            arguments = given.get("setup-args", [])
+            arguments = [arguments] if isinstance(arguments, str) else arguments
+            self.config_settings = given | {"setup-args": [*arguments, f"--native-file={file}"]}
 
     def _build(self, scratch: Path, directory: str | Path) -> Path:
         kind = self.kind
