@@ -10,12 +10,19 @@ from uv import find_uv_bin
 
 from support.adopted import init
 from support.projects import copy_project, edit, write
+from support.wheels import make_wheel
 from wheelweld.scaffolding import backend
 
 VERSIONS = "cuda:\n  12: {toolkit: 12.9.1}\n  13: {toolkit: 13.5.1}"
 MAJORS = (
     "import native, importlib.metadata as m; print(native.MAJOR, m.version('cuda-bindings')[:2])"
 )
+EXTRAS = """[project.optional-dependencies]
+cu12 = ["cuda-bindings==12.9.*"]
+cu13 = ["cuda-bindings==13.*"]
+[tool.uv]
+conflicts = [[{extra = "cu12"}, {extra = "cu13"}]]
+[dependency-groups]"""
 
 
 @pytest.fixture
@@ -51,32 +58,131 @@ def test_uv_locks_either_major_and_builds_for_it(workspace):
 
 @pytest.mark.tier("slow")
 def test_of_a_lock_with_both_majors_the_extra_decides(workspace):
-    extras = """[project.optional-dependencies]
-cu12 = ["cuda-bindings==12.9.*"]
-cu13 = ["cuda-bindings==13.*"]
-[tool.uv]
-conflicts = [[{extra = "cu12"}, {extra = "cu13"}]]
-[dependency-groups]"""
-    edit(workspace / "pyproject.toml", "[dependency-groups]", extras)
+    edit(workspace / "pyproject.toml", "[dependency-groups]", EXTRAS)
     assert init(workspace) == 0
     assert uv(workspace, "run", "--extra=cu12", "python", "-c", MAJORS) == "12 12"
 
 
+@pytest.mark.tier("slow")
+def test_an_environment_for_each_major_gets_its_own_build(workspace):
+    edit(workspace / "pyproject.toml", "[dependency-groups]", EXTRAS)
+    assert init(workspace) == 0
+    uv(workspace, "lock")
+    for major in (12, 13, 12):
+        command = ("run", f"--extra=cu{major}", "python", "-c", MAJORS)
+        assert uv(workspace, *command, UV_PROJECT_ENVIRONMENT=f".{major}") == f"{major} {major}"
+
+
+@pytest.mark.tier("slow")
+@pytest.mark.oldest
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what uv has open")
+def test_uv_pip_builds_for_the_environment_that_it_installs_into(workspace):
+    assert init(workspace) == 0
+    for name, major in {".venv": 13, "other": 12}.items():
+        uv(workspace, "venv", name)
+        uv(workspace, "pip", "install", "-p", name, f"cuda-bindings=={major}.*")
+    uv(workspace, "pip", "install", "-p", "other", "-e", "libs/native")
+    built = subprocess.check_output([workspace / "other/bin/python", "-c", MAJORS], text=True)
+    assert built.strip() == "12 12"
+
+
+@pytest.mark.tier("slow")
 @pytest.mark.parametrize(
-    ("locked", "arguments", "expected"),
+    ("projects", "tools", "constant"),
     [
-        ("six 1.0", "sync", None),
-        ("cuda-bindings 13.5.1, cuda-bindings 13.4.0, torch 2.9.0+cu128", "sync", (13, 4)),
-        ("torch 2.9.0+cu128", "sync", (12,)),
-        ("cuda-bindings 12.9.4, cuda-bindings 13.0.3", "sync --group cuda12", (12, 9)),
-        ("cuda-bindings 12.9.4, cuda-bindings 13.0.3", "sync", None),
-        ("cuda-bindings 14.0.0", "sync", None),
+        (["c-module", "overlays/meson"], ["meson-python"], "demo.value"),
+        (["probe", "overlays/probe-cmake"], ["scikit-build-core", "cmake"], "probe.VERSION"),
+    ],
+    ids=["meson", "cmake"],
+)
+def test_a_rebuild_on_import_has_the_toolkit_of_its_own_major(tmp_path, projects, tools, constant):
+    root, name = copy_project(tmp_path / "a project", *projects), constant.partition(".")[0]
+    file = write(root, {"ci/versions.yml": VERSIONS}) / "pyproject.toml"
+    settings = f"""
+[tool.scikit-build.editable]
+rebuild = true
+verbose = false
+[dependency-groups]
+dev = {[*tools, "ninja"]}
+cu12 = ["cuda-bindings==12.9.*", "cuda-toolkit[cudart]==12.9.1"]
+cu13 = ["cuda-bindings==13.5.*", "cuda-toolkit[cudart]==13.5.1"]
+[tool.uv]
+conflicts = [[{{group = "cu12"}}, {{group = "cu13"}}]]
+no-build-isolation-package = ["{name}"]
+"""
+    file.write_text(file.read_text() + settings)
+    assert init(root) == 0
+
+    def value(major):
+        command = ("run", f"--group=cu{major}", "python", "-c", f"import {name}; print({constant})")
+        # `cmake --install` skips a file whose date is within a second of the installed one's.
+        variables = {"CMAKE_INSTALL_ALWAYS": "1", "UV_NO_DEV": "0"}
+        return uv(root, *command, UV_PROJECT_ENVIRONMENT=f".{major}", **variables)
+
+    assert (value(12), value(13)) == ("12090", "13050")
+    edit(root / f"{name}.c", "CUDA_VERSION", "CUDA_VERSION + 1")
+    assert (value(12), value(13)) == ("12091", "13051")
+
+
+@pytest.mark.parametrize(
+    ("locked", "expected"),
+    [
+        ("six 1.0", None),
+        ("cuda-bindings 13.5.1, cuda-bindings 13.4.0, torch 2.9.0+cu130", (13, 4)),
+        ("torch 2.9.0+cu128", (12,)),
+        ("torch 2.8.0, nvidia-cuda-runtime-cu12 12.8.90", (12,)),
+        ("cuda-bindings 14.0.0", None),
     ],
 )
-def test_the_locked_release(monkeypatch, locked, arguments, expected):
-    monkeypatch.setattr(backend, "_frontend_arguments", arguments.split)
+def test_the_locked_release(locked, expected):
     packages = [dict(zip(("name", "version"), p.split(), strict=True)) for p in locked.split(",")]
     assert backend._locked_release({"package": packages}, {"12": {}, "13": {}}) == expected
+
+
+@pytest.fixture(scope="module")
+def both_majors(tmp_path_factory):
+    root = tmp_path_factory.mktemp("both majors")
+    for release in ("cuda-bindings 12.9.4", "cuda-bindings 13.4.0", "torch 2.9.0+cu128"):
+        name, version = release.split()
+        make_wheel(root / "wheels", {}, name=name, version=version)
+    pyproject = """
+        [project]
+        name = "top"
+        version = "0"
+        [project.optional-dependencies]
+        by-marker = ["cuda-bindings<13; os_name!='java'", "cuda-bindings>13; os_name=='java'"]
+        [dependency-groups]
+        old = ["cuda-bindings<13"]
+        new = ["cuda-bindings>13"]
+        torch = ["torch"]
+        [tool.uv]
+        default-groups = ["old"]
+        conflicts = [[{group = "old"}, {group = "new"}, {extra = "by-marker"}]]
+    """
+    write(root, {"pyproject.toml": pyproject})
+    uv(root, "lock", "--no-index", "--find-links=wheels")
+    return root
+
+
+@pytest.mark.oldest
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("sync", (12, 9)),
+        ("sync --no-group old --group=new", (13, 4)),
+        ("sync --no-default-groups --extra by-marker", (12, 9)),
+        ("sync --only-group torch", (12,)),
+        ("sync --no-group old --group new --group torch", (13, 4)),
+        ("sync --no-default-groups", None),
+        ("run --only-group new python cu12.py --group its-own", (13, 4)),
+    ],
+)
+def test_of_several_locked_majors_uv_says_which(both_majors, monkeypatch, arguments, expected):
+    monkeypatch.setenv("UV", find_uv_bin())
+    monkeypatch.setattr(backend, "_frontend", lambda entry: both_majors)
+    monkeypatch.setattr(backend, "_frontend_arguments", arguments.split)
+    lock = tomllib.loads((both_majors / "uv.lock").read_text())
+    assert backend._locked_release(lock, {"12": {}, "13": {}}) == expected
 
 
 @pytest.mark.parametrize(
@@ -119,3 +225,28 @@ def test_no_table_is_added_that_would_hide_the_repositorys_index(tmp_path):
     package = copy_project(tmp_path / "packages/demo", "c-module")
     assert init(write(tmp_path, {"uv.toml": "index-url = 'https://example.org/simple'"})) == 0
     assert cache_keys(package) == []
+
+
+@pytest.mark.tier("slow")
+def test_kernels_for_a_locked_12_are_refused_with_a_cure_that_works_for_uv(workspace):
+    settings = "[tool.wheelweld]\ntoolkit-components = ['cudart', 'nvcc']\n[project]"
+    edit(workspace / "libs/native/pyproject.toml", "[project]", settings)
+    assert init(workspace) == 0
+    uv(workspace, "lock", "-Pcuda-bindings==12.9.*")
+    with pytest.raises(AssertionError, match="run uv in `wheelweld shell 12`"):
+        uv(workspace, "sync", UV_NO_WRAP="1")
+
+
+@pytest.mark.tier("slow")
+def test_meson_rebuilds_a_kernel_on_import_with_the_nvcc_of_the_install(tmp_path):
+    root = copy_project(tmp_path / "project", "kernel", "overlays/kernel-meson")
+    assert init(write(root, {"ci/versions.yml": VERSIONS})) == 0
+    entry = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["wheelweld"]["majors"]
+    tools = ("meson-python", "ninja", entry["13"]["toolkit"], entry["13"]["nvcc"])
+    path = f"{root / '.venv/bin'}{os.pathsep}{os.environ['PATH']}"
+    uv(root, "venv")
+    uv(root, "pip", "install", "-p", ".venv", *tools)
+    uv(root, "pip", "install", "-p", ".venv", "--no-build-isolation", "-e", ".", PATH=path)
+    (root / "kernel.cu").touch()
+    command = [root / ".venv/bin/python", "-c", "import demo"]
+    subprocess.run(command, env=os.environ | {"PATH": path}, check=True)

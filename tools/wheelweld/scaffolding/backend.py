@@ -18,6 +18,7 @@ import io
 import os
 import pkgutil
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -25,7 +26,7 @@ import sysconfig
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -50,7 +51,13 @@ _TOOLKIT_PROJECT = re.compile(
     r"cusolver|cusparse|npp|nvfatbin|nvjitlink|nvjpeg|nvrtc|nvtx|nvvm)(-cu\d+)?"
 )
 _BINARY = r".*\.(so(\.\d+)*|pyd|dll|cubin|fatbin|ptx)"
+_REBUILDING_BACKENDS = {"mesonpy": "meson-python", "scikit_build_core.build": "scikit-build-core"}
 _UV_PROJECT_COMMANDS = ("add", "export", "lock", "remove", "run", "sync", "tree", "version")
+# With these, uv's commands choose a part of the lock.
+_UV_SELECTION = re.compile(
+    r"(?<!\S)--(?:(?:no-|only-)?(?:extra|group)|package)[ =][\w.-]+|"
+    r"(?<!\S)--(?:all-(?:extras|groups|packages)|no-default-groups|(?:no-|only-)?dev)(?!\S)"
+)
 _Settings = dict[str, Any] | None
 
 
@@ -121,6 +128,9 @@ class _Build:
             self.toolkit, declared = None, ""
         wanted = asked or (str(locked[0]) if locked else _default_major(majors, kind))
         self.major = declared.partition(".")[0] or wanted
+        # Unless a variable chose it, the major is meant to be the environment's.
+        follows_environment = not asked and (self.is_locked or not declared)
+        self.rivals = [m for m in majors if m != self.major] if follows_environment else []
         if asked and asked != self.major:
             cause = f"{_MAJOR_VARIABLE} is {asked}, but {self.toolkit} is CUDA {declared}"
             _fail(cause, f"unset {_MAJOR_VARIABLE}")
@@ -218,15 +228,42 @@ class _Build:
             if self.uses_bindings:
                 self._check_bindings()
             if not self.prepared:
-                toolkit = self.toolkit or self._join_toolkit(scratch / "cuda")
-                if _join_add_ons([*self.static_requires, *self.build_requires], scratch / "more"):
-                    _put_add_ons_on_search_paths(scratch / "more")
+                links = self._lasting_folder() or scratch
+                toolkit = self.toolkit or self._join_toolkit(links / "cuda")
+                if _join_add_ons([*self.static_requires, *self.build_requires], links / "more"):
+                    _put_add_ons_on_search_paths(links / "more")
                 _put_on_search_paths(toolkit, with_cccl="cccl" in self.entry["toolkit"])
+                if links != scratch:
+                    _repeat_search_paths_as_flags()
+                    self._name_nvcc_to_meson(links / "nvcc.ini")
                 if "architectures" in self.entry and self.kind != "sdist":
                     os.environ.setdefault("CUDAARCHS", self.entry["architectures"])
             if _tree_saw_another(self.major) or not self.prepared:
                 self._reuse_nothing(scratch)
             yield scratch
+
+    def _lasting_folder(self) -> Path | None:
+        """An empty one beside the backend, for an editable install that may rebuild on import."""
+        project = _REBUILDING_BACKENDS.get(self.backend_name)
+        if project and self.kind == "editable" and os.name != "nt":
+            with suppress(OSError, ImportError):
+                site = str(importlib.metadata.distribution(project).locate_file(""))
+                tree = hashlib.sha256(os.getcwdb()).hexdigest()[:12]
+                folder = Path(site, ".wheelweld", f"{tree}-cuda-{self.version}")
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(parents=True)
+                return folder
+        return None
+
+    def _name_nvcc_to_meson(self, file: Path) -> None:
+        """It would record a bare `nvcc`, which at import is missing or of any major."""
+        given = dict(self.config_settings or {})
+        has_own = "--native-file" in f"{given} {self.tools.get('meson-python')}"
+        if self.backend_name == "mesonpy" and not has_own and (nvcc := shutil.which("nvcc")):
+            file.write_text(f"[binaries]\ncuda = '{nvcc}'\n", "utf-8")
+            arguments = given.get("setup-args", [])
+            arguments = [arguments] if isinstance(arguments, str) else arguments
+            self.config_settings = given | {"setup-args": [*arguments, f"--native-file={file}"]}
 
     def _build(self, scratch: Path, directory: str | Path) -> Path:
         kind = self.kind
@@ -262,8 +299,10 @@ class _Build:
         with zipfile.ZipFile(wheel) as archive:
             installed = [name for name in archive.namelist() if re.fullmatch(_BINARY, name)]
         module = f"_wheelweld_editable_{wheel.name.partition('-')[0].replace('.', '_')}"
-        facts = os.path.realpath("."), self.major, self.uses_bindings, [*built], installed
-        lines = ["from __future__ import annotations", inspect.getsource(_keep_to_major)]
+        choice = self.major, self.uses_bindings, self.rivals
+        facts = os.path.realpath("."), *choice, [*built], installed
+        lines = ["from __future__ import annotations"]
+        lines += [inspect.getsource(_majors_in), inspect.getsource(_keep_to_major)]
         lines += [f"_keep_to_major(__file__, *{facts!a})", ""]
         return {
             f"{module}.pth": f"import {module}\n".encode(),
@@ -298,6 +337,8 @@ class _Build:
     def _check_nvcc(self) -> None:
         """Without it, many a setup.py leaves its kernels out and says nothing."""
         fix = f"set CUDA_PATH to a CUDA {self.major} toolkit with nvcc, or use `wheelweld build`"
+        if self.is_locked:
+            fix = f"run uv in `wheelweld shell {self.major}`, which has nvcc"
         if "CUDACXX" not in os.environ:
             _fail(f"this package has kernels, and CUDA {self.version} has no nvcc here", fix)
         if nvcc := shutil.which(os.environ["CUDACXX"]):
@@ -395,33 +436,61 @@ def _uv_lock(kind: str) -> dict[str, Any] | None:
     return {} if kind == "editable" else None
 
 
+def _frontend(entry: str) -> Path:
+    """What Linux tells of the process that has called this hook."""
+    return Path(f"/proc/{os.getppid()}", entry)
+
+
 def _frontend_arguments() -> list[str]:
     """uv tells a backend neither its command nor the extras. Empty where the system does not."""
     with suppress(OSError):
-        return os.fsdecode(Path(f"/proc/{os.getppid()}/cmdline").read_bytes()).split("\0")[1:]
+        return os.fsdecode(_frontend("cmdline").read_bytes()).split("\0")[1:]
     return []
 
 
 def _locked_release(lock: dict[str, Any], majors: dict[str, Any]) -> tuple[int, ...] | None:
     """The oldest (major, minor) of the locked bindings, or else the major of its toolkit or torch.
 
-    Conflicting extras can lock several majors. Then an argument such as `--extra cu12` decides.
+    Extras, groups and markers can lock several majors. Then what uv is about to install decides.
     """
     patterns = {
         "cuda-bindings": r"^(\d+)\.(\d+)",
         "cuda-toolkit": r"^(\d+)",
         "torch": r"\+cu(\d\d)",
+        # PyPI's torch has no major in its version, and requires one of these.
+        "nvidia-cuda-runtime": r"^(\d+)",
+        "nvidia-cuda-runtime-cu12": r"^(\d+)",
     }
-    for name, pattern in patterns.items():
-        versions = (p.get("version", "") for p in lock.get("package", []) if p["name"] == name)
-        matches = [match for version in versions if (match := re.search(pattern, version))]
-        matches = [match for match in matches if match[1] in majors]
-        if len({match[1] for match in matches}) > 1:
-            named = re.findall(r"\bcu(?:da)?-?(\d\d)", " ".join(_frontend_arguments()))
-            matches = [match for match in matches if match[1] in named[:1]]
-        if matches:
-            return min(tuple(map(int, match.groups())) for match in matches)
-    return None
+
+    def releases(pins: list[tuple[str, str]]) -> Iterator[tuple[int, ...]]:
+        for wanted, pattern in patterns.items():
+            matches = (re.search(pattern, version) for name, version in pins if name == wanted)
+            yield from sorted(tuple(map(int, m.groups())) for m in matches if m and m[1] in majors)
+
+    pins = [(package["name"], package.get("version", "")) for package in lock.get("package", [])]
+    if len({release[0] for release in releases(pins)}) > 1:
+        pins = _pins_to_install()
+    return next(releases(pins), None)
+
+
+def _pins_to_install() -> list[tuple[str, str]]:
+    """The names and versions that the running uv command takes from the lock. Empty if unknown."""
+    arguments = _frontend_arguments()
+    selection = [option.replace(" ", "=") for option in _UV_SELECTION.findall(" ".join(arguments))]
+    project = re.findall(r"--project[=\0]([^\0]+)", "\0".join(arguments))[:1]
+    folder = _frontend("cwd") if arguments else None
+    command = [os.environ["UV"], "sync", "--frozen", "--dry-run", "--offline", "--color=never"]
+    command += [f"--python={sys.executable}", *(f"--project={path}" for path in project)]
+    with tempfile.TemporaryDirectory() as scratch:
+        env = os.environ | {"UV_PROJECT_ENVIRONMENT": os.path.join(scratch, "empty")}
+        env.pop("UV_LOCKED", None)  # which rules out --frozen
+        # The last options may be those of the program that `uv run` runs.
+        for count in range(len(selection), -1, -1):
+            argv = [*command, *selection[:count]]
+            plan = subprocess.run(argv, cwd=folder, env=env, capture_output=True, check=False)
+            if plan.returncode == 0:
+                return re.findall(r"^ \+ ([\w.-]+)==(\S+)", os.fsdecode(plan.stderr), re.M)
+    return []
 
 
 def _fitting_bindings(entry: dict[str, Any], locked: tuple[int, ...]) -> dict[str, Any]:
@@ -437,24 +506,46 @@ def _fitting_bindings(entry: dict[str, Any], locked: tuple[int, ...]) -> dict[st
 
 def _default_major(majors: dict[str, Any], kind: str) -> str:
     """That of the environment to install into, or else the newest."""
-    # pip builds with that environment's Python. uv does not, but finds it in one of these ways.
-    prefixes = [Path(sys.prefix)]
-    if kind == "editable":
-        active = (Path(folder).parent for folder in os.get_exec_path())
-        nearby = (folder / ".venv" for folder in (Path.cwd(), *Path.cwd().parents))
-        prefixes += [path for path in (*active, *nearby) if (path / "pyvenv.cfg").is_file()]
-    found = (major for prefix in prefixes for major in _majors_in(prefix))
+    # pip builds with that environment's Python. uv does not.
+    prefixes = [Path(sys.prefix), *(_target_environments() if kind == "editable" else ())]
+    bases = ({"base": str(prefix), "platbase": str(prefix)} for prefix in prefixes)
+    sites = (sysconfig.get_path("platlib", vars=variables) for variables in bases)
+    found = (major for site in sites for major, _ in _majors_in(site))
     return next((major for major in found if major in majors), max(majors, key=int))
 
 
-def _majors_in(prefix: Path) -> Iterator[str]:
-    """The CUDA major of the environment's bindings, of its torch and of its toolkit wheels."""
-    variables = {"base": str(prefix), "platbase": str(prefix)}
-    site = Path(sysconfig.get_path("platlib", vars=variables))
-    yield from (record.name.split("-")[1][:2] for record in site.glob("cuda_bindings-*.dist-info"))
-    for file in site.glob("torch/version.py"):
-        yield from re.findall(r"""^cuda\b.*= *['"](\d+)""", file.read_text("utf-8"), re.M)
-    yield from (record.name.split("-")[1][:2] for record in site.glob("cuda_toolkit-*.dist-info"))
+def _target_environments() -> list[Path]:
+    """uv holds a lock on the one that it installs into. Failing that, those that it looks for."""
+
+    def environments(folders: Iterable[Path]) -> list[Path]:
+        return [folder for folder in folders if (folder / "pyvenv.cfg").is_file()]
+
+    with suppress(OSError):
+        opened = (Path(os.path.realpath(link)) for link in _frontend("fd").iterdir())
+        if held := environments(file.parent for file in opened if file.name == ".lock"):
+            return held
+    active = (Path(folder).parent for folder in os.get_exec_path())
+    nearby = (folder / ".venv" for folder in (Path.cwd(), *Path.cwd().parents))
+    return environments((*active, *nearby))
+
+
+def _majors_in(site: str) -> Iterator[tuple[str, str]]:
+    """The CUDA major of the bindings, of torch and of the toolkit's wheels, each with its name.
+
+    An editable install has a copy of this function, and none of this file's imports.
+    """
+    import re
+    from pathlib import Path
+
+    def of_project(name: str) -> Iterator[tuple[str, str]]:
+        for record in Path(site).glob(f"{name}-*.dist-info"):
+            yield record.name.split("-")[1][:2], record.stem
+
+    yield from of_project("cuda_bindings")
+    for file in Path(site).glob("torch/version.py"):
+        for major in re.findall(r"""^cuda\b.*= *['"](\d+)""", file.read_text("utf-8"), re.M):
+            yield major, f"a torch for CUDA {major}"
+    yield from of_project("cuda_toolkit")
 
 
 def _local_toolkit() -> tuple[Path | None, str]:
@@ -553,6 +644,19 @@ def _put_on_search_paths(toolkit: Path, *, with_cccl: bool) -> None:
     _prepend(search_paths)
 
 
+def _repeat_search_paths_as_flags() -> None:
+    """A build folder records its flags. A rebuild on import would not have the variables."""
+    for name, option, search_path in (
+        # Meson drops a plain -isystem for a folder that the compiler already searches.
+        ("CFLAGS", "-Wp,-isystem", "C_INCLUDE_PATH"),
+        ("CXXFLAGS", "-Wp,-isystem", "CPLUS_INCLUDE_PATH"),
+        ("LDFLAGS", "-L", "LIBRARY_PATH"),
+    ):
+        folders = filter(None, os.environ.get(search_path, "").split(os.pathsep))
+        flags = shlex.join(option + folder for folder in folders if "," not in folder)
+        os.environ[name] = f"{os.environ.get(name, '')} {flags}".strip()
+
+
 def _prepend(search_paths: dict[str, list[str]]) -> None:
     for name, folders in search_paths.items():
         os.environ[name] = os.pathsep.join(filter(None, [*folders, os.environ.get(name)]))
@@ -605,12 +709,19 @@ def _record_editable(major: str, built: dict[str, int]) -> None:
 
 
 def _keep_to_major(
-    hook: str, tree: str, major: str, uses_bindings: bool, built: list[str], installed: list[str]
+    hook: str,
+    tree: str,
+    major: str,
+    uses_bindings: bool,
+    rivals: list[str],
+    built: list[str],
+    installed: list[str],
 ) -> None:
     """Runs as Python starts, in the environment of an editable install, with nothing else of ours.
 
     Installs for two majors write their binaries to the same paths of the tree. When one has
-    replaced those that this one `built`, this one loads the copies that came with it.
+    replaced those that this one `built`, this one loads the copies that came with it. It refuses
+    an environment whose bindings it cannot use, or which is for one of the majors in `rivals`.
     """
     import os
     import sys
@@ -644,11 +755,14 @@ def _keep_to_major(
 
     def file_for(path: str) -> str:
         name = name_in(tree, path)
-        if uses_bindings and (name in built or name_in(site, path) in installed):
-            for entry in os.listdir(site):
-                if entry.startswith("cuda_bindings-") and entry[14:].partition(".")[0] != major:
-                    cause = f"{project} was built for CUDA {major}, and is installed beside {entry}"
-                    raise ImportError(f"{cause.removesuffix('.dist-info')}: {fix}")
+        if name in built or name_in(site, path) in installed:
+            signs = [*_majors_in(site)]
+            is_mixed = any(found == major for found, _ in signs)
+            for found, sign in signs:
+                is_needed = uses_bindings and sign.startswith("cuda_bindings")
+                if (is_needed and found != major) or (found in rivals and not is_mixed):
+                    cause = f"{project} was built for CUDA {major}, and is installed beside {sign}"
+                    raise ImportError(f"{cause}: {fix}")
         if os.path.isabs(name) or not is_shared():
             return path
         if name not in built:
