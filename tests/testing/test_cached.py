@@ -62,6 +62,14 @@ def test_requirements_come_and_go(use, tmp_path, monkeypatch):
     assert use(group=["helper"])[0]["helper"] == "1"
 
 
+def test_bindings_that_only_a_dependency_needs_are_of_the_major(use, tmp_path):
+    index = tmp_path / "index"
+    make_wheel(index, {"user.py": ""}, name="user", requires=["cuda-bindings"])
+    for version in ("13.1", "14.0"):
+        make_wheel(index, {"bindings.py": version}, name="cuda-bindings", version=version)
+    assert use(group=["user"])[0]["bindings"] == "13.1"
+
+
 def test_what_was_done_to_it_is_undone(use):
     use(then=lambda site: (site / "added.py").touch())
     said = "cu13: install, as files in the environment changed"

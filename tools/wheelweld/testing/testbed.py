@@ -22,6 +22,7 @@ from wheelweld.cuda.bindings import bindings_to_test, install_oldest_bindings
 from wheelweld.cuda.torch import TorchChoice, names_torch
 from wheelweld.environments.project_resolver import SET_BY_VARIANT, ProjectResolver
 from wheelweld.environments.pythons import Python
+from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.virtual import Environment, pinned_by_file, temporary_environment
 from wheelweld.files import write_text
 from wheelweld.sources.bindings_use import tests_import_bindings
@@ -212,14 +213,18 @@ def install(
         wanted.append("pytest")
     asked = [*declared_by("the job", wanted), *asked]
     lines = (str(declared.requirement) for declared in asked)
-    resolver.install(
-        testbed,
-        [*lines, *torch],
-        *uv_options,
-        wheels=trial.files,
-        sets_torch=bool(torch),
-        purpose=f"install under CUDA {trial.cuda.major}",
-    )
+    with scratch_folder() as folder:
+        if allowed is None and bindings_pin is None:  # a dependency may yet bring them
+            write_text(limit := folder / "major.txt", f"cuda-bindings=={trial.cuda.major}.*\n")
+            uv_options = [*uv_options, f"--constraint={limit.as_uri()}"]
+        resolver.install(
+            testbed,
+            [*lines, *torch],
+            *uv_options,
+            wheels=trial.files,
+            sets_torch=bool(torch),
+            purpose=f"install under CUDA {trial.cuda.major}",
+        )
     return asked
 
 
