@@ -137,6 +137,28 @@ def test_pytests_settings_hold_and_yet_the_wheel_is_what_is_tested(sample, tmp_p
 
 
 @slow
+def test_a_package_below_a_namespace_is_not_tested_from_its_source(sample, tmp_path):
+    files = {
+        "src/acme/core/__init__.py": "",
+        "src/acme/core/inner.py": "'''>>> 'site-packages' in __file__\nTrue\n'''",
+        "tests/acme/core/__init__.py": "",
+        "tests/acme/core/test_it.py": "def test(): import acme.core.inner",
+    }
+    project, wheelweld = write(sample("pure"), files), Wheelweld(tmp_path)
+    edit(
+        project / "pyproject.toml", "[project]", "[tool.flit.module]\nname = 'acme.core'\n[project]"
+    )
+
+    def test(*arguments, status=0):
+        return wheelweld.run("test", "--cuda=13", *arguments, cwd=project, status=status).stderr
+
+    assert "= 1 passed in" in test()
+    (project / "tests/acme/core/__init__.py").unlink()  # pytest would call two packages `core`
+    assert "imported acme.core from its source" in test("--doctest-modules", "src/acme", status=1)
+    assert "= 2 passed in" in test("--doctest-modules", "--pyargs", "acme.core")
+
+
+@slow
 def test_a_package_whose_asserts_pytest_rewrites_is_the_installed_one(sample, tmp_path):
     files = {
         "conftest.py": "import pytest\npytest.register_assert_rewrite('pure')",

@@ -139,6 +139,11 @@ def _read_events(suite: Suite, status: int, folder: Path) -> SuiteRun:
             f"pytest imported {min(events['from-source'])} from its source, and not from the wheel",
             fix="use --import-mode=prepend" if "importlib" in events["import-mode"] else "",
         )
+    for package in events["from-namespace"]:
+        raise WheelweldError(
+            f"pytest imported {package} from its source, as it lies in a namespace package",
+            fix=f"name the installed one with `--pyargs {package}`, or move the tests out of it",
+        )
     crashed = events["started"] - events["finished"]
     tests: dict[str, str] = {}
     for outcome in ("skipped", "passed", "failed"):  # each overrules those before it

@@ -18,6 +18,11 @@ import pytest
 _FOLDER = None if "PYTEST_CURRENT_TEST" in os.environ else os.environ.get("WHEELWELD_TEST_EVENTS")
 _ONLY: list[str] = json.loads(Path(_FOLDER, "only.json").read_bytes()) if _FOLDER else []
 _INSTALLED = [name for finder in sys.meta_path for name in getattr(finder, "installed_first", ())]
+# pytest takes `acme/core/` for the package `core` if `acme` is a namespace package.
+_BELOW_NAMESPACES: dict[str, list[str]] = {}
+for _package in _INSTALLED:
+    if "." in _package:
+        _BELOW_NAMESPACES.setdefault(_package.rpartition(".")[2], []).append(_package)
 # pytest has put its finder first, which looks on sys.path for a package that is one of its plugins.
 sys.meta_path.sort(key=lambda finder: not hasattr(finder, "installed_first"))
 
@@ -65,14 +70,30 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         )
 
 
-def pytest_collection_finish(session: pytest.Session) -> None:
-    """The mode importlib imports a file and the packages around it by path, past every finder."""
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """pytest can import the source past every finder: by its path, or under another name."""
     for name, module in list(sys.modules.items()):
         is_ours = any(f"{name}.".startswith(f"{package}.") for package in _INSTALLED)
-        file = is_ours and getattr(module, "__file__", None)
-        if file and Path(file).is_relative_to(session.config.rootpath) and not _is_installed(file):
+        may_be_ours = is_ours or name.partition(".")[0] in _BELOW_NAMESPACES
+        file = may_be_ours and getattr(module, "__file__", None)
+        if not file or _is_installed(file):
+            continue
+        if is_ours and Path(file).is_relative_to(session.config.rootpath):
             _tell("from-source", name)
             _tell("import-mode", session.config.getoption("importmode"))
+        elif package := _shipped_in(Path(file), name.partition(".")[0]):
+            _tell("from-namespace", package)
+
+
+def _shipped_in(file: Path, top: str) -> str | None:
+    """The package below a namespace that has this very file. Tests may mirror its folders."""
+    for package in _BELOW_NAMESPACES.get(top, ()):
+        folder = package.replace(".", "/")
+        _, found, rest = file.as_posix().rpartition(f"/{folder}")
+        copies = Path(__file__).parent.glob(f"{folder}*{rest}") if found else ()
+        if file.stat().st_size and any(filecmp.cmp(file, copy, shallow=False) for copy in copies):
+            return package
+    return None
 
 
 def pytest_sessionstart() -> None:
