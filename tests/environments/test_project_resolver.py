@@ -196,9 +196,9 @@ conflicts = [[{extra = "cu12"}, {extra = "cu13"}]]
     assert install(project([], extras, lock=[], major=major), "a") == {"a": f"public {version}"}
 
 
-@slow
-@pytest.mark.parametrize("has_source", [True, False])
-def test_a_repository_is_taken_at_its_locked_commit(project, install, tmp_path, has_source):
+@pytest.fixture
+def repository(tmp_path):
+    """The URL of one that gives the package `a`, and a function that adds a commit to it."""
     repository = copy_project(tmp_path / "repository", "pure")
     backend = """
         import shutil
@@ -209,14 +209,35 @@ def test_a_repository_is_taken_at_its_locked_commit(project, install, tmp_path, 
     write(repository, {"hooks.py": backend, "pyproject.toml": system})
 
     def commit(name):
-        commit_all(write(repository, {"which": str(release(tmp_path / name, "a", "1"))}))
+        wheel = make_wheel(
+            tmp_path / name,
+            {"a.py": f"{name} 1"},
+            name="a",
+            requires=["b; extra == 'more'"],
+            metadata=["Provides-Extra: more"],
+        )
+        commit_all(write(repository, {"which": str(wheel)}))
 
     commit("locked")
-    source = f"[tool.uv.sources]\na = {{git = '{repository.as_uri()}'}}" if has_source else ""
-    requirement = "a" if has_source else f"a @ git+{repository.as_uri()}"
+    return repository.as_uri(), commit
+
+
+@slow
+@pytest.mark.parametrize("has_source", [True, False])
+def test_a_repository_is_taken_at_its_locked_commit(project, install, repository, has_source):
+    url, commit = repository
+    source = f"[tool.uv.sources]\na = {{git = '{url}'}}" if has_source else ""
+    requirement = "a" if has_source else f"a @ git+{url}"
     resolver = project([requirement], source, lock=[])
     commit("later")
     assert install(resolver, requirement) == {"a": "locked 1"}
+    assert install(resolver, requirement, "a[more]") == {"a": "locked 1", "b": "public 2"}
+
+
+@slow
+def test_a_repository_for_another_platform_changes_nothing(project, install, repository):
+    requirements = [f"a @ git+{repository[0]} ; os_name == 'java'", "a; os_name != 'java'"]
+    assert install(project(requirements, lock=["-Pa==1"]), *requirements) == {"a": "public 1"}
 
 
 @slow

@@ -35,7 +35,7 @@ from wheelweld.config.uv_project import (
 from wheelweld.environments.index_settings import files_at, pip_settings
 from wheelweld.environments.scratch import scratch_folder
 from wheelweld.environments.uv import UnresolvableError, run_uv
-from wheelweld.environments.uv_lock import PIN, UvLock
+from wheelweld.environments.uv_lock import PIN, UvLock, repository_of
 from wheelweld.environments.virtual import Environment
 from wheelweld.errors import WheelweldError
 from wheelweld.files import sha256, write_text
@@ -43,6 +43,8 @@ from wheelweld.wheels import read_metadata
 
 # So is torch, for a package that links it.
 SET_BY_VARIANT = ("cuda-bindings", "cuda-python", "cuda-toolkit")
+_EXTRAS = re.compile(r"^([\w.-]+)\[.*?\]", re.MULTILINE)
+_FROM_GIT = re.compile(r"^[\w.-]+(?:\[.*?\])? @ git\+\S+", re.MULTILINE)
 _LIMITS = ("constraint-dependencies", "override-dependencies", "exclude-dependencies")
 _ANY_DATE = "3000-01-01T00:00:00Z"
 
@@ -116,7 +118,7 @@ class ProjectResolver:
                     resolved = run_uv(
                         *("pip", "compile", "-", str(pyproject), *of_project, *limits),
                         *(f"--python={environment.python}", f"--output-file={pins}"),
-                        *("--no-annotate", "--no-header"),
+                        *("--no-annotate", "--no-header", "--no-strip-extras"),
                         stdin="".join(f"{line}\n" for line in requirements),
                         purpose=purpose,
                         for_build=for_build,
@@ -125,7 +127,13 @@ class ProjectResolver:
                     if not (more := unused & set(re.findall(r"[a-z0-9-]+", str(error)))):
                         raise
                 else:
-                    if not (more := unused & {pin[1] for pin in PIN.finditer(resolved)}):
+                    overrides = settings.get("override-dependencies", [])
+                    taken = {*map(_name, overrides), *self._sources}
+                    locked = [] if for_build else [*self._at_locked_commits(resolved, taken)]
+                    settings["override-dependencies"] = [*overrides, *locked]
+                    resolved = _EXTRAS.sub(r"\1", resolved)
+                    more = unused & {pin[1] for pin in PIN.finditer(resolved)}
+                    if not (more or locked):
                         break
                 required |= more
             write_text(pins, "".join(f"{pin[0]}\n" for pin in PIN.finditer(resolved)))
@@ -227,15 +235,22 @@ class ProjectResolver:
         variant = self.variant
         return {name for p in self.packages if variant for name in selected_for_tests(p, variant)}
 
-    def _at_locked_commits(self) -> Iterator[str]:
-        """Overrides for the requirements of the form `NAME @ git+URL`."""
-        for requirement in (one for project in self._projects for one in project.git_requirements):
-            source = git_source(str(requirement.url))
-            locked = self._unconditional(canonicalize_name(requirement.name), source)
-            if locked != source:
-                pinned = copy(requirement)
-                pinned.url = direct_url(locked)
-                yield str(pinned)
+    def _at_locked_commits(self, resolved: str, taken: Collection[str]) -> Iterator[str]:
+        """Overrides for the requirements of the form `NAME @ git+URL`, but for the `taken` names.
+
+        One replaces every requirement on its name. So it is made from what was `resolved`
+        without it, which shows whether the repository is wanted, and with which extras.
+        """
+        written = [one for project in self._projects for one in project.git_requirements]
+        for found in map(Requirement, _FROM_GIT.findall(resolved)):
+            repository = repository_of(git_source(str(found.url))["git"])
+            sources = (git_source(str(one.url)) for one in written if _name(str(one)) == found.name)
+            for source in sources if found.name not in taken else ():
+                locked = self._unconditional(found.name, source)
+                if locked != source and repository_of(source["git"]) == repository:
+                    found.url = direct_url(locked)
+                    yield str(found)
+                    break
 
     def _settings_less(self, overruled: Collection[str], *, for_build: bool) -> dict[str, Any]:
         """The projects' settings, less what they say of the `overruled` names."""
@@ -243,11 +258,6 @@ class ProjectResolver:
         if for_build:  # as in uv's own builds
             settings = {key: value for key, value in settings.items() if key not in _LIMITS}
             settings["constraint-dependencies"] = settings.get("build-constraint-dependencies", [])
-        else:
-            overrides = settings.get("override-dependencies", [])
-            taken = {*map(_name, overrides), *self._sources}
-            pinned = (line for line in self._at_locked_commits() if _name(line) not in taken)
-            settings["override-dependencies"] = [*overrides, *pinned]
         for key in settings.keys() & _LIMITS:
             settings[key] = [line for line in settings[key] if _name(line) not in overruled]
         if "exclude-newer" in settings:

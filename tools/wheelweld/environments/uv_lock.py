@@ -40,7 +40,7 @@ class UvLock:
             if entry.get("name") == name and (locked := entry.get("source", {}).get("git")):
                 url = urlsplit(locked)
                 then = {key: value for key, value in parse_qsl(url.query) if key in _GIT_REFERENCES}
-                if then == asked and _repository(locked) == _repository(source["git"]):
+                if then == asked and repository_of(locked) == repository_of(source["git"]):
                     rest = {key: value for key, value in source.items() if key not in asked}
                     return rest | {"rev": url.fragment}
         return source
@@ -66,6 +66,6 @@ class UvLock:
             raise WheelweldError(f"not valid TOML: {error}", file=self._file, fix=fix) from error
 
 
-def _repository(url: str) -> tuple[str | None, str]:
+def repository_of(url: str) -> tuple[str | None, str]:
     parts = urlsplit(url.removeprefix("git+"))
     return parts.hostname, parts.path.rstrip("/").removesuffix(".git")
