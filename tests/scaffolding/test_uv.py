@@ -122,6 +122,9 @@ no-build-isolation-package = ["{name}"]
     assert (value(12), value(13)) == ("12090", "13050")
     edit(root / f"{name}.c", "CUDA_VERSION", "CUDA_VERSION + 1")
     assert (value(12), value(13)) == ("12091", "13051")
+    command = ("run", "--group=cu13", "python", "-c", f"import {name}")
+    with pytest.raises(AssertionError, match="built for CUDA 12, and is installed beside cuda_"):
+        uv(root, *command, UV_PROJECT_ENVIRONMENT=".12", UV_NO_DEV="0")
 
 
 @pytest.mark.parametrize(
@@ -174,6 +177,8 @@ def both_majors(tmp_path_factory):
         ("sync --only-group torch", (12,)),
         ("sync --no-group old --group new --group torch", (13, 4)),
         ("sync --no-default-groups", None),
+        ("sync --no-default-groups --extra by-marker,by-marker", (12, 9)),
+        ("run --only-group new train.py --project its-own", (13, 4)),
         ("run --only-group new python cu12.py --group its-own", (13, 4)),
     ],
 )

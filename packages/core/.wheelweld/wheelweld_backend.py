@@ -53,10 +53,10 @@ _TOOLKIT_PROJECT = re.compile(
 _BINARY = r".*\.(so(\.\d+)*|pyd|dll|cubin|fatbin|ptx)"
 _REBUILDING_BACKENDS = {"mesonpy": "meson-python", "scikit_build_core.build": "scikit-build-core"}
 _UV_PROJECT_COMMANDS = ("add", "export", "lock", "remove", "run", "sync", "tree", "version")
-# With these, uv's commands choose a part of the lock.
+# With these, uv's commands choose a lock and a part of it. Each argument follows a zero.
 _UV_SELECTION = re.compile(
-    r"(?<!\S)--(?:(?:no-|only-)?(?:extra|group)|package)[ =][\w.-]+|"
-    r"(?<!\S)--(?:all-(?:extras|groups|packages)|no-default-groups|(?:no-|only-)?dev)(?!\S)"
+    r"\0(--(?:(?:no-|only-)?(?:extra|group)|package|project)[\0=][^\0]+|"
+    r"--(?:all-(?:extras|groups|packages)|no-default-groups|(?:no-|only-)?dev)(?![^\0]))"
 )
 _Settings = dict[str, Any] | None
 
@@ -300,7 +300,7 @@ class _Build:
             installed = [name for name in archive.namelist() if re.fullmatch(_BINARY, name)]
         module = f"_wheelweld_editable_{wheel.name.partition('-')[0].replace('.', '_')}"
         choice = self.major, self.uses_bindings, self.rivals
-        facts = os.path.realpath("."), *choice, [*built], installed
+        facts = os.path.realpath("."), *choice, [*built], installed, f"cuda-{self.version}"
         lines = ["from __future__ import annotations"]
         lines += [inspect.getsource(_majors_in), inspect.getsource(_keep_to_major)]
         lines += [f"_keep_to_major(__file__, *{facts!a})", ""]
@@ -476,11 +476,11 @@ def _locked_release(lock: dict[str, Any], majors: dict[str, Any]) -> tuple[int, 
 def _pins_to_install() -> list[tuple[str, str]]:
     """The names and versions that the running uv command takes from the lock. Empty if unknown."""
     arguments = _frontend_arguments()
-    selection = [option.replace(" ", "=") for option in _UV_SELECTION.findall(" ".join(arguments))]
-    project = re.findall(r"--project[=\0]([^\0]+)", "\0".join(arguments))[:1]
+    options = _UV_SELECTION.findall("\0".join(["", *arguments]))
+    selection = [option.replace("\0", "=") for option in options]
     folder = _frontend("cwd") if arguments else None
     command = [os.environ["UV"], "sync", "--frozen", "--dry-run", "--offline", "--color=never"]
-    command += [f"--python={sys.executable}", *(f"--project={path}" for path in project)]
+    command.append(f"--python={sys.executable}")
     with tempfile.TemporaryDirectory() as scratch:
         env = os.environ | {"UV_PROJECT_ENVIRONMENT": os.path.join(scratch, "empty")}
         env.pop("UV_LOCKED", None)  # which rules out --frozen
@@ -716,6 +716,7 @@ def _keep_to_major(
     rivals: list[str],
     built: list[str],
     installed: list[str],
+    build_subfolder: str,
 ) -> None:
     """Runs as Python starts, in the environment of an editable install, with nothing else of ours.
 
@@ -753,9 +754,15 @@ def _keep_to_major(
     def name_in(folder: str, path: str) -> str:
         return os.path.realpath(path).removeprefix(folder + os.sep).replace(os.sep, "/")
 
+    def is_in_build_folder(path: str) -> bool:
+        """An install that rebuilds on import loads from there."""
+        parts = name_in(tree, path).split("/")
+        is_ours = parts[0] == "build" or build_subfolder in parts
+        return is_ours and os.path.isabs(name_in(site, path))
+
     def file_for(path: str) -> str:
         name = name_in(tree, path)
-        if name in built or name_in(site, path) in installed:
+        if name in built or name_in(site, path) in installed or is_in_build_folder(path):
             signs = [*_majors_in(site)]
             is_mixed = any(found == major for found, _ in signs)
             for found, sign in signs:
