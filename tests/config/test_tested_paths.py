@@ -50,6 +50,10 @@ def test_they_are_those_that_pytest_collects(package, files, expected):
     ("files", "expected"),
     [
         ({}, ["tests"]),
+        (
+            {"pytest.ini": "[pytest]\ntestpaths = test src/*/tests", "src/one/setup.py": ""},
+            ["test"],
+        ),
         ({"pytest.toml": "[pytest]\ntestpaths = ['test']"}, ["test"]),
         ({"pyproject.toml": f"{PROJECT}[tool.pytest]\ntestpaths = ['test']"}, ["test"]),
         ({"../pytest.ini": "[pytest]\ntestpaths = */test two/tests"}, ["test"]),

@@ -213,7 +213,7 @@ def select_packages(targets: Sequence[str], cwd: Path) -> tuple[Project, tuple[P
         inside = [p.name for p in project.packages if p.path.is_relative_to(folder)]
         if inside and (folder == project.root or not _is_package(folder)):
             names += inside
-        elif _can_be_built(folder) or (_is_package(folder) and not _packages_below(folder)):
+        elif can_be_built(folder) or (_is_package(folder) and not _packages_below(folder)):
             (package,) = _load_packages(folder, [folder])
             names.append(by_path.setdefault(folder, package).name)
         elif folder.is_dir():
@@ -318,10 +318,10 @@ def _member_folders(root: Path) -> list[Path]:
 
 
 def _package_folders(root: Path) -> list[Path]:
-    return _member_folders(root) or ([root] if _can_be_built(root) else [])
+    return _member_folders(root) or ([root] if can_be_built(root) else [])
 
 
-def _can_be_built(folder: Path) -> bool:
+def can_be_built(folder: Path) -> bool:
     """A monorepo's top pyproject.toml often holds nothing but tool settings."""
     tables = read_pyproject(folder / "pyproject.toml").keys()
     return bool(tables & {"project", "build-system"}) or (folder / "setup.py").is_file()

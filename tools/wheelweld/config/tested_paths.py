@@ -5,10 +5,11 @@ import os
 import shlex
 from collections.abc import Mapping
 from glob import glob
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from wheelweld.config.project import Package
+from wheelweld.config.project import Package, can_be_built
 from wheelweld.config.settings import key_error, read_pyproject
 from wheelweld.config.text import read_text
 from wheelweld.errors import WheelweldError
@@ -35,8 +36,14 @@ def _testpaths_in(package: Path) -> list[Path]:
                 for pattern in _testpaths_of(settings, file)
                 for name in sorted(glob(pattern, root_dir=file.parent, recursive=True))
             )
-            return [path for path in dict.fromkeys(matches) if path.is_relative_to(package)]
+            return [path for path in dict.fromkeys(matches) if _lies_in(package, path)]
     return []
+
+
+def _lies_in(package: Path, path: Path) -> bool:
+    """And not in another package below it."""
+    below = takewhile(lambda folder: folder != package, (path, *path.parents))
+    return path.is_relative_to(package) and not any(map(can_be_built, below))
 
 
 def _settings_in(file: Path) -> Mapping[str, Any] | None:
