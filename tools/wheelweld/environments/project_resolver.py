@@ -97,11 +97,7 @@ class ProjectResolver:
         by_name: dict[str, Path] = {canonicalize_name(w.name.partition("-")[0]): w for w in wheels}
         overruled = {*SET_BY_VARIANT, *by_name, *(["torch"] if sets_torch else [])}
         settings = self._settings_less(overruled, for_build=for_build)
-        # An override whose marker never holds takes a dependency out, whatever its source.
-        overrides = [line for line in settings.get("override-dependencies", []) if _name(line)]
-        kept = _required_names(overrides, {}, environment.python_version)
-        overruled |= set(map(_name, overrides)) - kept
-        available = {name: s for name, s in self._sources.items() if name not in overruled}
+        available = self._sources_less(overruled, settings, environment.python_version)
         required = _required_names(requirements, by_name, environment.python_version)
         declared = {name for project in self._projects for name in project.required_names}
         preferred = "".join(f"{pin[0]}\n" for lock in self._locks for pin in lock.pins)
@@ -128,8 +124,7 @@ class ProjectResolver:
                         raise
                 else:
                     overrides = settings.get("override-dependencies", [])
-                    taken = {*map(_name, overrides), *self._sources}
-                    locked = [] if for_build else [*self._at_locked_commits(resolved, taken)]
+                    locked = [] if for_build else [*self._at_locked_commits(resolved, overrides)]
                     settings["override-dependencies"] = [*overrides, *locked]
                     resolved = _EXTRAS.sub(r"\1", resolved)
                     more = unused & {pin[1] for pin in PIN.finditer(resolved)}
@@ -137,12 +132,7 @@ class ProjectResolver:
                         break
                 required |= more
             write_text(pins, "".join(f"{pin[0]}\n" for pin in PIN.finditer(resolved)))
-            if virtual := _virtual(sources):
-                # `uv pip` would build these. Leaving one out also leaves out what it requires.
-                left_out, the_rest = folder / "virtual.txt", folder / "resolved.txt"
-                write_text(left_out, "".join(f"{name}; os_name == 'none'\n" for name in virtual))
-                write_text(the_rest, resolved)
-                of_project += [f"--overrides={left_out.as_uri()}", f"--requirements={the_rest}"]
+            of_project += _leaving_out(_virtual(sources), resolved, folder)
             # uv takes a folder for unchanged unless its pyproject.toml is newer.
             local = (name for name in sources if any("path" in one for one in sources[name]))
             environment.install(
@@ -235,22 +225,33 @@ class ProjectResolver:
         variant = self.variant
         return {name for p in self.packages if variant for name in selected_for_tests(p, variant)}
 
-    def _at_locked_commits(self, resolved: str, taken: Collection[str]) -> Iterator[str]:
-        """Overrides for the requirements of the form `NAME @ git+URL`, but for the `taken` names.
+    def _at_locked_commits(self, resolved: str, overrides: Iterable[object]) -> Iterator[str]:
+        """More overrides, for the requirements of the form `NAME @ git+URL`.
 
         One replaces every requirement on its name. So it is made from what was `resolved`
         without it, which shows whether the repository is wanted, and with which extras.
         """
+        taken = {*map(_name, overrides), *self._sources}
         written = [one for project in self._projects for one in project.git_requirements]
         for found in map(Requirement, _FROM_GIT.findall(resolved)):
+            if found.name in taken:
+                continue
             repository = repository_of(git_source(str(found.url))["git"])
-            sources = (git_source(str(one.url)) for one in written if _name(str(one)) == found.name)
-            for source in sources if found.name not in taken else ():
+            urls = (str(one.url) for one in written if canonicalize_name(one.name) == found.name)
+            for source in map(git_source, urls):
                 locked = self._unconditional(found.name, source)
                 if locked != source and repository_of(source["git"]) == repository:
                     found.url = direct_url(locked)
                     yield str(found)
                     break
+
+    def _sources_less(self, overruled: Collection[str], settings: Table, python: str) -> Table:
+        """An override whose marker never holds takes a dependency out too, whatever its source."""
+        overrides = [line for line in settings.get("override-dependencies", []) if _name(line)]
+        taken_out = {*map(_name, overrides)} - _required_names(overrides, {}, python)
+        return {
+            name: s for name, s in self._sources.items() if name not in {*overruled, *taken_out}
+        }
 
     def _settings_less(self, overruled: Collection[str], *, for_build: bool) -> dict[str, Any]:
         """The projects' settings, less what they say of the `overruled` names."""
@@ -311,6 +312,16 @@ def _outranking_pip(settings: Table) -> Iterator[str]:
 
 def _virtual(sources: Table) -> list[str]:
     return [name for name in sources if all(map(is_virtual, sources[name]))]
+
+
+def _leaving_out(virtual: Sequence[str], resolved: str, folder: Path) -> list[str]:
+    """Options for `uv pip`, which would build these. It would also leave out what they require."""
+    if not virtual:
+        return []
+    left_out, the_rest = folder / "virtual.txt", folder / "resolved.txt"
+    write_text(left_out, "".join(f"{name}; os_name == 'none'\n" for name in virtual))
+    write_text(the_rest, resolved)
+    return [f"--overrides={left_out.as_uri()}", f"--requirements={the_rest}"]
 
 
 def _joined(tables: Iterable[Table]) -> dict[str, Any]:

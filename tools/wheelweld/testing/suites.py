@@ -139,7 +139,7 @@ def _read_events(suite: Suite, status: int, folder: Path) -> SuiteRun:
             f"pytest imported {min(events['from-source'])} from its source, and not from the wheel",
             fix="use --import-mode=prepend" if "importlib" in events["import-mode"] else "",
         )
-    for package in events["from-namespace"]:
+    if package := min(events["from-namespace"], default=None):
         raise WheelweldError(
             f"pytest imported {package} from its source, as it lies in a namespace package",
             fix=f"name the installed one with `--pyargs {package}`, or move the tests out of it",
