@@ -17,9 +17,6 @@ from .precompiled import header_for
 from .sharing import SharedCompile
 
 PRECOMPILE = "precompile"  # the kind of step that no backend asked for
-_HUGE_PAGES = (
-    f"glibc.malloc.hugetlb=1:glibc.malloc.top_pad={2**24}:glibc.malloc.mmap_threshold={2**25}"
-)
 
 
 def redo(invocation: Invocation, key: str) -> int:
@@ -83,7 +80,7 @@ class CompilerStep:
             make_way(output)
         argv = [*command.argv, *header.options] if header else command.argv
         with job_slot():
-            done, seen = header_paths.run_observed(command, argv, _with_huge_pages(self._env))
+            done, seen = header_paths.run_observed(command, argv, self._env)
         printed = running.printed_by(done)
         running.show(printed)
 
@@ -110,11 +107,6 @@ class CompilerStep:
         # clang refuses a precompiled header that is older than the copy of its source.
         by_clang = "clang" in os.path.basename(os.path.realpath(self._command.argv[0]))
         return "-" not in self._command.inputs and not (self._command.precompiles and by_clang)
-
-
-def _with_huge_pages(env: Mapping[str, str]) -> Mapping[str, str]:
-    """Under --dev, for the compiler's heap: they spare nvcc a third of its page faults."""
-    return {"GLIBC_TUNABLES": _HUGE_PAGES, **env} if settings.current().is_dev else env
 
 
 def _is_script(program: str) -> bool:
