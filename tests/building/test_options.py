@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import zipfile
-import zlib
 from itertools import accumulate
 
 import pytest
@@ -44,17 +43,17 @@ def test_dev_is_unoptimised_and_no_release(wheelweld, c_project):
 
 
 @pytest.mark.tier("slow")
-def test_dev_is_compressed_lightly_however_it_is_built(wheelweld, c_project):
-    def is_light(*options):
+def test_dev_is_not_compressed_however_it_is_built(wheelweld, c_project):
+    def is_stored(*options):
         with zipfile.ZipFile(wheelweld.build(c_project, *options).wheel) as wheel:
             binary = max(wheel.infolist(), key=lambda info: info.filename.endswith(".so"))
-            return binary.compress_size == len(zlib.compress(wheel.read(binary), 1, wbits=-15))
+            return binary.compress_type == zipfile.ZIP_STORED
 
-    assert is_light("--dev")
+    assert is_stored("--dev")
     write(c_project, {"demo.c": c_module("2")})
-    assert is_light("--dev")
-    assert is_light("--dev", "--no-cache")
-    assert not is_light()
+    assert is_stored("--dev")
+    assert is_stored("--dev", "--no-cache")
+    assert not is_stored()
 
 
 def test_repair_comes_before_the_merge(wheelweld, c_project):

@@ -10,8 +10,6 @@ from typing import Any
 
 from .import_hooks import after_import
 
-_QUICKEST = 1
-
 Listener = Callable[[Any, FrameType], None]  # gets the member's ZipInfo, and the caller of `open`
 
 _listeners: list[Listener] = []
@@ -24,9 +22,9 @@ def before_each_member(listener: Listener) -> None:
     _listeners.append(listener)
 
 
-def compress_lightly(info: Any, caller: FrameType) -> None:
-    """For --dev. It takes a third of the time."""
-    info._compresslevel = _QUICKEST
+def store_uncompressed(info: Any, caller: FrameType) -> None:
+    """For --dev. Each edit would else deflate a module once, and inflate it three times."""
+    info.compress_type = sys.modules["zipfile"].ZIP_STORED
 
 
 def _hook_zipfile() -> None:
