@@ -66,6 +66,28 @@ def test_only_under_dev_are_the_names_of_system_headers_left_long(steps, is_dev)
     assert made(steps, line, LANG="C.UTF-8") == (1, is_dev)
 
 
+def test_a_compiler_is_asked_for_its_version_again_only_when_it_may_have_another(steps, tmp_path):
+    compiler, asked = tmp_path / "bin/my-gcc", tmp_path / "asked"
+
+    def install(version):
+        answer = f"echo {version} | tee -a {asked}"
+        script = f'#!/bin/sh\nif [ "$1" = --version ]; then {answer}; else exec gcc "$@"; fi'
+        write(compiler.parent, {compiler.name: script})
+        compiler.chmod(0o755)
+
+    def reported_after_edit(number):
+        write(steps.source, {"main.c": f"#define N {number}\n{MAIN}"})
+        journal = steps.python(f"subprocess.check_call(['{compiler}', '-c', 'main.c'])")
+        assert journal.steps_run().total() == 1
+        return journal.tools_used().compilers
+
+    install("one")
+    assert reported_after_edit(1) == reported_after_edit(2) == ["one"]
+    install("two")
+    assert reported_after_edit(3) == ["two"]
+    assert asked.read_text().split() == ["one", "two"]
+
+
 @pytest.mark.parametrize("option", ["-I", "-isystem "])
 def test_a_link_that_is_pointed_elsewhere(steps, tmp_path, option):
     write(tmp_path, {"1/n.h": "#define N 1", "2/n.h": "#define N 2"})

@@ -10,7 +10,7 @@ from .. import journal, settings
 from ..compiler_command import Command
 from ..journal import Invocation
 from ..locks import job_slot, sole_writer
-from ..store.inputs import Inputs
+from ..store.inputs import Inputs, absolute
 from ..store.steps import CannotRedoError, Manifest, Step, make_way, manifest_of
 from . import header_paths, running, shims
 from .precompiled import header_for
@@ -92,8 +92,7 @@ class CompilerStep:
                 folder = settings.of_cache().precompiled
                 inputs = Inputs.joined([inputs, precompiled.inputs])
                 inputs = inputs.only(lambda path: not path.startswith(folder))
-            compiler = running.version_of(command, self._env)
-            manifest = manifest_of(seen, inputs, self._env, printed, compiler)
+            manifest = manifest_of(seen, inputs, self._env, printed, self._version(inputs))
         if manifest:
             self.step.store(manifest)
             if self._shared:
@@ -102,6 +101,13 @@ class CompilerStep:
             journal.log(journal.OBSERVED, seen)
             running.log_uncached(command, self._env, done.returncode)
         return done.returncode
+
+    def _version(self, inputs: Inputs) -> str:
+        """The compiler is among the inputs. If only the sources are new, it need not be asked."""
+        previous, sources = self.step.previous, set(map(absolute, self._command.sources))
+        if previous and inputs.without(previous.inputs).files.keys() <= sources:
+            return previous.compiler
+        return running.version_of(self._command, self._env)
 
     def _can_be_restored(self) -> bool:
         # clang refuses a precompiled header that is older than the copy of its source.

@@ -93,6 +93,7 @@ class Step:
         self.invocation = invocation
         self.key = memos.cache_key(kind, invocation.cwd, key_parts)
         self.manifest: Manifest | None = None  # once it is restored or stored
+        self.previous: Manifest | None = None  # after a cache miss, the one that was used last
         self._folder = os.path.join(settings.of_cache().store, self.key)
 
     def restore(self, env: Mapping[str, str]) -> dict[str, Any] | None:
@@ -103,8 +104,9 @@ class Step:
             if manifest and manifest.holds(env) and _restore_outputs(folder, manifest.outputs):
                 self._log(folder, manifest, ran=False)
                 return manifest.result
-        if last := entries and load(entries[0]):
-            remember_digests(last.inputs.files.values())  # or the compiler would be hashed again
+        self.previous = load(entries[0]) if entries else None
+        if self.previous:  # or the compiler would be hashed again
+            remember_digests(self.previous.inputs.files.values())
         return None
 
     def store(self, manifest: Manifest, *, ran: bool = True) -> None:
