@@ -23,6 +23,7 @@ LEVEL = "_"  # in the copy, the name of the root and of each folder above it
 BACKDATED_NS = 20 * 365 * 86400 * 10**9
 _START_OF_ZIP_TIME_NS = 315_619_200 * 10**9
 _MOST_LINKS = 40
+_NOT_NAMES = ("", os.curdir, os.pardir)
 
 
 class Layout(NamedTuple):
@@ -34,7 +35,7 @@ class Layout(NamedTuple):
 
     @property
     def root_copy(self) -> str:
-        return os.path.join(self.top, *[LEVEL] * self.levels)
+        return self.top + f"{os.sep}{LEVEL}" * self.levels
 
     def original(self, path: str) -> str | None:
         """What a path in the copy, with no link on its way, stands for."""
@@ -207,13 +208,16 @@ class Mirror:
             return self._resolve(path) if use == WRITE else real
         # A compiler asks for thousands of names in a few folders, and nvcc asks twice.
         folder, _, name = path.rpartition(os.sep)
-        if not (real_folder := self._real_folders.get(folder)):
+        if not (real_folder := self._real_folders.get(folder)) or name in _NOT_NAMES:
             return self._resolve(path)
-        if (real := f"{real_folder}{os.sep}{name}") in self._not_links:
+        if (real := f"{real_folder.rstrip(os.sep)}{os.sep}{name}") in self._not_links:
             return real
-        if (resolved := self._resolve(path)) == real and self._is_steady(real):
+        self._reach(real)
+        if os.path.islink(real):
+            return self._resolve(path)
+        if self._is_steady(real):
             self._not_links.add(real)
-        return resolved
+        return real
 
     def _resolve(
         self, path: str, *, follow: bool = True, is_folder: bool = False, links: int = 0
