@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import zipfile
+import zlib
 from itertools import accumulate
 
 import pytest
@@ -43,17 +44,20 @@ def test_dev_is_unoptimised_and_no_release(wheelweld, c_project):
 
 
 @pytest.mark.tier("slow")
-def test_dev_is_not_compressed_however_it_is_built(wheelweld, c_project):
-    def is_stored(*options):
+@pytest.mark.parametrize(("modules", "expected"), [(3, "stored"), (4, "light")])
+def test_dev_is_packed_quickly_however_it_is_built(wheelweld, c_project, modules, expected):
+    def packing(*options):
         with zipfile.ZipFile(wheelweld.build(c_project, *options).wheel) as wheel:
             binary = max(wheel.infolist(), key=lambda info: info.filename.endswith(".so"))
-            return binary.compress_type == zipfile.ZIP_STORED
+            light = zlib.compress(wheel.read(binary), 1, wbits=-15)
+        return {binary.file_size: "stored", len(light): "light"}.get(binary.compress_size, "full")
 
-    assert is_stored("--dev")
+    write(c_project, {f"module{number}.pyx": "" for number in range(modules)})
+    assert packing("--dev") == expected
     write(c_project, {"demo.c": c_module("2")})
-    assert is_stored("--dev")
-    assert is_stored("--dev", "--no-cache")
-    assert not is_stored()
+    assert packing("--dev") == expected
+    assert packing("--dev", "--no-cache") == expected
+    assert packing() == "full"
 
 
 def test_repair_comes_before_the_merge(wheelweld, c_project):

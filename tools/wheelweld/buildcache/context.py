@@ -25,7 +25,6 @@ from wheelweld.environments.cached import CachedEnvironment
 from wheelweld.memos import cache_key
 from wheelweld.secrets import mask_bytes
 
-_WORTH_PRECOMPILING = 4  # modules
 _CYTHON_SOURCE = re.compile(r"Cython/[^,]*(?<!\.so)(?<!\.py[cd]),")
 
 
@@ -79,10 +78,7 @@ class CachedContext(BuildContext):
             with locked(build_dir.shared):
                 build_dir.shared.mkdir(exist_ok=True)
             cache = cache._replace(shared=str(build_dir.shared))
-        if (
-            sum(name.endswith(".pyx") for name in self.request.snapshot.files)
-            >= _WORTH_PRECOMPILING
-        ):
+        if self.hook_settings.has_many_modules:
             cache = cache._replace(precompiled=str(build_dir.precompiled))
         return self.hook_settings._replace(
             cache=cache, patch_cython_and_setuptools=self.attempt.patch_cython_and_setuptools

@@ -13,7 +13,7 @@ NEVER_SOURCE = re.compile(
     r"\.(git|hg|svn|nox|tox|eggs|pixi|\w+_cache)|__pycache__|.*\.egg-info|.*\.py[co]|"
     rf"\..*\.sw[a-p]|.*~|\.#.*|\.coverage(\..*)?|{re.escape(DELIVERY_RECORD)}"
 )
-_LIBRARY = re.compile(r".*\.(so(\.\d+)*|a|lib|dll|pyd|dylib|cubin|fatbin)")
+LIBRARY = re.compile(r".*\.(so(\.\d+)*|a|lib|dll|pyd|dylib|cubin|fatbin)")
 _OBJECT = re.compile(r".*\.(o|obj|gch|pch)")
 _OUTPUT_FOLDERS = ("build", "_skbuild", "dist", "wheelhouse", "test-results")
 _FOLDER_MARKER = re.compile(
@@ -46,7 +46,7 @@ def has_output_name(path: str) -> bool:
 def is_compiled(file: str) -> bool:
     """Whether a compiler, a linker or Cython made it."""
     name = file.rpartition(os.sep)[2]
-    if _LIBRARY.fullmatch(name) or _OBJECT.fullmatch(name):
+    if LIBRARY.fullmatch(name) or _OBJECT.fullmatch(name):
         return True
     if not name.endswith(_CYTHON_OUTPUTS):
         return False
@@ -64,7 +64,7 @@ def is_compiled(file: str) -> bool:
 def output_name(path: str) -> str:
     """The same for one output, wherever and for whichever Python it was built."""
     name = os.path.basename(path)
-    return f"{name.partition('.')[0]} library" if _LIBRARY.fullmatch(name) else name
+    return f"{name.partition('.')[0]} library" if LIBRARY.fullmatch(name) else name
 
 
 def has_source_beside(file: str) -> bool:

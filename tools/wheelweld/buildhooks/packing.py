@@ -8,7 +8,11 @@ from functools import wraps
 from types import FrameType
 from typing import Any
 
+from . import settings
 from .import_hooks import after_import
+from .old_output import LIBRARY
+
+_QUICKEST = 1
 
 Listener = Callable[[Any, FrameType], None]  # gets the member's ZipInfo, and the caller of `open`
 
@@ -22,9 +26,15 @@ def before_each_member(listener: Listener) -> None:
     _listeners.append(listener)
 
 
-def store_uncompressed(info: Any, caller: FrameType) -> None:
-    """For --dev. Each edit would else deflate a module once, and inflate it three times."""
-    info.compress_type = sys.modules["zipfile"].ZIP_STORED
+def compress_for_dev(info: Any, caller: FrameType) -> None:
+    """An edit deflates and inflates the library that it changes, and copies all other members.
+
+    So compressing a library pays only where it is one of many.
+    """
+    if LIBRARY.fullmatch(info.filename) and not settings.current().has_many_modules:
+        info.compress_type = sys.modules["zipfile"].ZIP_STORED
+    else:
+        info._compresslevel = _QUICKEST
 
 
 def _hook_zipfile() -> None:

@@ -30,6 +30,7 @@ class Settings(NamedTuple):
     copied_files: str = ""  # a file with the copy's folder and files, for debug information
     folders: Sequence[str] = ()  # those whose paths differ between machines, inner ones first
     is_dev: bool = False
+    has_many_modules: bool = False  # of Cython's, so that an edit changes little of the wheel
     observe: bool = False  # whether a backend's process is to start the observer
     is_observed: bool = False  # set by the process that has started it, for its descendants
     is_worker: bool = False  # then each task that it forks is a run, and the worker itself is none

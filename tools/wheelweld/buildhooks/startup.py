@@ -21,7 +21,7 @@ def attach() -> None:
     locks.mark_busy()
     subprocess_hooks.attach()
     if settings.current().is_dev:
-        packing.before_each_member(packing.store_uncompressed)
+        packing.before_each_member(packing.compress_for_dev)
     if not settings.current().is_observed:
         cuda_releases.attach()
     elif settings.current().cache and settings.current().patch_cython_and_setuptools:
