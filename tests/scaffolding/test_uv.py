@@ -167,7 +167,6 @@ def both_majors(tmp_path_factory):
     return root
 
 
-@pytest.mark.oldest
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -177,7 +176,11 @@ def both_majors(tmp_path_factory):
         ("sync --only-group torch", (12,)),
         ("sync --no-group old --group new --group torch", (13, 4)),
         ("sync --no-default-groups", None),
-        ("sync --no-default-groups --extra by-marker,by-marker", (12, 9)),
+        pytest.param(
+            "sync --no-default-groups --extra by-marker,by-marker",
+            (12, 9),
+            marks=pytest.mark.tier("slow"),  # not repeated with the oldest uv, which refuses a list
+        ),
         ("run --only-group new train.py --project its-own", (13, 4)),
         ("run --only-group new python cu12.py --group its-own", (13, 4)),
     ],
